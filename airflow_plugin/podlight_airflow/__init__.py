@@ -1,0 +1,1 @@
+"""The Airflow plugin: console lines, spans, the log reader and pod annotations."""

@@ -1,0 +1,1 @@
+"""The entry point that Airflow imports in every one of its processes."""

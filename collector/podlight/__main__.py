@@ -1,0 +1,5 @@
+"""Lets `python -m podlight` stand for the command."""
+
+from podlight.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The process on each node that ships pod logs and passes facts on."""

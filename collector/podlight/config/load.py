@@ -1,0 +1,122 @@
+"""Reads the settings from the file and the environment."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from podlight.config.settings import Settings
+from podlight.model.errors import PodlightError
+
+PREFIX = "PODLIGHT_"
+_BOOLEANS = {"yes": True, "on": True, "no": False, "off": False}
+
+
+def load_settings(file: Path | None = None, environ: Mapping[str, str] = os.environ) -> Settings:
+    """Read *file*, or the one in `PODLIGHT_CONFIG`, then let the environment override it."""
+    source = file or environ.get(f"{PREFIX}CONFIG")
+    variables = {name: value for name, value in environ.items() if name.startswith(PREFIX)}
+    if not source and not variables:
+        return Settings()
+
+    schema = inspect.type_info(Settings)
+    tree: dict[str, Any] = {}
+    if source:
+        from podlight.config.yaml_text import read_yaml
+
+        tree = _tidy(read_yaml(Path(source)) or {}, schema, "")
+    for name, value in sorted(variables.items()):
+        if value:
+            _override(tree, schema, name.removeprefix(PREFIX).split("__"), value, name)
+    try:
+        return msgspec.convert(tree, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        problem, _, where = str(error).partition(" - at `$.")
+        raise _wrong(_name_key(tree, where.rstrip("`"), problem), problem) from None
+
+
+def _wrong(key: str, problem: str) -> PodlightError:
+    return PodlightError(f"wrong configuration: {key + ': ' if key else ''}{problem}")
+
+
+def _name_key(tree: dict[str, Any], where: str, problem: str) -> str:
+    """Fill in the install's name, which msgspec leaves out of an error's path."""
+    if where.startswith("installs[...]"):
+        for name, install in tree["installs"].items():
+            try:
+                msgspec.convert({"installs": {name: install}}, Settings, strict=False)
+            except msgspec.ValidationError as error:
+                if str(error).startswith(problem):
+                    return where.replace("[...]", f".{name}", 1)
+    return where
+
+
+def _choices(schema: inspect.Type) -> tuple[inspect.Type, ...]:
+    return schema.types if isinstance(schema, inspect.UnionType) else (schema,)
+
+
+def _child(schema: inspect.Type, key: str) -> inspect.Type | None:
+    """The type of *key* within *schema*, or None if there is no such key."""
+    for choice in _choices(schema):
+        if isinstance(choice, inspect.StructType):
+            return next((field.type for field in choice.fields if field.name == key), None)
+        if isinstance(choice, inspect.DictType):
+            return choice.value_type
+    return None
+
+
+def _tidy(value: Any, schema: inspect.Type, path: str) -> Any:
+    """Refuse unknown keys, and accept what people type: blank keys, `yes`, one item for a list."""
+    choices = _choices(schema)
+    if isinstance(schema, inspect.VarTupleType):
+        items = value if isinstance(value, list) else [value]
+        return [_tidy(item, schema.item_type, f"{path}[{at}]") for at, item in enumerate(items)]
+    if not any(isinstance(choice, inspect.StructType | inspect.DictType) for choice in choices):
+        value = value.strip() if isinstance(value, str) else value
+    elif isinstance(value, dict):
+        tidied = {}
+        for key, item in value.items():
+            where = f"{path}.{key}" if path else str(key)
+            if (child := _child(schema, key)) is None:
+                raise _wrong(where, "unknown key")
+            if item is not None:
+                tidied[key] = _tidy(item, child, where)
+            elif isinstance(schema, inspect.DictType):
+                tidied[key] = {}
+        return tidied
+    elif not path:
+        raise _wrong("", "the file must hold `key: value` lines")
+    if isinstance(value, str) and any(isinstance(choice, inspect.BoolType) for choice in choices):
+        return _BOOLEANS.get(value.lower(), value)
+    return value
+
+
+def _override(
+    tree: dict[str, Any], schema: inspect.Type, keys: list[str], text: str, variable: str
+) -> None:
+    """Set one variable's value. One that names no key is ignored: Kubernetes injects such."""
+    path = []
+    node: Any = tree
+    for spelled in keys:
+        # A variable's name has no hyphen and no case, while an install's name may.
+        known = {re.sub(r"\W", "_", key).upper(): key for key in node}
+        key = known.get(spelled.upper(), spelled.lower())
+        if (child := _child(schema, key)) is None:
+            return
+        path.append(key)
+        schema, node = child, node[key] if isinstance(node.get(key), dict) else {}
+
+    value: Any = text
+    if text[0] in "[{" and not any(isinstance(one, inspect.StrType) for one in _choices(schema)):
+        from podlight.config.yaml_text import parse_yaml
+
+        value = parse_yaml(text.encode(), variable)
+    for key in path[:-1]:
+        if not isinstance(tree.get(key), dict):
+            tree[key] = {}
+        tree = tree[key]
+    tree[path[-1]] = _tidy(value, schema, ".".join(path))

@@ -1,0 +1,86 @@
+"""The whole configuration, and which install gets what."""
+
+import re
+
+import msgspec
+
+from podlight.config.agent import Agent
+from podlight.config.base import Endpoint, check_url
+from podlight.config.exporter import Exporter
+from podlight.config.plugin import Plugin
+from podlight.config.stores import Stores
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
+
+
+class Install(Stores, frozen=True, kw_only=True):
+    """One Airflow deployment. If it names any store, its stores replace the top-level ones."""
+
+    namespaces: tuple[str, ...] = ()
+    """Its namespaces. Without them, the one with the install's name."""
+    team: str = ""
+    """Who owns it. Alerts and reports carry this."""
+    ship_unmasked: bool | None = None
+    """Overrides the top-level setting."""
+    airflow_url: str = ""
+    """The address of its Airflow UI, for links."""
+
+    def __post_init__(self) -> None:
+        if self.airflow_url:
+            check_url("airflow_url", self.airflow_url)
+
+
+class Settings(Stores, frozen=True, kw_only=True):
+    """Everything that one file and the environment configure."""
+
+    enabled: bool = True
+    """False makes the plugin leave Airflow as it is."""
+    cluster: str = "default"
+    """This cluster's name on lines and metrics."""
+    state_dir: str = "/var/lib/podlight"
+    """Holds the spool, the checkpoints and the SQLite ledger."""
+    kubernetes: bool | Endpoint = True
+    """True: in-cluster or `KUBECONFIG`. False: identity comes from the lines alone."""
+    ship_unmasked: bool = False
+    """Also ship the consoles that can bypass Airflow's masker."""
+    install: str = ""
+    """The install that this Airflow or this command belongs to. In a pod, its namespace's."""
+    installs: dict[str, Install] = {}
+    """When given, only these are collected. Otherwise each namespace is an install."""
+    agent: Agent = Agent()
+    exporter: Exporter = Exporter()
+    plugin: Plugin = Plugin()
+
+    def __post_init__(self) -> None:
+        owners: dict[str, str] = {}
+        for name, install in self.installs.items():
+            if not _NAME.fullmatch(name):
+                raise ValueError(f"installs: {name!r} may hold only letters, digits and . _ -")
+            for namespace in install.namespaces or (name,):
+                if owners.setdefault(namespace, name) != name:
+                    raise ValueError(
+                        f"installs: both {owners[namespace]} and {name} have namespace {namespace}"
+                    )
+
+    def find_install(self, namespace: str) -> str | None:
+        """The name of the install that has *namespace*, or None if that is not collected."""
+        if not self.installs:
+            return namespace
+        for name, install in self.installs.items():
+            if namespace in (install.namespaces or (name,)):
+                return name
+        return None
+
+    def resolve_install(self, name: str) -> Install:
+        """An install's settings, with the top-level ones filled in."""
+        install = self.installs.get(name, Install())
+        stores = install if install.stores() else self
+        unmasked = self.ship_unmasked if install.ship_unmasked is None else install.ship_unmasked
+        return msgspec.structs.replace(
+            install,
+            namespaces=install.namespaces or (name,),
+            ship_unmasked=unmasked,
+            loki=stores.loki,
+            splunk=stores.splunk,
+            local=stores.local,
+        )

@@ -1,0 +1,71 @@
+"""The settings of the stores."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from podlight.config.base import Endpoint, Positive, Section
+
+LineBytes = Annotated[int, msgspec.Meta(ge=256, le=1 << 20)]
+BatchBytes = Annotated[int, msgspec.Meta(ge=1024, le=16 << 20)]
+
+
+class Loki(Endpoint, frozen=True, kw_only=True):
+    """Grafana Loki, 3.0 or newer."""
+
+    tenant: str = ""
+    """Sent as `X-Scope-OrgID`."""
+    max_line_bytes: LineBytes = 250_000
+    """A longer line is split and marked. Keep it under Loki's `max_line_size`."""
+    batch_bytes: BatchBytes = 1_000_000
+    """The most that one push holds, before compression."""
+    read: Endpoint | None = None
+    """Where to query, and with which credentials, if not as above."""
+    page_lines: Positive = 5000
+    """Lines asked for in one query. Keep it within Loki's `max_entries_limit_per_query`."""
+
+
+class Splunk(Endpoint, frozen=True, kw_only=True):
+    """Splunk's HTTP Event Collector."""
+
+    index: str = ""
+    """Where events go. Without it, the token's default index."""
+    allowed_indexes: tuple[str, ...] = ()
+    """The indexes that a pod may choose with the `splunk.com/index` annotation."""
+    sourcetype: str = ""
+    """Without it, `kube:container:<container>`. A pod's `splunk.com/sourcetype` overrides both."""
+    field_names: tuple[Literal["otel", "connect"], ...] = ("otel", "connect")
+    """Also index the names that Splunk's OpenTelemetry chart and Connect for Kubernetes use."""
+    pod_labels: tuple[str, ...] = ("app",)
+    """Pod labels to index under those charts' names."""
+    ack: bool = False
+    """Keep each batch until the indexers acknowledge it. The token must have that enabled."""
+    max_line_bytes: LineBytes = 10_000
+    """A longer line is split and marked. Keep it within the sourcetype's `TRUNCATE`."""
+    batch_bytes: BatchBytes = 1_000_000
+    """The most that one request holds, before compression."""
+    read: Endpoint | None = None
+    """The search API (port 8089) and its credentials."""
+
+
+class Local(Section, frozen=True, kw_only=True):
+    """Files on this machine."""
+
+    path: str
+    """The folder that holds them."""
+
+
+Store = Loki | Splunk | Local
+
+
+class Stores(Section, frozen=True, kw_only=True):
+    """Any of the three stores, or several at once."""
+
+    loki: Loki | None = None
+    splunk: Splunk | None = None
+    local: Local | None = None
+
+    def stores(self) -> dict[str, Store]:
+        """Those that are set, by kind."""
+        kinds = {"loki": self.loki, "splunk": self.splunk, "local": self.local}
+        return {kind: store for kind, store in kinds.items() if store}

@@ -1,0 +1,1 @@
+"""The process that merges facts into the ledger and publishes it."""

@@ -1,0 +1,1 @@
+"""Lists and watches Kubernetes objects, and turns pods into facts."""

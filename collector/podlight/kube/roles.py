@@ -1,0 +1,61 @@
+"""What a pod is to Airflow, from its labels and annotations."""
+
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from podlight.kube.pod import Metadata
+from podlight.model.attempt import ATTEMPT_ANNOTATION, AttemptId
+from podlight.model.origin import Component
+
+_COMPONENTS: dict[str, Component] = {
+    "scheduler": "scheduler",
+    "worker": "worker",
+    "triggerer": "triggerer",
+    "dag-processor": "dag-processor",
+    "api-server": "api-server",
+    "webserver": "webserver",
+    "web": "webserver",
+}
+
+
+class Role(NamedTuple):
+    """An executor's pod and an operator's pod run one attempt. A component's may host many."""
+
+    kind: Literal["executor", "operator", "component"]
+    component: Component
+    attempt: AttemptId | None = None
+
+
+def find_role(pod: Metadata) -> Role | None:
+    """None for a pod that is not Airflow's."""
+    labels = pod.labels
+    if labels.get("kubernetes_pod_operator") == "True":
+        return Role("operator", "task", _exact_attempt(pod))
+    if labels.get("kubernetes_executor") == "True" or "airflow-worker" in labels:
+        # The executor also starts pods for callbacks, which have no attempt.
+        attempt = _exact_attempt(pod)
+        return Role("executor", "task" if attempt else "worker", attempt)
+    # The official chart's labels, the community chart's, and the recommended common ones.
+    if "airflow" in (labels.get("tier"), labels.get("app"), labels.get("app.kubernetes.io/name")):
+        name = labels.get("component") or labels.get("app.kubernetes.io/component", "")
+        if component := _COMPONENTS.get(name):
+            return Role("component", component)
+    return None
+
+
+def _exact_attempt(pod: Metadata) -> AttemptId | None:
+    """From the annotations alone, since the labels hold shortened and hashed forms."""
+    notes = pod.annotations
+    try:
+        if ATTEMPT_ANNOTATION in notes:
+            return msgspec.json.decode(notes[ATTEMPT_ANNOTATION], type=AttemptId)
+        return AttemptId(
+            notes["dag_id"],
+            notes["task_id"],
+            notes["run_id"],
+            int(notes.get("map_index", -1)),
+            int(notes["try_number"]),
+        )
+    except (KeyError, ValueError, msgspec.DecodeError):
+        return None

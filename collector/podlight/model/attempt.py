@@ -1,0 +1,35 @@
+"""What names an attempt."""
+
+import msgspec
+
+
+class AttemptId(msgspec.Struct, frozen=True, order=True, array_like=True, gc=False):
+    """One try of one task instance. With an install's name, it is the attempt's key."""
+
+    dag_id: str
+    task_id: str
+    run_id: str
+    map_index: int
+    try_number: int
+    loop: str = ""
+    """The pass of a looping task group; empty outside one."""
+
+    def fields(self) -> dict[str, str]:
+        """The indexed values that every line of this attempt carries in a store."""
+        fields = {
+            "dag_id": self.dag_id,
+            "task_id": self.task_id,
+            "run_id": self.run_id,
+            "map_index": str(self.map_index),
+            "try_number": str(self.try_number),
+        }
+        if self.loop:
+            fields["loop"] = self.loop
+        return fields
+
+
+ATTEMPT_ANNOTATION = "podlight/attempt"
+"""The pod annotation in which the plugin writes an `AttemptId` as JSON."""
+
+RELAYED_ANNOTATION = "podlight/relayed"
+""""true" on an operator's pod whose `base` lines the operator copies, masked, to its own log."""

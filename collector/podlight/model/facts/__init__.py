@@ -1,0 +1,33 @@
+"""Small, immutable observations about an attempt or a pod.
+
+Facts hold totals, never deltas, so they may arrive late, twice and in any order. Times are Unix
+seconds. A reader ignores fields that it does not know, so a field with a default may be added
+without a new `VERSION`.
+"""
+
+import msgspec
+
+from podlight.model.attempt import AttemptId
+from podlight.model.facts.pod import PodRef, PodState
+from podlight.model.facts.shipping import Shipped
+from podlight.model.facts.task import Ended, Started
+from podlight.model.facts.usage import Usage
+
+VERSION = 1
+
+ConsoleBody = Started | Ended
+"""What the agent accepts from a console."""
+
+Body = Started | Ended | PodState | Usage | Shipped
+
+
+class Fact(msgspec.Struct, frozen=True, kw_only=True):
+    """One observation, with what its observer knows of the subject."""
+
+    version: int = VERSION
+    install: str
+    at: float
+    """When it was observed. Of two totals from one source, the later is the fuller."""
+    pod: PodRef | None = None
+    attempt: AttemptId | None = None
+    body: Body

@@ -1,0 +1,46 @@
+"""What the plugin says of an attempt."""
+
+import msgspec
+
+
+class Started(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="started"):
+    """A process began to run the attempt. A deferred or rescheduled attempt has several."""
+
+    started_at: float
+    """When the process took the attempt on. It also pairs this fact with its `Ended`."""
+    ti_id: str = ""
+    queue: str = ""
+    pool: str = ""
+    airflow_version: str = ""
+    plugin_version: str = ""
+    traceparent: str = ""
+    """The W3C context of the attempt's span."""
+
+    # The rest is known once the DAG is parsed, so it may come in a second, fuller fact.
+    executing_at: float | None = None
+    """When Airflow's boot ended and the task's own code began."""
+    operator: str = ""
+    owner: str = ""
+    tags: tuple[str, ...] = ()
+    run_type: str = ""
+    logical_date: float | None = None
+    run_after: float | None = None
+    data_interval: tuple[float, float] | None = None
+
+
+class Ended(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="ended"):
+    """That process finished with the attempt. None of its lines follow this fact."""
+
+    started_at: float
+    ended_at: float
+    state: str
+    """Airflow's word: success, failed, skipped, up_for_retry, up_for_reschedule, deferred."""
+    exit_code: int | None = None
+    signal: int | None = None
+    cpu_seconds: float | None = None
+    """Of the task's process and the children that it waited for."""
+    peak_rss_bytes: int | None = None
+    error_type: str = ""
+    error: str = ""
+    """The exception's message, masked and cut short."""
+    timed_out: bool = False

@@ -1,0 +1,1 @@
+"""The log back ends. Each owns its writing and its reading."""
