@@ -4,7 +4,10 @@ A record is one line: the marker, a kind, the attempt as JSON, a tab, and a payl
 
     @podlight1 line ["etl","load","manual__1",-1,1,""]<tab>{"event": "hello"}
     @podlight1 fact ["etl","load","manual__1",-1,1,""]<tab>{"type": "started", ...}
-    @podlight1 hello null<tab>0.1.0
+    @podlight1 hello null<tab>scheduler
+
+A `hello` with an attempt says that the console is that attempt's alone, so that its bare lines are
+the attempt's too. One without names the component whose console the attempts share.
 
 JSON holds no raw tab, so the first one ends the head, and a reader can cache by head. Only writes
 of up to 4,096 bytes to a shared pipe are atomic, so a longer record goes as numbered pieces::

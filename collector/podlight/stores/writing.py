@@ -6,18 +6,48 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from podlight.model.lines import split_line
 from podlight.model.origin import Origin
 
 Times = NDArray[np.int64]
 """Unix nanoseconds."""
 
 
-class Run(NamedTuple):
+class Run:
     """Lines in a row from one origin. Times rise strictly; texts are valid UTF-8."""
 
-    origin: Origin
-    times: Times
-    texts: list[bytes]
+    __slots__ = ("origin", "sizes", "texts", "times")
+
+    def __init__(
+        self,
+        origin: Origin,
+        times: Times,
+        texts: list[bytes],
+        sizes: NDArray[np.int64] | None = None,
+    ) -> None:
+        self.origin = origin
+        self.times = times
+        self.texts = texts
+        self.sizes = np.fromiter(map(len, texts), np.int64, len(texts)) if sizes is None else sizes
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __getitem__(self, part: slice) -> "Run":
+        return Run(self.origin, self.times[part], self.texts[part], self.sizes[part])
+
+    def fit(self, max_line_bytes: int) -> "Run":
+        """With each longer line split into marked parts, a nanosecond apart."""
+        if self.sizes.max() <= max_line_bytes:
+            return self
+        counts = np.ones(len(self), np.int64)
+        texts = self.texts.copy()
+        for at in reversed(np.flatnonzero(self.sizes > max_line_bytes).tolist()):
+            texts[at : at + 1] = parts = split_line(texts[at], max_line_bytes)
+            counts[at] = len(parts)
+        firsts = np.cumsum(counts) - counts
+        times = np.repeat(self.times - firsts, counts) + np.arange(len(texts))
+        return Run(self.origin, times, texts)
 
 
 class Codec(Protocol):
@@ -29,10 +59,13 @@ class Codec(Protocol):
     """Changes with any setting that `encode` builds into a body, which is then encoded anew."""
 
     def overhead(self, origin: Origin) -> int:
-        """At most how many bytes a line of *origin* adds to a body, besides its text."""
+        """About how many bytes a line of *origin* adds to a body, besides its text."""
 
     def encode(self, runs: Sequence[Run]) -> bytes:
         """A compressed body that holds the lines of *runs*, none of them empty, in that order."""
+
+    def weigh(self, body: bytes) -> int:
+        """The size of *body* before compression."""
 
     def decode(self, body: bytes) -> tuple[list[int], list[bytes]]:
         """The times and texts that went into *body*, under whichever settings, in order."""

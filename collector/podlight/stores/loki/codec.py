@@ -1,0 +1,124 @@
+"""Loki's push request: protobuf, compressed as one raw snappy block."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+
+import cramjam
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from podlight.config.stores import Loki
+from podlight.model.origin import Origin
+from podlight.stores.scatter import scatter
+from podlight.stores.writing import Run
+
+# Protobuf lets a varint be padded, so all that precedes a line's text can have one width: the
+# entry's tag and length, the timestamp with its seconds and nanoseconds, the line's tag and length.
+_HEAD = b"\x12___\x0a\x0c\x08_____\x10_____\x12___"
+_SLOTS = ((1, 3), (7, 5), (13, 5), (19, 3))
+_CONTINUATION_BITS = np.array([[0x8080], [0x80808080], [0x80808080], [0x8080]])
+
+
+class LokiCodec:
+    def __init__(self, settings: Loki) -> None:
+        self.max_line_bytes = settings.max_line_bytes
+        self.batch_bytes = settings.batch_bytes
+        self.recipe = f"loki {settings.max_line_bytes}"
+
+    def overhead(self, origin: Origin) -> int:
+        return len(_HEAD) + len(_constants(origin)[1])
+
+    def encode(self, runs: Sequence[Run]) -> bytes:
+        streams = itertools.groupby(runs, lambda run: _constants(run.origin)[0])
+        request = [_encode_stream(labels, list(group)) for labels, group in streams]
+        body = request[0] if len(request) == 1 else b"".join(request)
+        return bytes(cramjam.snappy.compress_raw(body))
+
+    def weigh(self, body: bytes) -> int:
+        return _read_varint(body, 0)[0]
+
+    def decode(self, body: bytes) -> tuple[list[int], list[bytes]]:
+        times, texts = [], []
+        for _, stream in _read_fields(bytes(cramjam.snappy.decompress_raw(body))):
+            for number, entry in _read_fields(stream):
+                if number == 2:
+                    seconds, nanos, size = (_read_varint(entry, at - 4)[0] for at, _ in _SLOTS[1:])
+                    times.append(seconds * 1_000_000_000 + nanos)
+                    texts.append(entry[len(_HEAD) - 4 :][:size])
+        return times, texts
+
+
+def _encode_stream(labels: bytes, runs: list[Run]) -> bytearray:
+    """Join the texts with a blank head and the metadata between them, then fill in the heads."""
+    metadata = [_constants(run.origin)[1] for run in runs]
+    sizes = np.concatenate([run.sizes for run in runs])
+    extras = np.repeat([len(_HEAD) + len(one) for one in metadata], [len(run) for run in runs])
+    lengths = sizes + extras
+    ends = np.cumsum(lengths)
+
+    opening = b"\x0a" + _varint(len(labels) + int(ends[-1])) + labels
+    parts = [opening]
+    for run, pairs in zip(runs, metadata, strict=True):
+        parts += (_HEAD, (pairs + _HEAD).join(run.texts), pairs)
+    stream = bytearray().join(parts)
+
+    seconds, nanos = np.divmod(np.concatenate([run.times for run in runs]), 1_000_000_000)
+    heads = _fill_heads(np.stack([lengths - 4, seconds, nanos, sizes]))
+    scatter(stream, ends - lengths + len(opening), heads)
+    return stream
+
+
+def _fill_heads(values: NDArray[np.int64]) -> NDArray[np.uint8]:
+    """One `_HEAD` for each column of *values*, whose rows go into its four slots."""
+    # Adding its own upper part to a number moves that part up a bit: seven bits to a byte.
+    for byte in range(1, 5):
+        values += values & -(1 << (8 * byte - 1))
+    values |= _CONTINUATION_BITS
+    count = values.shape[1]
+    heads = bytearray(_HEAD * count)
+    for value, (at, width) in zip(values, _SLOTS, strict=True):
+        slot = np.dtype((np.void, width))
+        low_bytes = np.ndarray((count,), slot, value, strides=(8,))
+        np.ndarray((count,), slot, heads, at, (len(_HEAD),))[:] = low_bytes
+    return np.frombuffer(heads, np.uint8).reshape(count, -1)
+
+
+@functools.lru_cache(maxsize=2048)
+def _constants(origin: Origin) -> tuple[bytes, bytes]:
+    """The stream's labels field, and an entry's metadata fields."""
+    labels = b", ".join(
+        b"%b=%b" % (name.encode(), msgspec.json.encode(value))
+        for name, value in sorted(origin.labels().items())
+    )
+    pairs = b"".join(
+        _field(3, _field(1, name.encode()) + _field(2, value.encode()))
+        for name, value in origin.metadata().items()
+    )
+    return _field(1, b"{%b}" % labels), pairs
+
+
+def _field(number: int, payload: bytes) -> bytes:
+    return bytes([number << 3 | 2]) + _varint(len(payload)) + payload
+
+
+def _varint(value: int) -> bytes:
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
+
+
+def _read_varint(data: bytes, at: int) -> tuple[int, int]:
+    value = shift = 0
+    while (byte := data[at]) & 0x80:
+        value |= (byte & 0x7F) << shift
+        shift += 7
+        at += 1
+    return value | byte << shift, at + 1
+
+
+def _read_fields(message: bytes) -> Iterator[tuple[int, bytes]]:
+    at = 0
+    while at < len(message):
+        size, start = _read_varint(message, at + 1)
+        yield message[at] >> 3, message[start : start + size]
+        at = start + size
