@@ -1,6 +1,10 @@
 """The parts of a pod that we read. `args`, `command` and `env` are never decoded."""
 
+from datetime import datetime
+
 import msgspec
+
+Quantities = dict[str, str | float]
 
 
 class Metadata(msgspec.Struct, frozen=True, rename="camel"):
@@ -10,6 +14,54 @@ class Metadata(msgspec.Struct, frozen=True, rename="camel"):
     resource_version: str = ""
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    deletion_grace_period_seconds: int | None = None
+
+
+class Requirements(msgspec.Struct, frozen=True):
+    requests: Quantities = {}
+    limits: Quantities = {}
+
+
+class Container(msgspec.Struct, frozen=True, rename="camel"):
+    name: str
+    resources: Requirements = Requirements()
+    restart_policy: str = ""
+    """`Always` makes an init container a sidecar."""
+
+
+class Spec(msgspec.Struct, frozen=True, rename="camel"):
+    node_name: str = ""
+    host_network: bool = False
+    init_containers: tuple[Container, ...] = ()
+    containers: tuple[Container, ...] = ()
+    resources: Requirements = Requirements()
+    overhead: Quantities = {}
+
+
+class Waiting(msgspec.Struct, frozen=True):
+    reason: str = ""
+    message: str = ""
+
+
+class Running(msgspec.Struct, frozen=True, rename="camel"):
+    started_at: datetime | None = None
+
+
+class Terminated(msgspec.Struct, frozen=True, rename="camel"):
+    exit_code: int = 0
+    reason: str = ""
+    message: str = ""
+    """The container may have written this itself, unmasked. Never keep it."""
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+
+class State(msgspec.Struct, frozen=True):
+    waiting: Waiting | None = None
+    running: Running | None = None
+    terminated: Terminated | None = None
 
 
 class ContainerStatus(msgspec.Struct, frozen=True, rename="camel"):
@@ -17,14 +69,24 @@ class ContainerStatus(msgspec.Struct, frozen=True, rename="camel"):
     image: str = ""
     container_id: str = msgspec.field(default="", name="containerID")
     restart_count: int = 0
+    state: State = State()
+    last_state: State = State()
 
 
-class Spec(msgspec.Struct, frozen=True, rename="camel"):
-    node_name: str = ""
+class Condition(msgspec.Struct, frozen=True, rename="camel"):
+    type: str
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: datetime | None = None
 
 
 class Status(msgspec.Struct, frozen=True, rename="camel"):
     phase: str = ""
+    reason: str = ""
+    message: str = ""
+    pod_ip: str = msgspec.field(default="", name="podIP")
+    conditions: tuple[Condition, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
 

@@ -1,9 +1,11 @@
-"""What Kubernetes says of a pod."""
+"""What Kubernetes says of a pod. Its times are whole seconds, rounded down."""
+
+from typing import Literal
 
 import msgspec
 
 
-class PodRef(msgspec.Struct, frozen=True, array_like=True):
+class PodRef(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """A pod, as the path of its log names it. The UID is its key."""
 
     namespace: str
@@ -12,8 +14,100 @@ class PodRef(msgspec.Struct, frozen=True, array_like=True):
     node: str = ""
 
 
-class PodState(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="pod"):
+class Resources(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """Requests or limits. None means that it is not set."""
+
+    cores: float | None = None
+    memory_bytes: int | None = None
+    gpus: float | None = None
+
+
+class Notice(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """A reason in Kubernetes' own word, and its message."""
+
+    reason: str
+    message: str = ""
+    at: float | None = None
+
+
+class Exit(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """How a container ended."""
+
+    code: int
+    reason: str = ""
+    at: float | None = None
+    detail: str = ""
+    """Why it could not start, in a few fixed words."""
+
+
+class ContainerState(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """One container. The main one is `base` or, failing that, the first."""
+
+    name: str
+    kind: Literal["main", "init", "sidecar"] = "main"
+    memory_limit_bytes: int | None = None
+    restarts: int = 0
+    waiting: Notice | None = None
+    started_at: float | None = None
+    exit: Exit | None = None
+    previous_exit: Exit | None = None
+    """How it ended before its last restart."""
+
+
+class PodState(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="pod", gc=False):
     """A pod's status at one moment."""
 
     phase: str
     deleted: bool = False
+    revision: int = 0
+    """The API's resource version, which orders the states that different observers saw."""
+    role: Literal["executor", "operator", "component"] = "executor"
+    component: str = "task"
+    labels: dict[str, str] = {}
+    """Only `airflow_version` and `remediate`."""
+    ip: str = ""
+    """Empty on the host's network, where the address is not the pod's own."""
+    created_at: float | None = None
+    scheduled_at: float | None = None
+    deleting_at: float | None = None
+    """When its deletion was asked for. The last state of a pod may give a later time."""
+    unschedulable: Notice | None = None
+    disruption: Notice | None = None
+    """Its `DisruptionTarget` condition."""
+    failure: Notice | None = None
+    """Why the pod as a whole was failed, such as `Evicted`."""
+    containers: tuple[ContainerState, ...] = ()
+    requests: Resources = Resources()
+    """The main container's."""
+    limits: Resources = Resources()
+    """The main container's."""
+    reserved: Resources = Resources()
+    """What the whole pod takes from its node."""
+
+    @property
+    def main(self) -> ContainerState | None:
+        for container in self.containers:
+            if container.kind == "main":
+                return container
+        return None
+
+
+class PodWarning(msgspec.Struct, frozen=True, tag="warning", gc=False):
+    """A warning event that explains a wait which the pod's status does not."""
+
+    reason: str
+    message: str
+
+
+class PodMissing(msgspec.Struct, frozen=True, tag="missing", gc=False):
+    """The pod is no longer in the API, and its deletion was not seen."""
+
+
+class NodeState(
+    msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="node", gc=False
+):
+    """The pod's node."""
+
+    health: Literal["ready", "unreachable", "deleted"] = "ready"
+    labels: dict[str, str] = {}
+    """Only those that the settings name."""
