@@ -14,18 +14,22 @@ class Started(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag
     airflow_version: str = ""
     plugin_version: str = ""
     traceparent: str = ""
-    """The W3C context of the attempt's span."""
+    """The W3C context of this process's span, or of Airflow's for the task if `airflow_traces`."""
+    airflow_traces: bool = False
+    """Airflow's own tracing is on, so it sends the spans of the run and the task."""
+    run_type: str = ""
+    logical_date: float | None = None
+    run_after: float | None = None
+    data_interval: tuple[float, float] | None = None
 
-    # The rest is known once the DAG is parsed, so it may come in a second, fuller fact.
+    # The rest is known once the DAG is parsed, so it comes in a second, fuller fact.
     executing_at: float | None = None
     """When Airflow's boot ended and the task's own code began."""
     operator: str = ""
     owner: str = ""
     tags: tuple[str, ...] = ()
-    run_type: str = ""
-    logical_date: float | None = None
-    run_after: float | None = None
-    data_interval: tuple[float, float] | None = None
+    sends_span: bool = False
+    """The process will send the span that `traceparent` names, and the task's own beneath it."""
 
 
 class Ended(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="ended"):
@@ -34,7 +38,8 @@ class Ended(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="
     started_at: float
     ended_at: float
     state: str
-    """Airflow's word: success, failed, skipped, up_for_retry, up_for_reschedule, deferred."""
+    """Airflow's word: success, failed, skipped, up_for_retry, up_for_reschedule, deferred,
+    awaiting_input, or server_terminated when someone set the state or cleared the task."""
     exit_code: int | None = None
     signal: int | None = None
     cpu_seconds: float | None = None
@@ -44,3 +49,5 @@ class Ended(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="
     error: str = ""
     """The exception's message, masked and cut short."""
     timed_out: bool = False
+    sent_span: bool = False
+    """The process lived to send its span."""
