@@ -1,0 +1,1 @@
+"""Measures what pods use, from their cgroups and sockets."""

@@ -1,0 +1,101 @@
+"""Turns one pod's readings into its totals and peaks, and says when they are worth a fact."""
+
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from podlight.agent.usage.cgroups import Reading, Throttling
+from podlight.agent.usage.sockets import Traffic
+from podlight.model.facts.usage import Usage
+
+REPORT_SECONDS = 60
+"""A running pod reports this often."""
+NEWS_SECONDS = 10
+"""It reports this soon after its start or its last report, if it has grown."""
+EXIT_SECONDS = 4
+"""After a container's exit, the pod's own end has this long to make one report of the two."""
+MIN_SAMPLES = 4
+"""The greatest of fewer samples says less about memory than the kernel's peak does."""
+
+_Figure = TypeVar("_Figure", int, float, Throttling)
+
+
+class Meter:
+    """One pod. Times are monotonic seconds."""
+
+    __slots__ = ("_due", "_mark", "_reported", "_reported_at", "_samples", "_throttling", "usage")
+
+    def __init__(self, now: float) -> None:
+        self.usage = self._reported = Usage()
+        self._reported_at = now
+        self._due = now + REPORT_SECONDS
+        self._samples = 0
+        self._throttling: Throttling | None = None
+        self._mark: tuple[float, float] | None = None
+
+    def add(self, now: float, reading: Reading, traffic: Traffic | None, *, exited: bool) -> None:
+        """Take in a sample or, if *exited*, the reading made as one of its containers went."""
+        old = self.usage
+        self._samples += not exited and reading.anon_bytes is not None
+        self._throttling = throttling = _most(self._throttling, reading.throttling)
+        received, sent, connections = traffic or (None, None, None)
+        cores = self._measure_cores(now, reading.cpu_seconds)
+        self.usage = Usage(
+            cpu_seconds=_most(old.cpu_seconds, reading.cpu_seconds),
+            cores=cores,
+            peak_cores=_most(old.peak_cores, cores),
+            periods=throttling.periods if throttling else None,
+            throttled_periods=throttling.throttled_periods if throttling else None,
+            throttled_seconds=throttling.seconds if throttling else None,
+            memory_bytes=reading.anon_bytes,
+            peak_anon_bytes=_most(old.peak_anon_bytes, reading.anon_bytes),
+            peak_kernel_bytes=_most(old.peak_kernel_bytes, reading.peak_bytes),
+            oom_kills=_most(old.oom_kills, reading.oom_kills),
+            disk_read_bytes=_most(old.disk_read_bytes, reading.disk_read_bytes),
+            disk_written_bytes=_most(old.disk_written_bytes, reading.disk_written_bytes),
+            network_received_bytes=_most(old.network_received_bytes, received),
+            network_sent_bytes=_most(old.network_sent_bytes, sent),
+            connections=connections,
+            # At an exit the connections are closed, which says nothing of how many there were.
+            peak_connections=_most(old.peak_connections, None if exited else connections),
+        )
+        if exited:
+            self._due = min(self._due, now + EXIT_SECONDS)
+        elif _has_grown(self._reported, self.usage):
+            self._due = min(self._due, self._reported_at + NEWS_SECONDS)
+
+    def is_due(self, now: float) -> bool:
+        return now >= self._due
+
+    def report(self, now: float, *, final: bool = False) -> Usage | None:
+        """The usage to publish, or None if nothing was ever read."""
+        self._reported, self._reported_at, self._due = self.usage, now, now + REPORT_SECONDS
+        usage = self.usage
+        if usage == Usage():
+            return None
+        if self._samples < MIN_SAMPLES and usage.peak_kernel_bytes is not None:
+            usage = replace(usage, peak_anon_bytes=None)
+        if final:
+            usage = replace(usage, final=True, cores=None, memory_bytes=None, connections=None)
+        return usage
+
+    def _measure_cores(self, now: float, cpu_seconds: float | None) -> float | None:
+        if cpu_seconds is None:
+            return None
+        since, before = self._mark = self._mark or (now, cpu_seconds)
+        if now - since < 0.9:  # Over less, a few scheduler ticks would make a false peak.
+            return self.usage.cores
+        self._mark = now, cpu_seconds
+        return round(max(cpu_seconds - before, 0) / (now - since), 3)
+
+
+def _most(old: _Figure | None, new: _Figure | None) -> _Figure | None:
+    return new if old is None or (new is not None and new > old) else old
+
+
+def _has_grown(reported: Usage, usage: Usage) -> bool:
+    return (
+        (usage.peak_anon_bytes or 0) > (reported.peak_anon_bytes or 0) * 1.2
+        or (usage.peak_connections or 0) > (reported.peak_connections or 0)
+        or (usage.oom_kills or 0) > (reported.oom_kills or 0)
+    )

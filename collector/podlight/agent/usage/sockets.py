@@ -1,0 +1,115 @@
+"""Reads a pod's network through any one of its processes. That takes no privilege."""
+
+import os
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from podlight.agent.usage.cgroups import find_pod_uid
+from podlight.agent.usage.files import read_file
+
+# The peer's address and port, and the state: 01 is established and 08 half closed.
+_SOCKET = re.compile(rb": [0-9A-F]+:[0-9A-F]{4} ([0-9A-F]+):([0-9A-F]{4}) (0[18]) ")
+# Addresses are in little-endian words: 127.x.x.x, the same mapped to IPv6, and ::1.
+_LOOPBACK = re.compile(rb"(0{16}FFFF0000)?[0-9A-F]{6}7F|0{24}01000000")
+
+
+class Traffic(NamedTuple):
+    """A pod's network at one moment."""
+
+    received_bytes: int
+    sent_bytes: int
+    connections: int
+
+
+class _Network(NamedTuple):
+    folder: str
+    inode: int
+    counters: tuple[bytes, ...] = ()
+    connections: int = 0
+
+
+class Sockets:
+    """The networks of the node's pods."""
+
+    def __init__(self, proc_dir: str, database_ports: Iterable[int]) -> None:
+        self._proc = proc_dir
+        self._ports = frozenset(b"%04X" % port for port in database_ports)
+        self._owners: dict[str, str | None] = {}
+        self._networks: dict[str, _Network] = {}
+        self._listed = False
+
+    def is_readable(self) -> bool:
+        """Whether other pods' processes can be seen at all."""
+        return _identify(f"{self._proc}/1/net") is not None
+
+    def expire(self) -> None:
+        """Let the next `read` look for new processes. One look serves a whole round of pods."""
+        self._listed = False
+
+    def forget(self, uid: str) -> None:
+        self._networks.pop(uid, None)
+
+    def read(self, uid: str) -> Traffic | None:
+        """None if the pod has no process, or has the node's network and so none of its own."""
+        network = self._networks.get(uid)
+        if not network or _identify(network.folder) != network.inode:
+            network = self._find_network(uid)
+        if not network or not (devices := read_file(f"{network.folder}/dev")):
+            return None
+        # A socket table is a walk over every connection on the node, so it is read only if the
+        # count of connections ever opened, or of those now open, has moved.
+        tcp = read_file(f"{network.folder}/snmp").rpartition(b"\nTcp: ")[2].split(None, 9)
+        counters = (tcp[4], tcp[8]) if len(tcp) > 8 else ()
+        if counters != network.counters:
+            connections = self._count(network.folder, int(counters[1]) if counters else 0)
+            network = network._replace(counters=counters, connections=connections)
+        self._networks[uid] = network
+        return Traffic(*_add_devices(devices), network.connections)
+
+    def _count(self, folder: str, expected: int) -> int:
+        sockets: list[tuple[bytes, bytes, bytes]] = []
+        for table in ("tcp", "tcp6"):
+            if len(sockets) < expected:
+                sockets += _SOCKET.findall(read_file(f"{folder}/{table}"))
+        peers = [peer for peer, port, state in sockets if port in self._ports and state == b"01"]
+        local = sum(1 for peer in peers if _LOOPBACK.fullmatch(peer))
+        # Through a pooler or a proxy in the pod itself, a connection shows on both its sides.
+        return max(local, len(peers) - local)
+
+    def _find_network(self, uid: str) -> _Network | None:
+        if not self._listed:
+            self._list_processes()
+        node = _identify(f"{self._proc}/1/net")
+        for pid, owner in self._owners.items():
+            if owner == uid and self._find_owner(pid) == uid:
+                folder = f"{self._proc}/{pid}/net"
+                if node and (inode := _identify(folder)) and inode != node:
+                    return _Network(folder, inode)
+        return None
+
+    def _list_processes(self) -> None:
+        self._listed = True
+        known = self._owners
+        self._owners = {
+            pid: known[pid] if pid in known else self._find_owner(pid)
+            for pid in (os.listdir(self._proc) if self.is_readable() else ())
+            if pid.isdigit()
+        }
+
+    def _find_owner(self, pid: str) -> str | None:
+        return find_pod_uid(read_file(f"{self._proc}/{pid}/cgroup").decode("latin-1"))
+
+
+def _identify(folder: str) -> int | None:
+    """Each network namespace has its own inodes here, while `ns/net` is closed to us."""
+    try:
+        return os.stat(f"{folder}/dev").st_ino
+    except OSError:
+        return None
+
+
+def _add_devices(table: bytes) -> tuple[int, int]:
+    rows = [line.replace(b":", b" ").split() for line in table.splitlines()[2:]]
+    rows = [row for row in rows if row[0] != b"lo"]
+    return sum(int(row[1]) for row in rows), sum(int(row[9]) for row in rows)

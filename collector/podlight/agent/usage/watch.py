@@ -1,0 +1,96 @@
+"""Follows pods' and containers' cgroups as they come and go."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+from inotify_simple import INotify, flags
+
+from podlight.agent.usage.cgroups import Cgroups, find_pod_uid
+from podlight.agent.usage.files import list_folders
+
+Change = tuple[Literal["exited", "ended"], str]
+"""One of a pod's containers has exited, or its cgroup is gone; and the pod's UID."""
+
+
+class PodGroup(NamedTuple):
+    group: str
+    containers: set[str]
+    watch: int
+
+
+class CgroupWatch:
+    """Every pod on the node, since a short one may end before anyone knows whose it is."""
+
+    def __init__(self, cgroups: Cgroups) -> None:
+        self.pods: dict[str, PodGroup] = {}
+        self.is_complete = False
+        """Every parent and pod is being watched. Until then, `scan` again from time to time."""
+        self._cgroups = cgroups
+        self._inotify = INotify(nonblocking=True)
+        self._parents: dict[int, str] = {}
+        self._uids: dict[int, str] = {}
+
+    def fileno(self) -> int:
+        return int(self._inotify.fileno())
+
+    def close(self) -> None:
+        self._inotify.close()
+
+    def scan(self) -> Iterator[Change]:
+        """Bring `pods` up to date without the help of events."""
+        parents = self._cgroups.find_parents()
+        self.is_complete = bool(parents)
+        self._parents = {self._watch(parent): parent for parent in parents}
+        found = {
+            uid: f"{parent}/{name}"
+            for parent in parents
+            for name in list_folders(f"{self._cgroups.tree}/{parent}")
+            if (uid := find_pod_uid(name))
+        }
+        for uid in self.pods.keys() - found.keys():
+            yield from self._drop(uid)
+        for uid, group in found.items():
+            self._add(uid, group)
+
+    def read_changes(self) -> Iterator[Change]:
+        """What has happened since the last call. It does not wait."""
+        for watch, mask, _, name in self._inotify.read(timeout=0):
+            if mask & flags.Q_OVERFLOW:
+                yield from self.scan()
+            elif not mask & flags.ISDIR:
+                continue
+            elif uid := self._uids.get(watch):
+                if mask & flags.CREATE:
+                    self.pods[uid].containers.add(name)
+                else:
+                    self.pods[uid].containers.discard(name)
+                    yield "exited", uid
+            elif parent := self._parents.get(watch):
+                if not (uid := find_pod_uid(name)):
+                    yield from self.scan()
+                elif mask & flags.CREATE:
+                    self._add(uid, f"{parent}/{name}")
+                else:
+                    yield from self._drop(uid)
+
+    def _add(self, uid: str, group: str) -> None:
+        watch = self._watch(group)
+        self._uids[watch] = uid
+        self.pods[uid] = PodGroup(group, set(list_folders(f"{self._cgroups.tree}/{group}")), watch)
+
+    def _drop(self, uid: str) -> Iterator[Change]:
+        if pod := self.pods.pop(uid, None):
+            self._uids.pop(pod.watch, None)
+            with suppress(OSError):  # The kernel may have dropped the watch itself.
+                self._inotify.rm_watch(pod.watch)
+            yield "ended", uid
+
+    def _watch(self, group: str) -> int:
+        """0, which no event carries, if it cannot be watched."""
+        try:
+            path = f"{self._cgroups.tree}/{group}"
+            return int(self._inotify.add_watch(path, flags.CREATE | flags.DELETE))
+        except OSError as error:
+            self.is_complete &= isinstance(error, FileNotFoundError)
+            return 0
