@@ -1,13 +1,19 @@
 """The settings of the stores."""
 
+import re
 from typing import Annotated, Literal
 
 import msgspec
 
-from podlight.config.base import Endpoint, Positive, Section
+from podlight.config.base import Endpoint, Positive, Section, check_url
 
 LineBytes = Annotated[int, msgspec.Meta(ge=256, le=1 << 20)]
 BatchBytes = Annotated[int, msgspec.Meta(ge=1024, le=16 << 20)]
+
+
+def _trim_url(endpoint: Endpoint, path: str) -> None:
+    """Make a base URL of the whole one, which is what other agents' configurations hold."""
+    msgspec.structs.force_setattr(endpoint, "url", re.sub(rf"{path}/?(?=\?|$)", "", endpoint.url))
 
 
 class Loki(Endpoint, frozen=True, kw_only=True):
@@ -23,6 +29,16 @@ class Loki(Endpoint, frozen=True, kw_only=True):
     """Where to query, and with which credentials, if not as above."""
     page_lines: Positive = 5000
     """Lines asked for in one query. Keep it within Loki's `max_entries_limit_per_query`."""
+    grafana_url: str = ""
+    """Grafana's address. Airflow's log view links each attempt to the logs dashboard there."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _trim_url(self, "/loki/api/v1/push")
+        if self.grafana_url:
+            check_url("grafana_url", self.grafana_url)
+        if not (self.tenant.isascii() and self.tenant.isprintable()):
+            raise ValueError("tenant must be one line of ASCII")
 
 
 class Splunk(Endpoint, frozen=True, kw_only=True):
@@ -46,6 +62,14 @@ class Splunk(Endpoint, frozen=True, kw_only=True):
     """The most that one request holds, before compression."""
     read: Endpoint | None = None
     """The search API (port 8089) and its credentials."""
+    web_url: str = ""
+    """Splunk Web's address. Airflow's log view links each attempt to a search there."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _trim_url(self, r"/services/collector(/event)?(/1\.0)?")
+        if self.web_url:
+            check_url("web_url", self.web_url)
 
 
 class Local(Section, frozen=True, kw_only=True):
@@ -53,6 +77,8 @@ class Local(Section, frozen=True, kw_only=True):
 
     path: str
     """The folder that holds them."""
+    max_mib: Positive = 1024
+    """The most disk that they take. Past it, the oldest lines make room."""
 
 
 Store = Loki | Splunk | Local

@@ -11,10 +11,8 @@ from numpy.typing import NDArray
 from podlight.config.stores import Splunk
 from podlight.model.origin import Origin
 from podlight.stores.scatter import scatter
+from podlight.stores.splunk import BLANK
 from podlight.stores.writing import Run, Times
-
-BLANK = "\u200b"
-"""Ends a line that has nothing but white space, which Splunk would refuse."""
 
 _OPENING = b'{"event":'
 # What changes from one event to the next stands together at its end, where it is filled in.

@@ -1,0 +1,1 @@
+"""The local store: one SQLite file in a folder of this machine."""

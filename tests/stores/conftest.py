@@ -1,0 +1,24 @@
+import pytest
+
+from tests.servers.loki import Loki
+from tests.servers.splunk import Splunk
+from tests.stores.sample import KINDS, open_store
+
+
+@pytest.fixture
+def loki():
+    with Loki() as server:
+        yield server
+
+
+@pytest.fixture
+def splunk():
+    with Splunk() as server:
+        yield server
+
+
+@pytest.fixture(params=KINDS)
+def store(request, tmp_path):
+    """The settings of each kind of store in turn, with its stand-in running."""
+    with open_store(request.param, tmp_path) as (settings, _):
+        yield settings
