@@ -41,12 +41,12 @@ class Request(BaseHTTPRequestHandler):
 class LoopbackServer:
     """Serves `handle(request)` on a free loopback port, within a `with` block."""
 
-    def __init__(self, tls=None, port=0):
-        self._server = ThreadingHTTPServer(("127.0.0.1", port), Request)
+    def __init__(self, tls=None, port=0, host="127.0.0.1"):
+        self._server = ThreadingHTTPServer((host, port), Request)
         self._server.owner = self
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
+        self.url = f"{'https' if tls else 'http'}://{host}:{self._server.server_port}"
 
     def handle(self, request):
         raise NotImplementedError

@@ -3,6 +3,7 @@
 import re
 
 from podlight.config.base import Positive, Seconds, Section, check_url, parse_address
+from podlight.config.sampling import Sampling
 
 
 class PodRule(Section, frozen=True, kw_only=True):
@@ -18,17 +19,6 @@ class PodRule(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not (self.namespaces or self.labels or self.annotations):
             raise ValueError("a rule needs namespaces, labels or annotations")
-
-
-class Sampling(Section, frozen=True, kw_only=True):
-    """How the agent measures what pods use."""
-
-    enabled: bool = True
-    """Read the cgroups and sockets of Airflow's pods."""
-    cgroup_dir: str = "/sys/fs/cgroup"
-    """Where the node's cgroups are mounted."""
-    proc_dir: str = "/proc"
-    """Where the node's `/proc` is mounted."""
 
 
 class Agent(Section, frozen=True, kw_only=True):

@@ -6,6 +6,7 @@ import msgspec
 
 from podlight.config.agent import Agent
 from podlight.config.base import Endpoint, check_url
+from podlight.config.databases import Database
 from podlight.config.exporter import Exporter
 from podlight.config.plugin import Plugin
 from podlight.config.stores import Stores
@@ -24,6 +25,10 @@ class Install(Stores, frozen=True, kw_only=True):
     """Overrides the top-level setting."""
     airflow_url: str = ""
     """The address of its Airflow UI, for links."""
+    metadata_database: Database | None = None
+    """Its metadata database, read-only, for the scheduler's view and its connections."""
+    databases: dict[str, Database] = {}
+    """Other databases and poolers whose connections are counted, by name."""
 
     def __post_init__(self) -> None:
         if self.airflow_url:

@@ -1,9 +1,12 @@
 """What a pod is to Airflow, from its labels and annotations."""
 
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
 import msgspec
 
+from podlight.config.agent import PodRule
 from podlight.kube.pod import Metadata
 from podlight.model.attempt import ATTEMPT_ANNOTATION, AttemptId
 from podlight.model.origin import Component
@@ -42,6 +45,24 @@ def find_role(pod: Metadata) -> Role | None:
         if component := _COMPONENTS.get(name):
             return Role("component", component)
     return None
+
+
+def matches_any(rules: Iterable[PodRule], pod: Metadata) -> bool:
+    """Whether one of the agent's `include` or `exclude` rules holds for *pod*."""
+    return any(
+        covers_namespace(rule, pod.namespace)
+        and _has_all(pod.labels, rule.labels)
+        and _has_all(pod.annotations, rule.annotations)
+        for rule in rules
+    )
+
+
+def covers_namespace(rule: PodRule, namespace: str) -> bool:
+    return any(fnmatchcase(namespace, pattern) for pattern in rule.namespaces or "*")
+
+
+def _has_all(values: dict[str, str], patterns: dict[str, str]) -> bool:
+    return all(key in values and fnmatchcase(values[key], patterns[key]) for key in patterns)
 
 
 def _exact_attempt(pod: Metadata) -> AttemptId | None:

@@ -32,4 +32,4 @@ ATTEMPT_ANNOTATION = "podlight/attempt"
 """The pod annotation in which the plugin writes an `AttemptId` as JSON."""
 
 RELAYED_ANNOTATION = "podlight/relayed"
-""""true" on an operator's pod whose `base` lines the operator copies, masked, to its own log."""
+"""On an operator's pod: the containers, with commas, whose lines it copies to its own log."""

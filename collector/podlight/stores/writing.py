@@ -16,7 +16,7 @@ Times = NDArray[np.int64]
 class Run:
     """Lines in a row from one origin. Times rise strictly; texts are valid UTF-8."""
 
-    __slots__ = ("origin", "sizes", "texts", "times")
+    __slots__ = ("_size", "origin", "sizes", "texts", "times")
 
     def __init__(
         self,
@@ -29,6 +29,14 @@ class Run:
         self.times = times
         self.texts = texts
         self.sizes = np.fromiter(map(len, texts), np.int64, len(texts)) if sizes is None else sizes
+        self._size: int | None = None
+
+    @property
+    def size(self) -> int:
+        """The bytes of all its texts."""
+        if self._size is None:
+            self._size = int(np.add.reduce(self.sizes))
+        return self._size
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -38,7 +46,7 @@ class Run:
 
     def fit(self, max_line_bytes: int) -> "Run":
         """With each longer line split into marked parts, a nanosecond apart."""
-        if self.sizes.max() <= max_line_bytes:
+        if self.size <= max_line_bytes or self.sizes.max() <= max_line_bytes:
             return self
         counts = np.ones(len(self), np.int64)
         texts = self.texts.copy()
