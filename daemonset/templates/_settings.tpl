@@ -1,0 +1,110 @@
+{{/*
+One part's configuration file and the Secrets that it names, as JSON: {settings, secrets, port}.
+Takes (list $ "agent"). An agent runs on every node, so it gets only what shipping needs.
+*/}}
+{{- define "podlight.configuration" -}}
+{{- $root := first . -}}
+{{- $part := last . -}}
+{{- $settings := include "podlight.settings" $root | fromJson -}}
+{{- if eq $part "agent" -}}
+  {{- $shipping := list "loki" "splunk" "ship_unmasked" -}}
+  {{- include "podlight.keep" (list $settings (concat $shipping (list "cluster" "state_dir" "kubernetes" "installs" "agent"))) -}}
+  {{- range $settings.installs -}}
+    {{- include "podlight.keep" (list . (append $shipping "namespaces")) -}}
+  {{- end -}}
+  {{- range prepend (values ($settings.installs | default dict)) $settings -}}
+    {{- range values (pick . "loki" "splunk") }}{{ $_ := unset . "read" }}{{ end -}}
+  {{- end -}}
+{{- end -}}
+{{- $secrets := dict -}}
+{{- include "podlight.mountSecrets" (list $settings "" $secrets) -}}
+{{- $port := (get $settings $part).listen | splitList ":" | last | int -}}
+{{- dict "settings" $settings "secrets" $secrets "port" $port | toJson -}}
+{{- end -}}
+
+{{- define "podlight.keep" -}}
+{{- $map := first . -}}
+{{- range keys $map }}{{ if not (has . (last $)) }}{{ $_ := unset $map . }}{{ end }}{{ end -}}
+{{- end -}}
+
+{{/* All settings, as JSON: what the chart's objects call for, and the user's values over that. */}}
+{{- define "podlight.settings" -}}
+{{- $name := include "podlight.name" . -}}
+{{- $settings := dict
+  "state_dir" "/var/lib/podlight"
+  "agent" (dict
+    "listen" "0.0.0.0:9464"
+    "take_over" true
+    "drain_seconds" 20
+    "logs_dir" "/var/log/pods"
+    "exporter_url" (printf "http://%s-exporter.%s.svc:9465" $name .Release.Namespace)
+    "exporter_token_file" "/var/run/podlight/token"
+    "sampling" (dict "enabled" true "cgroup_dir" "/host/cgroup" "proc_dir" "/host/proc"))
+  "exporter" (dict
+    "listen" "0.0.0.0:9465"
+    "scrape_seconds" 30
+    "agent_audience" "podlight-exporter"
+    "agent_accounts" (list (printf "%s/%s-agent" .Release.Namespace $name))) -}}
+{{- range $key, $value := pick .Values "cluster" "loki" "splunk" "installs" -}}
+  {{- if $value }}{{ $_ := set $settings $key (deepCopy $value) }}{{ end -}}
+{{- end -}}
+{{- $settings = mergeOverwrite $settings (deepCopy .Values.config) -}}
+
+{{- $advice := "set loki.url, or splunk.url and splunk.token_secret" -}}
+{{- $shared := or $settings.loki $settings.splunk -}}
+{{- if not (or $shared $settings.installs) }}{{ fail (print "No log store is set: " $advice) }}{{ end -}}
+{{- range $install, $own := $settings.installs -}}
+  {{- if not (or $shared $own.loki $own.splunk) -}}
+    {{- fail (printf "No log store is set for the install %s: %s" $install $advice) -}}
+  {{- end -}}
+{{- end -}}
+{{- range prepend (values ($settings.installs | default dict)) $settings -}}
+  {{- if and .splunk (not (or .splunk.token_secret .splunk.token_file $.Values.agent.env $.Values.agent.envFrom)) -}}
+    {{- fail "Splunk needs a token: set splunk.token_secret to the name of a Secret with the key `token`" -}}
+  {{- end -}}
+{{- end -}}
+{{- toJson $settings -}}
+{{- end -}}
+
+{{/*
+Turns each `X_secret` beneath a value into `X_file`, and refuses a secret that is written out.
+Takes (list value path found), and adds "name/key": optional to `found`. An install's Secrets are
+optional, since one team's missing Secret must not keep every team's agent from starting.
+*/}}
+{{- define "podlight.mountSecrets" -}}
+{{- $node := index . 0 -}}
+{{- $path := index . 1 -}}
+{{- $found := index . 2 -}}
+{{- if kindIs "slice" $node -}}
+  {{- range $node }}{{ include "podlight.mountSecrets" (list . $path $found) }}{{ end -}}
+{{- else if kindIs "string" $node -}}
+  {{- if regexMatch "^[a-z][a-z0-9+]*://[^/:@]*:[^/]+@" $node -}}
+    {{- fail (printf "%s holds a password, which would end up in a ConfigMap: put it in a Secret" $path) -}}
+  {{- end -}}
+{{- else if kindIs "map" $node -}}
+  {{- range $key, $value := omit $node "labels" "annotations" -}}
+    {{- $where := printf "%s.%s" $path $key | trimPrefix "." -}}
+    {{- if and (has $key (list "token" "password")) $value (not (kindIs "map" $value)) -}}
+      {{- fail (printf "%s would end up in a ConfigMap: put it in a Secret and set %s_secret" $where $where) -}}
+    {{- else if and (hasSuffix "_secret" $key) (not (kindIs "map" $value)) -}}
+      {{- $_ := unset $node $key -}}
+      {{- $stem := trimSuffix "_secret" $key -}}
+      {{- $source := $value | default "" | toString -}}
+      {{- if and $source (not (regexMatch "^[a-z0-9][a-z0-9.-]*(/[A-Za-z0-9._-]+)?$" $source)) -}}
+        {{- fail (printf "%s must be the name of a Secret, or NAME/KEY" $where) -}}
+      {{- else if and $source (eq $stem "install_tokens") -}}
+        {{- $_ := set $node "install_tokens_dir" "/etc/podlight/install-tokens" -}}
+      {{- else if $source -}}
+        {{- if not (contains "/" $source) -}}
+          {{- $usual := dict "ca" "ca.crt" "cert" "tls.crt" "key" "tls.key" -}}
+          {{- $source = printf "%s/%s" $source (get $usual $stem | default $stem) -}}
+        {{- end -}}
+        {{- $_ := set $node (print $stem "_file") (print "/etc/podlight/secrets/" $source) -}}
+        {{- $_ := set $found $source (and (hasPrefix "installs." $where) (dig $source true $found)) -}}
+      {{- end -}}
+    {{- else -}}
+      {{- include "podlight.mountSecrets" (list $value $where $found) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}

@@ -1,0 +1,17 @@
+{{- range $part, $port := dict "agent" 9464 "exporter" 9465 }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "podlight.metadata" (list $ $part) | nindent 2 }}
+spec:
+  {{- if eq $part "agent" }}
+  clusterIP: None
+  publishNotReadyAddresses: true
+  {{- end }}
+  selector:
+    {{- include "podlight.selector" $ | nindent 4 }}
+    app.kubernetes.io/component: {{ $part }}
+  ports:
+    - {name: http, port: {{ $port }}, targetPort: http}
+{{- end }}

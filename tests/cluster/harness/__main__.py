@@ -1,0 +1,46 @@
+"""A real single-node Kubernetes, in namespaces and cgroups of its own.
+
+run COMMAND    start it, run the command inside, and remove it
+up             start it and leave it running
+enter COMMAND  run a command inside it
+down           remove it
+"""
+
+import os
+import signal
+import sys
+
+from tests.cluster.harness import images, sandbox
+
+
+def main(action="", *command):
+    if os.geteuid() != 0:
+        sys.exit("the test cluster needs root")
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda number, frame: sys.exit(128 + number))
+
+    if action == "enter":
+        signal.signal(signal.SIGINT, lambda number, frame: None)  # Ctrl-C is for the command.
+        return sandbox.enter(command).returncode
+    if action == "down":
+        return sandbox.remove()
+    if action not in ("run", "up"):
+        sys.exit(__doc__)
+
+    if sandbox.first_process():
+        sys.exit("a test cluster is already running: `make cluster-down` removes it")
+    sandbox.remove()
+    keep = False
+    try:
+        sandbox.start(outlive=action == "up")
+        built = images.build()
+        sandbox.wait_until_ready()
+        images.load(built)
+        keep = action == "up"
+        return 0 if keep else sandbox.enter(command).returncode
+    finally:
+        if not keep:
+            sandbox.remove()
+
+
+sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,109 @@
+"""Builds the test images without Docker, and loads them into the node.
+
+Podlight's image takes its extras, user, environment and entry point from the Dockerfile.
+"""
+
+import hashlib
+import io
+import json
+import platform
+import re
+import subprocess
+import sys
+import tarfile
+import tomllib
+from pathlib import Path
+
+from tests.cluster.harness import layers, sandbox
+from tests.cluster.harness.layout import CHART, REPO, RUN, TOOLS
+
+_CACHE = TOOLS / "layers"
+_AIRFLOW = ("apache-airflow", "apache-airflow-providers-cncf-kubernetes")
+
+
+def _write_layer(file, write, *arguments):
+    partial = file.with_suffix(".partial")
+    with tarfile.open(partial, "w") as tar:
+        write(tar, *arguments)
+    return partial.rename(file)
+
+
+def _cached_layer(name, write, *arguments):
+    """Made again only when what it is made from has changed."""
+    sources = (REPO / "requirements.txt", Path(layers.__file__), TOOLS / "node.installed")
+    made_from = [sys.version, arguments, *(source.read_text() for source in sources)]
+    file = _CACHE / f"{name}-{hashlib.sha256(repr(made_from).encode()).hexdigest()[:16]}.tar"
+    if not file.exists():
+        _CACHE.mkdir(exist_ok=True)
+        for stale in _CACHE.glob(f"{name}-*"):
+            stale.unlink()
+        _write_layer(file, write, *arguments)
+    return file
+
+
+def build():
+    """Each image's name, with its layers and its settings."""
+    dockerfile = (CHART / "Dockerfile").read_text()
+    project = tomllib.loads((REPO / "pyproject.toml").read_text())["project"]
+    base = project["dependencies"]
+    extra = project["optional-dependencies"][re.search(r"\.whl\)\[(\w+)\]", dockerfile)[1]]
+
+    shell = _cached_layer("shell", layers.write_shell)
+    python = _cached_layer("python", layers.write_python)
+    collector = _cached_layer("collector", layers.write_packages, *base, *extra)
+    airflow = _cached_layer("airflow", layers.write_packages, *base, *_AIRFLOW)
+    podlight = _write_layer(RUN / "tmp/podlight.tar", layers.write_podlight)
+    path = "PATH=/usr/bin:/bin"
+    return {
+        "pause:test": (
+            [_cached_layer("pause", layers.write_pause)],
+            {"Entrypoint": ["/pause", "-P"]},
+        ),
+        "shell:test": ([shell], {"Env": [path]}),
+        f"podlight:{project['version']}": (
+            [shell, python, collector, podlight],
+            {
+                "User": re.search(r"^USER (.+)", dockerfile, re.M)[1],
+                "Entrypoint": json.loads(re.search(r"^ENTRYPOINT (.+)", dockerfile, re.M)[1]),
+                "Env": re.findall(r"^ENV (.+)", dockerfile, re.M),
+            },
+        ),
+        "airflow:test": (
+            [shell, python, airflow, podlight],
+            {"User": "50000:0", "Env": [f"PATH={layers.ENVIRONMENT}/bin:/bin"]},
+        ),
+    }
+
+
+def load(images):
+    """Import them as one archive of the kind that `docker save` writes."""
+    files = {file for stack, _ in images.values() for file in stack}
+    digests = {}
+    archive = RUN / "tmp/images.tar"
+    with tarfile.open(archive, "w", copybufsize=1 << 20) as tar:
+        for file in files:
+            with file.open("rb") as stream:
+                digests[file] = f"sha256:{hashlib.file_digest(stream, 'sha256').hexdigest()}"
+            tar.add(file, file.name)
+        manifest = []
+        for number, (name, (stack, settings)) in enumerate(images.items()):
+            config = {
+                "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
+                "os": "linux",
+                "config": settings,
+                "rootfs": {"type": "layers", "diff_ids": [digests[file] for file in stack]},
+            }
+            _add_json(tar, f"{number}.json", config)
+            names = [file.name for file in stack]
+            manifest.append({"Config": f"{number}.json", "RepoTags": [name], "Layers": names})
+        _add_json(tar, "manifest.json", manifest)
+    command = ["ctr", "--namespace=k8s.io", "images", "import", archive]
+    sandbox.enter(command, check=True, stdout=subprocess.DEVNULL)
+    archive.unlink()
+
+
+def _add_json(tar, name, value):
+    data = json.dumps(value).encode()
+    member = tarfile.TarInfo(name)
+    member.size = len(data)
+    tar.addfile(member, io.BytesIO(data))

@@ -1,0 +1,94 @@
+"""The file systems of the test images, made from this machine's Python."""
+
+import io
+import re
+import subprocess
+import sys
+import sysconfig
+import tarfile
+import tempfile
+from pathlib import Path
+
+from tests.cluster.harness.layout import BIN, REPO
+
+ENVIRONMENT = "/opt/podlight"
+_UV = Path(sys.executable).with_name("uv")
+_UNUSED = {"site-packages", "test", "idlelib", "tkinter", "ensurepip", "lib2to3", "turtledemo"}
+_FILES = {
+    "etc/passwd": "root:x:0:0::/root:/bin/sh\nairflow:x:50000:0::/tmp:/bin/sh\n",
+    "etc/group": "root:x:0:\n",
+    "etc/nsswitch.conf": "hosts: files dns\n",
+}
+
+
+def _as_root(member):
+    member.uid = member.gid = 0
+    member.uname = member.gname = ""
+    member.mode |= 0o555 if member.isdir() or member.mode & 0o100 else 0o444
+    member.mtime = int(member.mtime)
+    return member
+
+
+def _add_made(tar, name, mode, kind=tarfile.REGTYPE, text="", target=""):
+    member = tarfile.TarInfo(name)
+    member.mode, member.type, member.size, member.linkname = mode, kind, len(text), target
+    tar.addfile(member, io.BytesIO(text.encode()))
+
+
+def _add_libraries(tar, binaries, home):
+    """What *binaries* load from outside *home*, where the loader will look for it."""
+    listing = subprocess.run(["ldd", *binaries], capture_output=True, text=True).stdout
+    for library in sorted(set(re.findall(r"(/\S+) \(0x", listing))):
+        if not library.startswith(str(home)):
+            tar.add(Path(library).resolve(), library, filter=_as_root)
+
+
+def write_pause(tar):
+    tar.add((BIN / "catatonit").resolve(), "pause", filter=_as_root)
+
+
+def write_shell(tar):
+    tar.add((BIN / "busybox").resolve(), "bin/busybox", filter=_as_root)
+    for name in subprocess.check_output([BIN / "busybox", "--list"], text=True).split():
+        if name != "busybox":
+            _add_made(tar, f"bin/{name}", 0o777, tarfile.SYMTYPE, target="busybox")
+    _add_made(tar, "tmp", 0o1777, tarfile.DIRTYPE)
+    for name, text in _FILES.items():
+        _add_made(tar, name, 0o644, text=text)
+
+
+def write_python(tar):
+    def used(member):
+        name = Path(member.name).name
+        unused = name in _UNUSED or name.startswith("config-") or ".opt-" in name
+        return None if unused else _as_root(member)
+
+    interpreter, library = Path(sys.executable).resolve(), Path(sysconfig.get_path("stdlib"))
+    tar.add(interpreter, filter=_as_root)
+    tar.add(library, filter=used)
+    _add_libraries(tar, [interpreter, *library.glob("lib-dynload/*.so")], library)
+
+
+def write_packages(tar, *requirements):
+    """A virtual environment at `ENVIRONMENT`. A later layer adds to an earlier one's."""
+    with tempfile.TemporaryDirectory() as scratch:
+        home = Path(scratch, "environment")
+        python = Path(sys.executable).resolve()
+        _uv("venv", "--python", python, home)
+        pins = ["--constraint", "requirements.txt"]
+        _uv("pip", "install", "--python", home, "--compile-bytecode", *pins, *requirements)
+        for script in (home / "bin").iterdir():
+            if not script.is_symlink() and (text := script.read_bytes()).startswith(b"#!"):
+                script.write_bytes(text.replace(bytes(home), ENVIRONMENT.encode()))
+        tar.add(home, ENVIRONMENT, filter=_as_root)
+        _add_libraries(tar, home.rglob("*.so"), home)
+
+
+def write_podlight(tar):
+    with tempfile.TemporaryDirectory() as scratch:
+        _uv("build", "--wheel", "--no-build-isolation", "--out-dir", scratch)
+        write_packages(tar, "--no-deps", *Path(scratch).glob("*.whl"))
+
+
+def _uv(*arguments):
+    subprocess.run([_UV, "--quiet", *arguments], cwd=REPO, check=True)

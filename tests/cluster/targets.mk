@@ -1,0 +1,23 @@
+CLUSTER := $(BIN)/python -m tests.cluster.harness
+HELM := .tools/cluster/helm.installed
+CLUSTER_TOOLS := $(VENV) $(HELM) .tools/cluster/node.installed
+
+.PHONY: test-cluster cluster-up cluster-shell cluster-down
+
+test-cluster: $(CLUSTER_TOOLS)
+	$(CLUSTER) run $(PYTEST) -m cluster tests/chart tests/cluster $(ARGS)
+
+cluster-up: $(CLUSTER_TOOLS)
+	$(CLUSTER) up
+	@echo 'The cluster is up: `make cluster-shell` enters it, `make cluster-down` removes it.'
+
+# A shell on the node, with kubectl and helm. ARGS runs one command instead.
+cluster-shell:
+	@$(CLUSTER) enter $(or $(ARGS),bash --norc)
+
+cluster-down: $(VENV)
+	$(CLUSTER) down
+
+.tools/cluster/%.installed: tests/cluster/install-tools.sh
+	$< $* .tools/cluster
+	sha256sum $< > $@
