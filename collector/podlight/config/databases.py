@@ -1,0 +1,28 @@
+"""The databases that the exporter reads for an install."""
+
+from podlight.config.base import Seconds, Section
+
+
+class Login(Section, frozen=True, kw_only=True):
+    """A server, and the account that reads it."""
+
+    url: str = ""
+    """`postgresql://user:password@host:port/database`, or the same with `mysql://`. Set it from
+    the environment, or use `url_file`."""
+    url_file: str = ""
+    """A file that holds the URL. It is read for each connection, so the password can rotate."""
+
+    def __post_init__(self) -> None:
+        if not (self.url or self.url_file):
+            raise ValueError("a database needs url or url_file")
+
+
+class Database(Login, frozen=True, kw_only=True):
+    """A PostgreSQL, MySQL or MariaDB server."""
+
+    poolers: tuple[Login, ...] = ()
+    """The console of each PgBouncer, or the admin port of each ProxySQL, in front of it."""
+    interval_seconds: Seconds = 15
+    """The time between two polls."""
+    timeout_seconds: Seconds = 5
+    """How long a query, or opening a connection, may take."""
