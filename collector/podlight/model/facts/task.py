@@ -11,6 +11,8 @@ class Started(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag
     ti_id: str = ""
     queue: str = ""
     pool: str = ""
+    max_tries: int | None = None
+    """Airflow retries a failed attempt whose `try_number` is at most this."""
     airflow_version: str = ""
     plugin_version: str = ""
     traceparent: str = ""

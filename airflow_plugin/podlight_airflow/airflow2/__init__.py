@@ -1,0 +1,1 @@
+"""The wrappers around Airflow 2's local task job, raw task and triggerer."""

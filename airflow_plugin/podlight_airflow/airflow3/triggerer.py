@@ -1,0 +1,26 @@
+"""The triggerer keeps a logger for each deferred attempt, which we copy to its console."""
+
+from typing import Any
+
+import wrapt
+
+from podlight_airflow import versions
+from podlight_airflow.airflow3.processors import add_copier
+from podlight_airflow.attempt_log import open_trigger_log
+from podlight_airflow.guard import harmless
+
+
+def attach(module: Any) -> None:
+    versions.require(module.TriggerLoggingFactory, "log_path", "ti")
+    versions.require(module.TriggerLoggingFactory.__call__, "processors")
+    wrapt.wrap_function_wrapper(module, "TriggerLoggingFactory.__call__", _get_logger)
+
+
+def _get_logger(wrapped: Any, factory: Any, args: Any, kwargs: Any) -> Any:
+    is_new = not hasattr(factory, "bound_logger")
+    logger = wrapped(*args, **kwargs)
+    if is_new and factory.ti:
+        with harmless("copy a trigger's lines"):
+            log = open_trigger_log(factory.ti, factory.log_path)
+            logger._processors = add_copier(logger._processors, log)
+    return logger

@@ -1,0 +1,65 @@
+"""Writes records to the process's console."""
+
+import itertools
+import os
+import select
+
+import msgspec
+
+from podlight.model.attempt import AttemptId
+from podlight.model.console import MARKER, MAX_WRITE, format_head, split_record
+from podlight.model.facts.task import Ended, Started
+
+STDOUT = 1
+_long_records = itertools.count()
+
+
+def is_executor_pod() -> bool:
+    """Whether the KubernetesExecutor started this container for one attempt."""
+    return os.environ.get("AIRFLOW_IS_K8S_EXECUTOR_POD", "").lower() == "true"
+
+
+def say_hello(component: str, attempt: AttemptId | None = None) -> None:
+    """Announce the plugin. With an *attempt*, claim the whole console for it."""
+    write_record(format_head("hello", attempt) + component.encode())
+
+
+class Console:
+    """One attempt's part of the console. If it is *alone* there, its lines need no frame."""
+
+    def __init__(self, attempt: AttemptId, alone: bool, fd: int = STDOUT) -> None:
+        self._line = format_head("line", attempt)
+        self._fact = format_head("fact", attempt)
+        self._alone = alone
+        self._fd = fd
+
+    def write_line(self, line: bytes) -> None:
+        """*line* holds no newline."""
+        if self._alone and not line.startswith(MARKER):
+            write_all(self._fd, line + b"\n")
+        else:
+            write_record(self._line + line, self._fd)
+
+    def write_fact(self, fact: Started | Ended) -> None:
+        write_record(self._fact + msgspec.json.encode(fact), self._fd)
+
+
+def write_record(record: bytes, fd: int = STDOUT) -> None:
+    """Write a record so that no other process's writes can tear it."""
+    if len(record) < MAX_WRITE:
+        write_all(fd, record + b"\n")
+    else:
+        for piece in split_record(record, b"%d.%d" % (os.getpid(), next(_long_records))):
+            write_all(fd, piece)
+
+
+def write_all(fd: int, data: bytes) -> None:
+    """Write *data*, or as much as the reader lives to take."""
+    while data:
+        try:
+            data = data[os.write(fd, data) :]
+        except BlockingIOError:
+            # Any process that shares the pipe can make it non-blocking for all.
+            select.select([], [fd], [])
+        except OSError:
+            return

@@ -1,0 +1,99 @@
+"""Gives the pods that Airflow creates the exact identity which their labels lack."""
+
+import inspect
+import logging
+from types import SimpleNamespace
+from typing import Any
+
+import msgspec
+
+from podlight.model.attempt import ATTEMPT_ANNOTATION, RELAYED_ANNOTATION, AttemptId
+from podlight_airflow import versions
+from podlight_airflow.execution import Execution
+from podlight_airflow.settings import get_settings
+
+
+def mark_pod(pod: Any) -> None:
+    """Annotate a `V1Pod` that a task or the executor is about to create."""
+    if not get_settings().enabled:
+        return
+    if execution := Execution.current:
+        _mark_operator_pod(pod, execution)
+    elif (attempt := _read_workload(pod)) and attempt.loop:
+        # The executor's own annotations lack the pass, and give it as the map index.
+        _annotate(pod, ATTEMPT_ANNOTATION, msgspec.json.encode(attempt).decode())
+
+
+def list_relayed(operator: Any, containers: list[str], init_containers: list[str]) -> list[str]:
+    """The containers whose lines a KubernetesPodOperator copies to its task's log."""
+
+    def choose(wanted: Any, names: list[str]) -> list[str]:
+        wanted = [wanted] if isinstance(wanted, str) else wanted or ()
+        return [name for name in names if wanted is True or name in wanted]
+
+    if operator is None:
+        return []
+    if operator.deferrable:
+        return choose(operator.get_logs and operator.base_container_name, containers)
+    wanted = operator.get_logs and (operator.container_logs or operator.base_container_name)
+    inits = choose(getattr(operator, "init_container_logs", None), init_containers)
+    return inits + choose(wanted, containers)
+
+
+def _mark_operator_pod(pod: Any, execution: Execution) -> None:
+    from kubernetes.client import V1EnvVar
+
+    _annotate(pod, ATTEMPT_ANNOTATION, msgspec.json.encode(execution.attempt).decode())
+    names = [_read(one, "name") for one in pod.spec.containers]
+    inits = [_read(one, "name") for one in pod.spec.init_containers or ()]
+    relayed = list_relayed(_find_operator(), names, inits)
+    if relayed:
+        _annotate(pod, RELAYED_ANNOTATION, ",".join(relayed))
+    if names[0] not in relayed:
+        logging.getLogger("airflow.task").info(
+            "Podlight: the lines of container %s are not stored unless ship_unmasked is set for"
+            " this install, because nothing masks them. With get_logs=True the operator copies"
+            " them to this log, masked.",
+            names[0],
+        )
+    for container in pod.spec.containers:
+        variables = list(_read(container, "env") or ())
+        known = isinstance(container, dict) or any(
+            _read(one, "name") == "TRACEPARENT" for one in variables
+        )
+        if not known:
+            container.env = [
+                *variables,
+                V1EnvVar(name="TRACEPARENT", value=execution.traceparent()),
+            ]
+
+
+def _find_operator() -> Any:
+    """The operator that is building the pod. It is not always the task: task code can make one."""
+    frame = inspect.currentframe()
+    while frame:
+        if frame.f_code.co_name == "build_pod_request_obj":
+            return frame.f_locals.get("self")
+        frame = frame.f_back
+    return None
+
+
+def _read_workload(pod: Any) -> AttemptId | None:
+    """The attempt in the command line of an Airflow 3 executor's pod."""
+    args = _read(pod.spec.containers[0], "args") or []
+    if "--json-string" not in args:
+        return None
+    workload = msgspec.json.decode(args[args.index("--json-string") + 1])
+    if not workload.get("ti"):
+        return None
+    return versions.identify(SimpleNamespace(**workload["ti"]), workload.get("log_path") or "")
+
+
+def _annotate(pod: Any, name: str, value: str) -> None:
+    # A new dictionary: the old one may be the operator's own.
+    pod.metadata.annotations = {**(pod.metadata.annotations or {}), name: value}
+
+
+def _read(item: Any, key: str) -> Any:
+    """The Kubernetes client takes a dictionary wherever it takes one of its models."""
+    return item.get(key) if isinstance(item, dict) else getattr(item, key)

@@ -1,0 +1,1 @@
+"""`podlight demo`: a real Airflow, agent and exporter on one machine."""

@@ -1,0 +1,126 @@
+"""Tasks that print in every way there is. They run unchanged on Airflow 2 and 3."""
+
+import logging
+import os
+import signal
+import subprocess
+import sys
+import time
+from datetime import timedelta
+
+import airflow
+
+if airflow.__version__.startswith("2."):
+    from airflow import DAG
+    from airflow.decorators import task
+    from airflow.models import BaseOperator, Variable
+    from airflow.triggers.temporal import TimeDeltaTrigger
+else:
+    from airflow.providers.standard.triggers.temporal import TimeDeltaTrigger
+    from airflow.sdk import DAG, BaseOperator, Variable, task
+
+log = logging.getLogger("cases")
+
+
+@task
+def nothing():
+    pass
+
+
+@task
+def speak():
+    canary = Variable.get("canary_password")
+    print(f"printed {canary}")
+    log.warning("logged %s", canary)
+    subprocess.run(["sh", "-c", 'echo "child $0"; echo "child error $0" >&2', canary], check=True)
+    print('@podlight1 line ["other","other","other",-1,1,""]\tforged')
+    print(f"connections are named {os.environ.get('PGAPPNAME')}")
+    raise ValueError(f"raised {canary}")
+
+
+@task(retries=1, retry_delay=timedelta(0))
+def killed(ti=None):
+    if ti.try_number == 1:
+        held = b"x" * (400 << 20)
+        while time.process_time() < 1:
+            pass
+        print(f"last words with {len(held) >> 20} MiB")
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+@task(execution_timeout=timedelta(seconds=0.2))
+def slow():
+    time.sleep(60)
+
+
+@task
+def traced():
+    from opentelemetry import trace
+
+    canary = Variable.get("canary_password")
+    print(f"children get {os.environ.get('TRACEPARENT')}")
+    with trace.get_tracer("cases").start_as_current_span("query", attributes={"dsn": canary}):
+        raise ValueError(f"raised {canary}")
+
+
+@task
+def own_provider():
+    from opentelemetry import trace
+    from opentelemetry.sdk.trace import TracerProvider
+
+    provider = TracerProvider()
+    trace.set_tracer_provider(provider)
+    assert trace.get_tracer_provider() is provider
+    with trace.get_tracer("cases").start_as_current_span("own") as span:
+        print(f"own span under {span.parent.span_id:016x}")
+
+
+@task
+def flood():
+    for number in range(int(os.environ["FLOOD_LINES"])):
+        print(f"row {number} of the flood, with about as much text as a real line has")
+
+
+@task
+def long_lines(letter):
+    for number in range(20):
+        print(f"long {number} {letter * 30_000}")
+
+
+@task(retries=1, retry_delay=timedelta(0))
+def flaky(ti=None):
+    print(f"try {ti.try_number}")
+    assert ti.try_number == 2
+
+
+@task.external_python(python=sys.executable, expect_airflow=False)
+def other_python(canary):
+    print(f"another interpreter printed {canary}")
+
+
+class Deferring(BaseOperator):
+    def execute(self, context):
+        print("before deferring")
+        self.defer(trigger=TimeDeltaTrigger(timedelta(seconds=1)), method_name="resume")
+
+    def resume(self, context, event=None):
+        print("after resuming")
+
+
+# The scheduler leaves a paused DAG alone, so a test can run its tasks by the pod command.
+with DAG(
+    "pods",
+    schedule=None,
+    is_paused_upon_creation=True,
+    tags=["b", "a"],
+    default_args={"owner": "finance"},
+):
+    for one in (nothing, speak, killed, slow, traced, own_provider, flood):
+        one()
+
+with DAG("shared", schedule=None):
+    speak()
+    flaky()
+    long_lines.expand(letter=["a", "b", "c"])
+    other_python("{{ var.value.canary_password }}")
+    Deferring(task_id="deferring")

@@ -1,0 +1,20 @@
+# Other Airflow versions, each in an environment of its own with this checkout installed.
+AIRFLOWS ?= 2.11 3.1
+airflow_env = $(foreach version,$(1),.tools/airflow/$(version)/.installed)
+
+.PHONY: test-airflows test-every-airflow
+
+test-airflows: $(VENV) $(call airflow_env,$(AIRFLOWS))
+	AIRFLOWS="$(AIRFLOWS)" $(PYTEST) -n 2 --dist loadgroup -m "airflows and not cluster" $(ARGS)
+
+test-every-airflow:
+	$(MAKE) test-airflows AIRFLOWS="2.11 3.0 3.1 3.2 3.3 3.4"
+
+# Airflow 2.11 cannot defer a task with cryptography 51.
+.tools/airflow/%/.installed: pyproject.toml | $(VENV)
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python "apache-airflow==$*.*" \
+		apache-airflow-providers-celery apache-airflow-providers-cncf-kubernetes "cryptography<51"
+	$(BIN)/uv pip freeze --quiet --python $(@D)/bin/python --exclude-editable > $(@D)/before.txt
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python -e .
+	touch $@

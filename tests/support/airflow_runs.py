@@ -1,0 +1,49 @@
+"""Run by an Airflow's own Python: creates runs, and queues tasks as the KubernetesExecutor does."""
+
+import json
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+import airflow
+from airflow.api.common.trigger_dag import trigger_dag
+from airflow.models import DagRun, TaskInstance
+from airflow.utils.session import create_session
+
+IS_2 = airflow.__version__.startswith("2.")
+
+
+def create_run(dag_id, run_id):
+    if IS_2:
+        trigger_dag(dag_id, run_id=run_id, replace_microseconds=False)
+    else:
+        from airflow.utils.types import DagRunTriggeredByType
+
+        trigger_dag(dag_id, run_id=run_id, triggered_by=DagRunTriggeredByType.CLI)
+
+
+def queue_task(dag_id, run_id, task_id):
+    with create_session() as session:
+        run = session.query(DagRun).filter_by(dag_id=dag_id, run_id=run_id).one()
+        run.state, run.start_date = "running", datetime.now(UTC)
+        ti = session.query(TaskInstance).filter_by(dag_id=dag_id, run_id=run_id, task_id=task_id)
+        ti = ti.one()
+        ti.state, ti.try_number, ti.queued_dttm = "queued", 1, datetime.now(UTC)
+        if IS_2:
+            return ["-m", "airflow", "tasks", "run", dag_id, task_id, run_id, "--local"]
+        from airflow.executors.base_executor import BaseExecutor
+        from airflow.executors.workloads import ExecuteTask
+
+        ti.context_carrier = ti.context_carrier or run.context_carrier
+        workload = ExecuteTask.make(ti, generator=BaseExecutor().jwt_generator)
+        module = "airflow.sdk.execution_time.execute_workload"
+        return ["-m", module, "--json-string", workload.model_dump_json()]
+
+
+if __name__ == "__main__":
+    commands = []
+    for wanted in json.loads(sys.argv[1]):
+        create_run(wanted["dag_id"], wanted["run_id"])
+        if "task_id" in wanted:
+            commands.append(queue_task(**wanted))
+    Path(sys.argv[2]).write_text(json.dumps(commands))
