@@ -9,9 +9,11 @@ import msgspec
 
 from podlight.model.trace import derive_attempt_span, parse_traceparent
 from podlight_airflow import versions
+from podlight_airflow.connections import tag_connections
 from podlight_airflow.guard import harmless
 from podlight_airflow.notes import Brief, Executing, Note, Outcome
 from podlight_airflow.otlp import choose_protocol
+from podlight_airflow.settings import get_settings
 
 if TYPE_CHECKING:
     from podlight_airflow.spans import TaskTrace
@@ -40,6 +42,8 @@ class Execution:
 
                 self._trace = spans.TaskTrace(brief, operator, protocol)
                 os.environ["TRACEPARENT"] = self.traceparent()
+        if get_settings().plugin.tag_connections:
+            tag_connections(brief.attempt)
         timeout = task.execution_timeout
         tell(
             Executing(

@@ -17,8 +17,9 @@ def mark_pod(pod: Any) -> None:
     """Annotate a `V1Pod` that a task or the executor is about to create."""
     if not get_settings().enabled:
         return
-    if execution := Execution.current:
-        _mark_operator_pod(pod, execution)
+    # In a task's process, Airflow 2 also builds the executor's pod, to show it in the UI.
+    if Execution.current and "kubernetes_executor" not in (pod.metadata.labels or {}):
+        _mark_operator_pod(pod, Execution.current)
     elif (attempt := _read_workload(pod)) and attempt.loop:
         # The executor's own annotations lack the pass, and give it as the map index.
         _annotate(pod, ATTEMPT_ANNOTATION, msgspec.json.encode(attempt).decode())
@@ -31,7 +32,7 @@ def list_relayed(operator: Any, containers: list[str], init_containers: list[str
         wanted = [wanted] if isinstance(wanted, str) else wanted or ()
         return [name for name in names if wanted is True or name in wanted]
 
-    if operator is None:
+    if operator is None or not getattr(operator, "wait_until_job_complete", True):
         return []
     if operator.deferrable:
         return choose(operator.get_logs and operator.base_container_name, containers)

@@ -14,7 +14,8 @@ test-every-airflow:
 .tools/airflow/%/.installed: pyproject.toml | $(VENV)
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
 	$(BIN)/uv pip install --quiet --python $(@D)/bin/python "apache-airflow==$*.*" \
-		apache-airflow-providers-celery apache-airflow-providers-cncf-kubernetes "cryptography<51"
+		apache-airflow-providers-celery apache-airflow-providers-cncf-kubernetes "cryptography<51" \
+		asyncpg "psycopg[binary]" psycopg2-binary
 	$(BIN)/uv pip freeze --quiet --python $(@D)/bin/python --exclude-editable > $(@D)/before.txt
 	$(BIN)/uv pip install --quiet --python $(@D)/bin/python -e .
 	touch $@

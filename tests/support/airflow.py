@@ -47,7 +47,8 @@ class Airflow(SmallAirflow):
 
     def boot(self):
         if self.is_2:
-            self.run("db", "migrate")  # It reads the DAGs too, and its tasks need no server.
+            self.run("db", "migrate")
+            self.run("dags", "reserialize")
         else:
             super().boot()
             self.wait_until_serving()

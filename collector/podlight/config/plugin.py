@@ -17,7 +17,7 @@ class Plugin(Section, frozen=True, kw_only=True):
     flush_seconds: Seconds = 0.4
     """How long a finished task waits for its spans, and again for its forwarded lines, to leave."""
     tag_connections: bool = True
-    """Name a task's PostgreSQL connections after it, unless `PGAPPNAME` is set already."""
+    """Name a task's libpq and PyMySQL connections after its attempt, unless they have a name."""
 
     def __post_init__(self) -> None:
         if self.forward:

@@ -58,6 +58,7 @@ class SmallAirflow:
             **_OPTIONS,
             "CORE__DAGS_FOLDER": str(dags),
             "CORE__EXECUTION_API_SERVER_URL": f"{self.url}/execution/",
+            "DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{home}/airflow.db?timeout=60",
             "API__PORT": str(port),
             "API__BASE_URL": self.url,
             "API_AUTH__JWT_SECRET": secrets.token_hex(32),
