@@ -26,8 +26,6 @@ class Loki(StoreServer):
     max_page_lines = 5000
     rate = 4 << 20
     burst_bytes = 6 << 20
-    categorizes = True
-    """False: like a frontend that leaves metadata among the labels, whatever was asked."""
 
     def __init__(self, **options):
         super().__init__(**options)
@@ -140,7 +138,7 @@ class Loki(StoreServer):
 
         if len(self._by_time) != len(self.entries):
             # Loki promises no order among equal timestamps, so give them the worst.
-            self._by_time = sorted(self.entries[::-1], key=_TIME)
+            self._by_time = sorted(self.entries, key=_TIME, reverse=True)[::-1]
         span = range(*(bisect.bisect_left(self._by_time, one, key=_TIME) for one in (start, end)))
         groups, count = {}, 0
         for at in span if query.get("direction") == "forward" else reversed(span):
@@ -148,11 +146,10 @@ class Loki(StoreServer):
             if id(entry.fields) not in groups:
                 groups[id(entry.fields)] = _select(entry.fields, tenant, labels, filters)
             if group := groups[id(entry.fields)]:
-                group[2].append((str(entry.time), entry.line))
+                group[1].append((str(entry.time), entry.line))
                 if (count := count + 1) == limit:
                     break
-        apart = request.headers["X-Loki-Response-Encoding-Flags"] == "categorize-labels"
-        body = _format(filter(None, reversed(groups.values())), apart and self.categorizes)
+        body = _format(filter(None, reversed(groups.values())))
         if len(body) > self.max_response_bytes:
             return 500, b"grpc: trying to send message larger than max"
         self.served += count
@@ -187,7 +184,7 @@ def _parse_query(text):
 
 
 def _select(fields, tenant, labels, filters):
-    """If the fields match: the stream's labels, the metadata, and a list for the values."""
+    """If the fields match: the labels with the metadata folded in, and a list for the values."""
     stream = {name: value for name, value in fields.items() if name in _STREAM_LABELS}
     metadata = {name: fields[name] for name in fields.keys() - stream.keys() - {"tenant"}}
     if (
@@ -195,16 +192,11 @@ def _select(fields, tenant, labels, filters):
         and all(stream.get(name, "") == value for name, value in labels)
         and all(fields.get(name, "") == value for name, value in filters)
     ):
-        return {**stream, "service_name": "podlight"}, {**metadata, "detected_level": "info"}, []
+        return {**stream, **metadata, "service_name": "podlight", "detected_level": "info"}, []
     return None
 
 
-def _format(groups, apart):
-    result = [
-        {"stream": stream, "values": [(*one, {"structuredMetadata": metadata}) for one in values]}
-        if apart
-        else {"stream": stream | metadata, "values": values}
-        for stream, metadata, values in groups
-    ]
+def _format(groups):
+    result = [{"stream": stream, "values": values} for stream, values in groups]
     data = {"resultType": "streams", "result": result}
     return json.dumps({"status": "success", "data": data}).encode()

@@ -9,6 +9,8 @@ from podlight.config import stores
 from podlight.config.base import Endpoint
 from podlight.model.attempt import AttemptId
 from podlight.model.origin import Origin
+from podlight.stores.readers import open_reader
+from podlight.stores.reading import join_parts
 from podlight.stores.writers import open_codec, open_sender
 from podlight.stores.writing import Accepted, Run
 from tests.servers.loki import Loki
@@ -42,6 +44,14 @@ def write(store, texts, **options):
     run = make_run(texts, **options).fit(open_codec(store).max_line_bytes)
     for at in range(0, len(run), 4000):
         assert send(store, run[at : at + 4000]) == Accepted()
+
+
+def match(attempt=ATTEMPT):
+    return {"cluster": "default", "install": "airflow", "loop": "", **attempt.fields()}
+
+
+def read(store, attempt=ATTEMPT, start=START, end=START + 3600 * SECOND):
+    return [line.text for line in join_parts(open_reader(store).read(match(attempt), start, end))]
 
 
 def splunk_settings(server, **changes):

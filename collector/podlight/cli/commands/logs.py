@@ -1,0 +1,71 @@
+"""`podlight logs`"""
+
+import re
+import sys
+import time
+from typing import Annotated
+
+from typer import Argument, Option
+
+from podlight.cli.options import Config, Json
+from podlight.model.errors import PodlightError
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def command(
+    dag: Annotated[str | None, Argument(help="The DAG's id.")] = None,
+    task: Annotated[str | None, Argument(help="The task's id. Default: every task.")] = None,
+    run: Annotated[str | None, Option(help="The run's id. Default: the latest run.")] = None,
+    map_index: Annotated[int | None, Option(help="Default: every index.")] = None,
+    try_number: Annotated[int | None, Option("--try", help="Default: every try.")] = None,
+    loop: Annotated[str | None, Option(help="The pass of a looping task group.")] = None,
+    component: Annotated[
+        str | None, Option(help="Instead of a DAG: scheduler, worker, triggerer and so on.")
+    ] = None,
+    install: Annotated[str | None, Option(help="Default: the configured one.")] = None,
+    store: Annotated[str | None, Option(help="loki, splunk or local, if several are set.")] = None,
+    since: Annotated[str, Option(help="How far back to look: 90m, 12h, 30d.")] = "7d",
+    follow: Annotated[bool, Option("--follow", "-f", help="Keep printing new lines.")] = False,
+    json: Json = False,
+    config: Config = None,
+) -> None:
+    """Print what a DAG's tasks logged."""
+    from podlight.cli import log_lines
+    from podlight.config.load import load_settings
+    from podlight.stores.readers import choose_store, name_own_install, open_reader
+    from podlight.stores.reading import SECOND, Match, join_parts
+
+    if not (dag or component):
+        raise PodlightError("name a DAG, as in `podlight logs my_dag my_task`, or a --component")
+    if not (age := re.fullmatch(r"(\d{1,9})([smhd])", since)):
+        raise PodlightError(f"--since must look like 90m, 12h or 30d, not {since!r}")
+    start = max(0, time.time_ns() - int(age[1]) * _UNITS[age[2]] * SECOND)
+
+    settings = load_settings(config)
+    install = install or name_own_install(settings)
+    if settings.installs and install not in settings.installs:
+        raise PodlightError(f"choose an --install: {', '.join(settings.installs)}")
+    reader = open_reader(choose_store(settings.resolve_install(install), store))
+    given = {
+        "cluster": settings.cluster,
+        "install": install,
+        "component": component,
+        "dag_id": dag,
+        "task_id": task,
+        "run_id": run,
+        "map_index": map_index,
+        "try_number": try_number,
+        "loop": loop,
+    }
+    match: Match = {name: str(value) for name, value in given.items() if value not in (None, "")}
+
+    if follow:
+        lines = log_lines.follow(reader, match, start)
+    else:
+        match, lines = log_lines.read_latest(reader, match, start)
+        if dag and not (run and install):
+            log_lines.say(f"install {match['install']}, run {match['run_id']}")
+    lines = join_parts(lines)
+    texts = map(log_lines.format_json, lines) if json else log_lines.format_for_people(lines, match)
+    sys.stdout.writelines(f"{text}\n" for text in texts)

@@ -1,0 +1,117 @@
+"""Finds, follows and formats the lines that `podlight logs` prints."""
+
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from podlight.model.errors import PodlightError
+from podlight.stores.reading import SECOND, Line, Match, Reader, Source
+from podlight.stores.records import parse_records, to_datetime
+from podlight.stores.tail import Tail
+from podlight_airflow.lines import format_text
+
+_CLOCK_SKEW = 600 * SECOND
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def read_latest(reader: Reader, match: Match, start: int) -> tuple[Match, Iterator[Line]]:
+    """The matching lines, and *match* narrowed to the latest run if it names none."""
+    end = time.time_ns() + _CLOCK_SKEW
+    if not (narrowed := _narrow(reader, match, start)):
+        raise PodlightError(_explain_nothing(reader, match, start))
+    return narrowed, reader.read(narrowed, start, end)
+
+
+def follow(reader: Reader, match: Match, start: int) -> Iterator[Line]:
+    """The matching lines from the start of the latest run on, later runs included, for ever."""
+    if not (narrowed := _narrow(reader, match, start)):
+        say(f"{_explain_nothing(reader, match, start)}; waiting")
+    while not narrowed:
+        time.sleep(2)
+        narrowed = _narrow(reader, match, start)
+    first = next(reader.read(narrowed, start, time.time_ns() + _CLOCK_SKEW), None)
+    match = {**match, "install": narrowed["install"]}
+    tail = Tail(reader, match, first.time if first else start, overlap_lines=2000)
+    problem = ""
+    while True:
+        try:
+            yield from tail.poll(time.time_ns() + _CLOCK_SKEW)
+            problem = ""
+        except PodlightError as error:
+            if problem != (problem := str(error)):
+                say(f"{problem}; trying again")
+        sys.stdout.flush()
+        time.sleep(1)
+
+
+def _narrow(reader: Reader, match: Match, start: int) -> Match | None:
+    """*match* with the install and the run of its newest line. None if it has no line."""
+    newest = reader.find_newest(match, start, time.time_ns() + _CLOCK_SKEW)
+    if not newest:
+        return None
+    return {"install": newest.source.install, "run_id": newest.source.run_id, **match}
+
+
+def _explain_nothing(reader: Reader, match: Match, start: int) -> str:
+    """Say what there is instead: the usual mistake is one wrong id, or the wrong cluster."""
+    since = f"{to_datetime(start):%Y-%m-%d %H:%M} UTC"
+    text = f"{reader.name} has no lines since {since} for {_list_values(match)}"
+    for names in (("cluster", "install"), ("try_number", "map_index", "run_id", "task_id")):
+        wider = {name: value for name, value in match.items() if name not in names}
+        if wider != match and (near := reader.find_newest(wider, start, time.time_ns())):
+            values = {name: getattr(near.source, name) for name in names if name in match}
+            other = {name: value for name, value in values.items() if value != match[name]}
+            return make_printable(f"{text}; it has some with {_list_values(other)}")
+    return make_printable(text)
+
+
+def _list_values(match: Match) -> str:
+    return " ".join(f"{name}={value}" for name, value in match.items())
+
+
+def say(text: str) -> None:
+    print(f"podlight: {make_printable(text)}", file=sys.stderr)
+
+
+def make_printable(text: str) -> str:
+    """*text* with nothing that a terminal would act on."""
+    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", _COLOUR.sub("", text))
+
+
+def format_for_people(lines: Iterable[Line], match: Match) -> Iterator[str]:
+    """Each line after those of its ids that *match* leaves open."""
+    source, label = None, ""
+    for line, record in parse_records(lines):
+        if line.source != source:
+            source, label = line.source, _label(line.source, match)
+        text = line.text
+        if text.startswith("{") and record["event"] != text:
+            text = b"\n".join(format_text(record)).decode()
+        yield make_printable(label + text.replace("\n", f"\n{label}"))
+
+
+def _label(source: Source, match: Match) -> str:
+    parts = {
+        "run_id": source.run_id,
+        "task_id": source.task_id if source.dag_id else source.pod,
+        "map_index": f"[{source.map_index}]" if source.map_index not in ("", "-1") else "",
+        "loop": f"pass {source.loop}" if source.loop else "",
+        "try_number": f"try {source.try_number}" if source.try_number not in ("", "1") else "",
+    }
+    label = " ".join(part for name, part in parts.items() if part and name not in match)
+    return f"{label.replace(' [', '[')} | " if label else ""
+
+
+def format_json(line: Line) -> str:
+    """The line exactly as stored, with its time and its indexed values."""
+    fields: dict[str, str | int] = {
+        name: int(value) if name in ("map_index", "try_number") else value
+        for name, value in line.source._asdict().items()
+        if value
+    }
+    stamp = f"{to_datetime(line.time):%Y-%m-%dT%H:%M:%S}.{line.time % SECOND:09}Z"
+    return msgspec.json.encode({"time": stamp, **fields, "line": line.text}).decode()

@@ -1,0 +1,125 @@
+"""Reads lines from Loki's `query_range`, a page at a time."""
+
+import re
+from collections.abc import Iterator
+from operator import attrgetter
+
+import msgspec
+
+from podlight.config.stores import Loki
+from podlight.model.errors import PodlightError
+from podlight.model.origin import JOB
+from podlight.net.client import Client
+from podlight.stores.reading import SECOND, Line, Match, Source, drop_repeats, is_match
+from podlight.stores.replies import describe_reply
+
+_LABELS = ("job", "cluster", "install", "namespace", "node", "component")
+_WIDEST_RANGE = 720 * 3600 * SECOND
+
+
+class _Stream(msgspec.Struct):
+    stream: dict[str, str]
+    """Its labels, and the metadata that Loki folds into them."""
+    values: list[tuple[str, str]]
+
+
+class _Data(msgspec.Struct):
+    result: list[_Stream]
+
+
+class _Reply(msgspec.Struct):
+    data: _Data
+
+
+_decode = msgspec.json.Decoder(_Reply).decode
+
+
+def format_query(match: Match) -> str:
+    """LogQL for *match*. Metadata must follow the braces: within them it matches nothing."""
+    # A JSON string is a valid Go string, which is what LogQL takes.
+    terms = {
+        name: f"{name}={msgspec.json.encode(value).decode()}"
+        for name, value in {"job": JOB, **match}.items()
+    }
+    selector = ", ".join(terms.pop(name) for name in _LABELS if name in terms)
+    return " | ".join([f"{{{selector}}}", *terms.values()])
+
+
+class LokiReader:
+    def __init__(self, settings: Loki) -> None:
+        self._client = Client(settings.read or settings)
+        self._headers = {"X-Scope-OrgID": settings.tenant} if settings.tenant else {}
+        self._page_lines = settings.page_lines
+        self.name = f"Loki at {self._client.url}"
+
+    def read(self, match: Match, start: int, end: int) -> Iterator[Line]:
+        for since in range(start, end, _WIDEST_RANGE):
+            yield from drop_repeats(self._read_pages(match, since, min(since + _WIDEST_RANGE, end)))
+
+    def find_newest(self, match: Match, start: int, end: int) -> Line | None:
+        for until in range(end, start, -_WIDEST_RANGE):
+            since = max(start, until - _WIDEST_RANGE)
+            if lines := self._fetch(match, since, until, 1, "backward")[0]:
+                return lines[-1]
+        return None
+
+    def _read_pages(self, match: Match, start: int, end: int) -> Iterator[Line]:
+        """Each page begins at the last one's greatest time, which may have more lines to give."""
+        limit = self._page_lines
+        while start < end:
+            lines, is_full, limit = self._fetch(match, start, end, limit, "forward")
+            if is_full and limit < self._page_lines and lines[-1].time == start:
+                lines, is_full, limit = self._fetch(match, start, end, self._page_lines, "forward")
+            yield from lines
+            if not is_full:
+                return
+            if lines[-1].time > start:
+                start = lines[-1].time
+                continue
+            if limit > 1:
+                gap = f"[podlight: Loki serves only {limit} lines of one timestamp; more may exist]"
+                yield lines[-1]._replace(text=gap)
+            start += 1
+
+    def _fetch(
+        self, match: Match, start: int, end: int, limit: int, direction: str
+    ) -> tuple[list[Line], bool, int]:
+        """A page in order of time, whether it is full, and the limit that Loki could meet."""
+        query = {"query": format_query(match), "start": str(start), "end": str(end)}
+        while True:
+            reply = self._client.request(
+                "GET",
+                "/loki/api/v1/query_range",
+                query={**query, "limit": str(limit), "direction": direction},
+                headers=self._headers,
+            )
+            if reply.status == 200:
+                break
+            if not (limit := _lower_limit(limit, reply.status, reply.data)):
+                raise PodlightError(describe_reply(self.name, reply.status, reply.data))
+        try:
+            streams = _decode(reply.data).data.result
+            lines = [line for one in streams for line in _list_lines(one, match, start, end)]
+        except (msgspec.DecodeError, ValueError):
+            raise PodlightError(f"{self.name} answered, but not as Loki does") from None
+        is_full = sum(len(one.values) for one in streams) >= limit
+        if is_full and not lines:
+            raise PodlightError(f"{self.name} answered with lines that were not asked for")
+        return sorted(lines, key=attrgetter("time")), is_full, limit
+
+
+def _list_lines(stream: _Stream, match: Match, start: int, end: int) -> list[Line]:
+    if not is_match(stream.stream, match):
+        return []
+    source = Source.from_fields(stream.stream)
+    return [
+        Line(time, text, source) for at, text in stream.values if start <= (time := int(at)) < end
+    ]
+
+
+def _lower_limit(limit: int, status: int, body: bytes) -> int:
+    """A smaller page that may succeed where this one failed, or zero."""
+    if status == 413 or (status == 500 and b"larger than max" in body):
+        return limit // 2
+    allowed = re.search(rb"max entries limit.*\(\d+ > (\d+)\)", body[:500])
+    return min(int(allowed[1]), limit - 1) if allowed else 0

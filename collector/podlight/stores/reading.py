@@ -1,0 +1,90 @@
+"""What every store offers to those who read from it. Airflow imports this: it needs no extra."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple, Protocol
+
+from podlight.model.lines import CONTINUES
+
+SECOND = 1_000_000_000
+_LONGEST_JOINED = 4 << 20
+
+Match = Mapping[str, str]
+"""Indexed names, and the exact value of each. An empty value means that the line has none."""
+
+
+class Source(NamedTuple):
+    """The indexed values that say what printed a line."""
+
+    cluster: str
+    install: str
+    dag_id: str
+    task_id: str
+    run_id: str
+    map_index: str
+    try_number: str
+    loop: str
+    component: str
+    pod: str
+    container: str
+
+    @classmethod
+    def from_fields(cls, fields: Mapping[str, str]) -> "Source":
+        return cls(*(fields.get(name, "") for name in cls._fields))
+
+
+class Line(NamedTuple):
+    time: int
+    """Unix nanoseconds."""
+    text: str
+    source: Source
+
+
+class Reader(Protocol):
+    """Reads one store. A range has its start but not its end. A failure is a `PodlightError`."""
+
+    name: str
+    """The store and its address, safe to show."""
+
+    def read(self, match: Match, start: int, end: int) -> Iterator[Line]:
+        """The matching entries, oldest first and each once. A split line is still in parts."""
+
+    def find_newest(self, match: Match, start: int, end: int) -> Line | None:
+        """The last matching entry, or one near it."""
+
+
+def is_match(fields: Mapping[str, str], match: Match) -> bool:
+    return all(fields.get(name, "") == value for name, value in match.items())
+
+
+def drop_repeats(lines: Iterable[Line]) -> Iterator[Line]:
+    """*lines*, which are in order of time, without the copies that a resent request leaves."""
+    time = 0
+    seen: set[Line] = set()
+    for line in lines:
+        if line.time != time:
+            time, seen = line.time, {line}
+        elif line in seen:
+            continue
+        else:
+            seen.add(line)
+        yield line
+
+
+def join_parts(lines: Iterable[Line], keep_unfinished: bool = True) -> Iterator[Line]:
+    """*lines* with each split line whole again, up to 4 MiB: past that, it keeps its mark."""
+    begun: dict[Source, tuple[int, list[str], int]] = {}
+    for line in lines:
+        continues = line.text.endswith(CONTINUES)
+        if not continues and not (begun and line.source in begun):
+            yield line
+            continue
+        time, parts, size = begun.pop(line.source, (line.time, [], 0))
+        size += len(line.text)
+        if continues and size < _LONGEST_JOINED:
+            parts.append(line.text.removesuffix(CONTINUES))
+            begun[line.source] = time, parts, size
+        else:
+            yield Line(time, "".join([*parts, line.text]), line.source)
+    if keep_unfinished:
+        for source, (time, parts, _) in begun.items():
+            yield Line(time, "".join([*parts, CONTINUES]), source)

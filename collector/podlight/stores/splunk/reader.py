@@ -1,0 +1,118 @@
+"""Reads lines from Splunk's search export, as they stream in."""
+
+import io
+import itertools
+from collections.abc import Iterator
+from operator import attrgetter
+from urllib.parse import urlencode
+
+import msgspec
+import urllib3
+
+from podlight.config.stores import Splunk
+from podlight.model.errors import PodlightError
+from podlight.net.client import Client
+from podlight.stores.reading import SECOND, Line, Match, Source, drop_repeats, is_match
+from podlight.stores.replies import describe_reply
+from podlight.stores.splunk import BLANK
+from podlight.stores.splunk.search import Row, format_search, read_indexed
+
+_MILLISECOND = SECOND // 1000
+
+
+class _Message(msgspec.Struct):
+    type: str
+    text: str = ""
+
+
+class _Reply(msgspec.Struct):
+    preview: bool = False
+    result: dict[str, str | list[str]] | None = None
+    messages: list[_Message] = []
+
+
+_decode = msgspec.json.Decoder(_Reply).decode
+
+
+class SplunkReader:
+    def __init__(self, settings: Splunk) -> None:
+        self._settings = settings
+        self._client = Client(settings.read or settings)
+        self.name = f"Splunk at {self._client.url}"
+
+    def read(self, match: Match, start: int, end: int) -> Iterator[Line]:
+        return drop_repeats(self._read(match, "sort 0 _time", start, end))
+
+    def find_newest(self, match: Match, start: int, end: int) -> Line | None:
+        return max(self._read(match, "head 100", start, end), default=None)
+
+    def _read(self, match: Match, command: str, start: int, end: int) -> Iterator[Line]:
+        names = list(dict.fromkeys([*Source._fields, *match]))
+        table = f"table _time _raw seq {' '.join(names)}"
+        search = f"{format_search(self._settings, match)} | {command} | {table}"
+        # Splunk orders by its coarse time. A line's text could spoil a sort by `seq`, so that part
+        # is done here.
+        for _, rows in itertools.groupby(self._export(search, start, end), _get_time):
+            lines = filter(None, (_to_line(row, match, names) for row in rows))
+            yield from sorted(
+                (line for line in lines if start <= line.time < end), key=attrgetter("time")
+            )
+
+    def _export(self, search: str, start: int, end: int) -> Iterator[Row]:
+        form = {
+            "search": search,
+            "output_mode": "json",
+            "earliest_time": _format_time(max(start - _MILLISECOND, 0)),
+            "latest_time": _format_time(end + 2 * _MILLISECOND),
+        }
+        reply = self._client.request(
+            "POST",
+            "/services/search/v2/jobs/export",
+            body=urlencode(form).encode(),
+            headers={"Content-Type": "application/x-www-form-urlencoded"},
+            stream=True,
+        )
+        reply.auto_close = False  # type: ignore[attr-defined]
+        try:
+            if reply.status != 200:
+                raise PodlightError(describe_reply(self.name, reply.status, reply.read(2000)))
+            for text in io.BufferedReader(reply, 1 << 16):  # type: ignore[type-var]
+                if row := self._parse(text):
+                    yield row
+        except (urllib3.exceptions.HTTPError, OSError):
+            raise PodlightError(f"{self.name} broke off its answer") from None
+        finally:
+            reply.close()
+            reply.release_conn()
+
+    def _parse(self, text: bytes) -> Row | None:
+        if text.isspace():
+            return None
+        try:
+            reply = _decode(text)
+        except (msgspec.DecodeError, UnicodeError):
+            raise PodlightError(f"{self.name} answered, but not as a search API does") from None
+        for message in reply.messages:
+            if message.type in ("ERROR", "FATAL"):
+                raise PodlightError(describe_reply(self.name, 200, message.text.encode()))
+        return None if reply.preview else reply.result
+
+
+def _get_time(row: Row) -> object:
+    return row.get("_time")
+
+
+def _format_time(time: int) -> str:
+    return f"{time // SECOND}.{time % SECOND // _MILLISECOND:03}"
+
+
+def _to_line(row: Row, match: Match, names: list[str]) -> Line | None:
+    # The search has ruled out what must be absent, so a value there came from the text.
+    fields = {
+        name: read_indexed(row, name, match.get(name)) for name in names if match.get(name) != ""
+    }
+    seq, text = read_indexed(row, "seq"), str(row.get("_raw", ""))
+    if not (seq.isdecimal() and is_match(fields, match)):
+        return None
+    bare = text.removesuffix(BLANK)
+    return Line(int(seq), text if bare.strip() else bare, Source.from_fields(fields))

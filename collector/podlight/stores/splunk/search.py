@@ -1,0 +1,60 @@
+"""The SPL that selects lines, and how to tell a row's indexed values from what its text says.
+
+Splunk also makes fields of `name=value` pairs and JSON in an event's text, so `name="value"`
+would let a line claim any id. Only `name::value` sees the indexed field alone, but it ignores
+case, takes `*` for a wildcard and has no documented quoting. So it narrows the search with a
+wildcard for every odd character, `where` makes it exact, and `read_indexed` has the last word.
+"""
+
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+
+import msgspec
+
+from podlight.config.stores import Splunk
+from podlight.model.origin import JOB
+from podlight.stores.reading import Match
+
+Row = Mapping[str, str | list[str]]
+
+
+def format_search(settings: Splunk, match: Match) -> str:
+    names = dict.fromkeys([settings.index, *settings.allowed_indexes]) if settings.index else {}
+    indexes = " OR ".join(f"index={_quote(name)}" for name in names) or "index=*"
+    terms = " ".join(
+        f"{name}::{_loosen(value)}" if value else f"NOT {name}::*"
+        for name, value in {"job": JOB, **match}.items()
+    )
+    exact = " AND ".join(
+        f"{name}={_quote(value)}"
+        for name, value in match.items()
+        if not re.fullmatch(r"-?\d*", value)
+    )
+    return f"search ({indexes}) {terms}" + (f" | where {exact}" if exact else "")
+
+
+def read_indexed(row: Row, name: str, wanted: str | None = None) -> str:
+    """The indexed value of a field, to which the event's text may have added others."""
+    values = row.get(name, "")
+    if isinstance(values, str):
+        return values
+    pattern = "*" if wanted is None else _loosen(wanted).lower()
+    if name == "seq":
+        pattern = "[0-9]" * 19
+    text = str(row.get("_raw"))
+
+    def count_unexplained(value: str) -> int:
+        is_in_text = value in text or msgspec.json.encode(value).decode() in text
+        return values.count(value) - is_in_text
+
+    possible = [value for value in values if fnmatchcase(value.lower(), pattern)]
+    return max(possible, key=count_unexplained, default="")
+
+
+def _loosen(value: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]+", "*", value)
+
+
+def _quote(value: str) -> str:
+    return '"{}"'.format(value.replace("\\", "\\\\").replace('"', '\\"'))

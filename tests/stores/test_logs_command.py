@@ -1,0 +1,92 @@
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from podlight.cli import build_app
+from podlight.config.stores import Local
+from podlight.model.attempt import AttemptId
+from tests.stores.sample import SECOND, START, make_origin, write
+
+
+@pytest.fixture
+def local(tmp_path, monkeypatch):
+    monkeypatch.setenv("PODLIGHT_LOCAL__PATH", str(tmp_path))
+    store = Local(path=str(tmp_path))
+    lines = {
+        "yesterday": ("load", "old", -1, 1),
+        "first": ("load", "new", -1, 1),
+        "second": ("load", "new", -1, 2),
+        "mapped": ("fan", "new", 0, 1),
+    }
+    for at, (text, ids) in enumerate(lines.items()):
+        write(store, [text], start=START + at, origin=make_origin(AttemptId("etl", *ids)))
+    write(store, ["tick"], origin=make_origin(None, component="scheduler", pod="scheduler-0"))
+    return store
+
+
+def logs(arguments):
+    return CliRunner().invoke(build_app(["logs"]), ["logs", *arguments.split()])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "printed"),
+    [
+        ("etl", ["load | first", "load try 2 | second", "fan[0] | mapped"]),
+        ("etl load", ["first", "try 2 | second"]),
+        ("etl load --try 2", ["second"]),
+        ("etl load --run old", ["yesterday"]),
+        ("etl fan --map-index 0", ["mapped"]),
+        ("--component scheduler", ["scheduler-0 | tick"]),
+    ],
+)
+def test_ids_that_are_left_out_are_chosen_or_shown(local, arguments, printed):
+    assert logs(arguments).stdout.splitlines() == printed
+
+
+def test_without_an_install_the_lines_are_still_of_one(local):
+    other = make_origin(AttemptId("etl", "load", "new", -1, 1), install="other")
+    write(local, ["theirs"], start=START + SECOND, origin=other)
+    result = logs("etl load --run new")
+    assert (result.stdout, result.stderr) == ("theirs\n", "podlight: install other, run new\n")
+
+
+def test_records_are_for_people_and_safe_for_a_terminal_unless_json_is_asked_for(local):
+    record = {"timestamp": "2027-01-02T12:00:00Z", "level": "error", "event": "\x1b[31mno\x1b[2J"}
+    write(local, [json.dumps(record)], origin=make_origin(AttemptId("odd", "t", "r", -1, 1)))
+    assert logs("odd t").stdout == "[2027-01-02T12:00:00.000000Z] {task} ERROR - no\\x1b[2J\n"
+    printed = json.loads(logs("odd t --json").stdout)
+    assert (printed["line"], printed["try_number"]) == (json.dumps(record), 1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("", "name a DAG"),
+        ("etl --since soon", "--since must look like"),
+        ("etl --since 1s", "has no lines since"),
+        ("etl --store loki", "no loki store is set"),
+        ("etl typo", "it has some with task_id=fan"),
+        ("etl --install typo", "it has some with install=airflow"),
+    ],
+)
+def test_a_mistake_is_named(local, arguments, words):
+    assert words in str(logs(arguments).exception)
+
+
+@pytest.mark.timeout(60)
+def test_follow_goes_on_into_the_next_run_and_stops_quietly(local):
+    command = [sys.executable, "-m", "podlight", "logs", "etl", "fan", "--follow"]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    try:
+        assert process.stdout.readline() == "new[0] | mapped\n"
+        origin = make_origin(AttemptId("etl", "fan", "next", -1, 1))
+        write(local, ["live"], start=START + SECOND, origin=origin)
+        assert process.stdout.readline() == "next | live\n"
+        process.send_signal(signal.SIGINT)
+        assert process.communicate() == ("", "")
+    finally:
+        process.kill()
