@@ -2,10 +2,14 @@ CLUSTER := $(BIN)/python -m tests.cluster.harness
 HELM := .tools/cluster/helm.installed
 CLUSTER_TOOLS := $(VENV) $(HELM) .tools/cluster/node.installed
 
-.PHONY: test-cluster cluster-up cluster-shell cluster-down
+.PHONY: test-cluster test-chart cluster-up cluster-shell cluster-down
 
-test-cluster: $(CLUSTER_TOOLS)
-	$(CLUSTER) run $(PYTEST) -m cluster tests/chart tests/cluster $(ARGS)
+test-cluster: $(CLUSTER_TOOLS) .tools/bin/victoria-logs .tools/bin/prometheus
+	$(CLUSTER) run $(PYTEST) -m cluster $(ARGS)
+
+# Only renders the chart, so it needs neither root nor a cluster.
+test-chart: $(VENV) $(HELM)
+	$(PYTEST) tests/chart $(ARGS)
 
 cluster-up: $(CLUSTER_TOOLS)
 	$(CLUSTER) up

@@ -164,7 +164,12 @@ def _start_services():
         conntrack_tcp_timeout_established=0,
         conntrack_tcp_timeout_close_wait=0,
     )
-    zones = f".:53 {{\n bind {NODE_IP}\n kubernetes cluster.local {{\n kubeconfig {KUBECONFIG} test\n}}\n}}"
+    zones = f""".:53 {{
+        bind {NODE_IP}
+        kubernetes cluster.local {{
+            kubeconfig {KUBECONFIG} test
+        }}
+    }}"""
     _start("coredns", conf=_write("Corefile", zones))
 
 

@@ -13,7 +13,7 @@ import psutil
 from tests.cluster.harness.layout import BIN, KUBECONFIG, REPO, RUN
 from tests.support.waiting import wait_for
 
-_NAMESPACES = ["--net", "--mount", "--pid", "--uts", "--ipc"]
+_NAMESPACES = ["--net", "--mount", "--pid", "--uts", "--ipc", "--cgroup"]
 _CGROUPS = RUN / "cgroups"
 
 
@@ -50,21 +50,20 @@ def _make_cgroups():
         if (group / "cpu.shares").exists():
             # By default the whole cluster would weigh as much as any one process beside it.
             (group / "cpu.shares").write_text("4096")
-    return groups
+
+
+def _join_cgroups():
+    for group in _groups():
+        (group / "cgroup.procs").write_text("0")
 
 
 def start(outlive):
     """Start the node. Unless it is to *outlive* us, it dies with us, even by SIGKILL."""
     for name in ("log", "tmp"):
         (RUN / name).mkdir(parents=True)
-    groups = _make_cgroups()
-
-    def join():
-        for group in groups:
-            (group / "cgroup.procs").write_text("0")
-
+    _make_cgroups()
     command = [] if outlive else ["setpriv", "--pdeathsig=KILL"]
-    command += ["unshare", *_NAMESPACES, "--cgroup", "--kill-child", "--mount-proc"]
+    command += ["unshare", *_NAMESPACES, "--kill-child", "--mount-proc"]
     command += ["--propagation=private", BIN / "catatonit", "--"]
     with (RUN / "log/node.log").open("w") as log:
         launcher = subprocess.Popen(
@@ -75,7 +74,7 @@ def start(outlive):
             stdout=log,
             stderr=log,
             start_new_session=True,
-            preexec_fn=join,
+            preexec_fn=_join_cgroups,
         )
     wait_for(lambda: first_process() or launcher.poll() is not None, "the namespaces")
 
@@ -89,9 +88,9 @@ def first_process():
     """The cluster's process 1, or None. It is found by cgroup, as a saved id could be reused."""
     for group in _groups()[:1]:
         for pid in (group / "cgroup.procs").read_text().split():
-            with suppress(OSError, psutil.Error):
-                if "\t1\nNSpgid" in Path(f"/proc/{pid}/status").read_text():
-                    return psutil.Process(int(pid))
+            with suppress(psutil.Error):
+                if (process := psutil.Process(int(pid))).name() == "catatonit":
+                    return process
     return None
 
 
@@ -108,7 +107,9 @@ def enter(command, **options):
     if not (process := first_process()):
         sys.exit("no test cluster is running: `make cluster-up` starts one")
     nsenter = ["nsenter", f"--target={process.pid}", *_NAMESPACES, f"--wdns={Path.cwd()}"]
-    return subprocess.run([*nsenter, *command], env=_environment(), **options)
+    return subprocess.run(
+        [*nsenter, *command], env=_environment(), preexec_fn=_join_cgroups, **options
+    )
 
 
 def remove():

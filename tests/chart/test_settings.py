@@ -1,0 +1,165 @@
+"""The configuration that the chart renders, as the real loader reads it."""
+
+import re
+
+import pytest
+import yaml
+
+from podlight.config.load import load_settings
+from tests.chart.rendering import LOKI, Refused, Rendered
+from tests.cluster.harness.layout import REPO
+
+pytestmark = pytest.mark.cluster
+
+SPLUNK = {"url": "https://splunk:8088", "token_secret": "hec"}
+PARTS = ("agent", "exporter")
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(chart, part):
+        (tmp_path / "podlight.yaml").write_text(chart.configuration(part))
+        return load_settings(tmp_path / "podlight.yaml", environ={})
+
+    return load
+
+
+def test_a_loki_url_is_enough_and_the_agent_finds_the_exporter(load):
+    chart = Rendered({"loki": LOKI}, release="logs", namespace="platform")
+    agent, exporter = load(chart, "agent"), load(chart, "exporter")
+    service = chart.one("Service", "exporter")
+
+    assert agent.loki.url == exporter.loki.url == LOKI["url"]
+    assert agent.agent.exporter_url == (
+        f"http://{service['metadata']['name']}.platform.svc:{service['spec']['ports'][0]['port']}"
+    )
+    assert exporter.exporter.agent_accounts == (
+        f"platform/{chart.pod('agent')['serviceAccountName']}",
+    )
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_a_splunk_url_and_a_secrets_name_are_enough(load, part):
+    chart = Rendered({"splunk": SPLUNK})
+
+    assert chart.secret_files(part) == {
+        load(chart, part).splunk.token_file: ("hec", "token", False)
+    }
+
+
+def test_any_setting_passes_through_as_typed(load):
+    values = {
+        "cluster": "no",
+        "loki": LOKI | {"tenant": "007", "batch_bytes": 2_000_000},
+        "config": {
+            "agent": {
+                "redact": [r"card=\d{4} {{ .Values }}", "a: b\n#"],
+                "flush_seconds": 0.25,
+                "take_over": False,
+                "exclude": [{"labels": {"token": "x", "has_secret": "yes"}}],
+            }
+        },
+    }
+    settings = load(Rendered(values), "agent")
+
+    assert (settings.cluster, settings.loki.tenant) == ("no", "007")
+    assert settings.loki.batch_bytes == 2_000_000
+    assert list(settings.agent.redact) == values["config"]["agent"]["redact"]
+    assert (settings.agent.flush_seconds, settings.agent.take_over) == (0.25, False)
+    assert settings.agent.exclude[0].labels == {"token": "x", "has_secret": "yes"}
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_only_listed_installs_are_collected_each_to_its_own_store(load, part):
+    installs = {"search": {}, "payments": {"namespaces": ["pay", "pay-jobs"], "splunk": SPLUNK}}
+    settings = load(Rendered({"loki": LOKI, "installs": installs}), part)
+
+    found = [settings.find_install(name) for name in ("search", "pay-jobs", "other")]
+    assert found == ["search", "payments", None]
+    assert list(settings.resolve_install("search").stores()) == ["loki"]
+    assert list(settings.resolve_install("payments").stores()) == ["splunk"]
+
+
+def test_secrets_that_shipping_does_not_need_stay_off_the_nodes(load):
+    database = {"url_secret": "airflow-db/connection", "poolers": [{"url_secret": "pooler"}]}
+    chart = Rendered(
+        {
+            "loki": LOKI | {"ca_secret": "ca", "read": LOKI | {"token_secret": "reader"}},
+            "installs": {"payments": {"metadata_database": database}},
+            "config": {"exporter": {"token_secret": "api", "ledger_url_secret": "ledger/uri"}},
+        }
+    )
+    settings, files = load(chart, "exporter"), chart.secret_files("exporter")
+    database = settings.installs["payments"].metadata_database
+
+    assert list(chart.secret_files("agent").values()) == [("ca", "ca.crt", False)]
+    assert files[database.url_file] == ("airflow-db", "connection", True)
+    assert files[database.poolers[0].url_file] == ("pooler", "url", True)
+    assert files[settings.exporter.ledger_url_file] == ("ledger", "uri", False)
+    assert files[settings.exporter.token_file] == ("api", "token", False)
+
+
+def test_the_installs_api_tokens_are_a_whole_secret(load):
+    chart = Rendered({"loki": LOKI, "config": {"exporter": {"install_tokens_secret": "teams"}}})
+    folder = load(chart, "exporter").exporter.install_tokens_dir
+
+    (mount,) = [
+        one for one in chart.container("exporter")["volumeMounts"] if one["mountPath"] == folder
+    ]
+    (volume,) = [one for one in chart.pod("exporter")["volumes"] if one["name"] == mount["name"]]
+    assert volume["secret"]["secretName"] == "teams"
+
+
+def test_the_environment_can_come_from_secrets():
+    source = {"secretKeyRef": {"name": "ledger", "key": "uri"}}
+    variable = {"name": "PODLIGHT_EXPORTER__LEDGER_URL", "valueFrom": source}
+    whole = {"secretRef": {"name": "hooks"}}
+    chart = Rendered({"loki": LOKI, "exporter": {"env": [variable], "envFrom": [whole]}})
+
+    assert variable in chart.container("exporter")["env"]
+    assert chart.container("exporter")["envFrom"] == [whole]
+    assert variable not in chart.container("agent")["env"]
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({}, "No log store is set: set loki.url"),
+        ({"installs": {"a": {"loki": LOKI}, "b": {}}}, "No log store is set for the install b"),
+        ({"splunk": {"url": "https://splunk:8088"}}, "Splunk needs a token"),
+        ({"loki": {"tenant": "a"}}, "url"),
+        ({"loki": {"url": "loki:3100"}}, "/loki/url"),
+        ({"loki": LOKI | {"token_secret": "../x"}}, "loki.token_secret must be the name of"),
+        ({"loki": LOKI, "lokii": {}}, "lokii"),
+        ({"loki": LOKI, "agent": {"spool_mib": 1}}, "spool_mib"),
+        ({"loki": LOKI, "config": {"local": {"path": "/logs"}}}, "/config/local"),
+    ],
+)
+def test_wrong_values_are_refused_by_name(values, message):
+    with pytest.raises(Refused, match=re.escape(message)):
+        Rendered(values)
+
+
+@pytest.mark.parametrize(
+    ("values", "key"),
+    [
+        ({"loki": LOKI | {"password": "hunter2"}}, "loki.password"),
+        ({"loki": {"url": "https://me:hunter2@loki"}}, "loki.url"),
+        ({"installs": {"a": {"splunk": SPLUNK | {"token": "hunter2"}}}}, "installs.a.splunk.token"),
+        ({"config": {"exporter": {"ledger_url": "postgresql://a:hunter2@db/x"}}}, "ledger_url"),
+    ],
+)
+def test_a_secret_that_is_written_out_is_refused_and_not_repeated(values, key):
+    with pytest.raises(Refused, match=re.escape(key)) as refusal:
+        Rendered({"loki": LOKI} | values)
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_the_manuals_values_files_render_and_load(load):
+    manual = (REPO / "docs/install.md").read_text()
+    examples = re.findall(r"```yaml\n(# podlight-values\.yaml.*?)```", manual, re.S)
+
+    assert len(examples) >= 2
+    for example in examples:
+        chart = Rendered({"loki": LOKI} | yaml.safe_load(example))
+        assert all(load(chart, part).stores() for part in PARTS)
