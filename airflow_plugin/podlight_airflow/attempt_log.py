@@ -3,11 +3,11 @@
 from typing import Any
 
 from podlight.model.attempt import AttemptId
+from podlight.model.log_format import Record, format_json, format_text
 from podlight.model.trace import SpanRef, derive_attempt_span, derive_trace_id
 from podlight_airflow import versions
 from podlight_airflow.console import Console
 from podlight_airflow.guard import harmless, warn_of
-from podlight_airflow.lines import Record, format_json, format_text
 from podlight_airflow.prefix import render_prefix
 from podlight_airflow.settings import get_settings
 

@@ -78,6 +78,17 @@ def identify(ti: Any, log_position: str = "") -> AttemptId:
     )
 
 
+def locate_attempt(ti: Any) -> AttemptId:
+    """The same for a row of the metadata database, where Airflow 3.4 keeps no map index."""
+    if version() < (3, 4):
+        return identify(ti)
+    from airflow.utils.log.task_log_address import prepare_task_log_contexts
+
+    place = prepare_task_log_contexts([ti])[ti.id]
+    loop = name_loop(place.log_position)
+    return AttemptId(ti.dag_id, ti.task_id, ti.run_id, place.map_index, ti.try_number, loop)
+
+
 def read_word(value: Any) -> str:
     """The text of one of Airflow's states or run types, which may come as an enum."""
     return str(getattr(value, "value", value) or "").lower()

@@ -19,3 +19,11 @@ test-every-airflow:
 	$(BIN)/uv pip freeze --quiet --python $(@D)/bin/python --exclude-editable > $(@D)/before.txt
 	$(BIN)/uv pip install --quiet --python $(@D)/bin/python -e .
 	touch $@
+
+OTELCOL := tests/plugin/otelcol
+
+test-servers test-airflows: .tools/bin/otelcol
+
+.tools/bin/otelcol: $(OTELCOL)/main.go $(OTELCOL)/go.mod $(OTELCOL)/go.sum
+	go build -C $(OTELCOL) -ldflags="-s -w" -o $(CURDIR)/$@ .
+	touch $@

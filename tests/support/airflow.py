@@ -62,9 +62,9 @@ class Airflow(SmallAirflow):
     def stop_component(self, name):
         self.processes.stop(f"airflow {name}")
 
-    def trigger(self, dag_id, *run_ids):
-        """Start runs for the scheduler to take."""
-        self._make_runs({"dag_id": dag_id, "run_id": run_id} for run_id in run_ids or ["run"])
+    def trigger(self, *dag_ids, run_id="run"):
+        """Start a run of each DAG, for the scheduler to take."""
+        self._make_runs({"dag_id": dag_id, "run_id": run_id} for dag_id in dag_ids)
 
     def queue(self, dag_id, tasks):
         """The KubernetesExecutor's pod commands for (task_id, run_id) pairs of a paused DAG."""

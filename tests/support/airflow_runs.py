@@ -30,11 +30,14 @@ def queue_task(dag_id, run_id, task_id):
         ti = ti.one()
         ti.state, ti.try_number, ti.queued_dttm = "queued", 1, datetime.now(UTC)
         if IS_2:
-            return ["-m", "airflow", "tasks", "run", dag_id, task_id, run_id, "--local"]
+            return ["-m", *ti.command_as_list(local=True)]
         from airflow.executors.base_executor import BaseExecutor
         from airflow.executors.workloads import ExecuteTask
 
-        ti.context_carrier = ti.context_carrier or run.context_carrier
+        # The scheduler gives it a carrier: from 3.2 always, and before that if tracing is on.
+        ti.context_carrier = run.context_carrier
+        if run_id.endswith("+airflow"):
+            ti.context_carrier = {"traceparent": f"00-{'ab' * 16}-{'cd' * 8}-01"}
         workload = ExecuteTask.make(ti, generator=BaseExecutor().jwt_generator)
         module = "airflow.sdk.execution_time.execute_workload"
         return ["-m", module, "--json-string", workload.model_dump_json()]

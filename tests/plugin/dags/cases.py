@@ -7,19 +7,21 @@ import subprocess
 import sys
 import time
 from datetime import timedelta
+from pathlib import Path
 
 import airflow
+from talking_trigger import TalkingTrigger
 
 if airflow.__version__.startswith("2."):
     from airflow import DAG
     from airflow.decorators import task
     from airflow.models import BaseOperator, Variable
-    from airflow.triggers.temporal import TimeDeltaTrigger
 else:
-    from airflow.providers.standard.triggers.temporal import TimeDeltaTrigger
     from airflow.sdk import DAG, BaseOperator, Variable, task
 
 log = logging.getLogger("cases")
+CROWD = int(os.environ.get("CASES_CROWD", 1))
+HAS_CELERY = "Celery" in os.environ["AIRFLOW__CORE__EXECUTOR"]
 
 
 @task
@@ -64,6 +66,14 @@ def traced():
 
 
 @task
+def spans():
+    from opentelemetry import trace
+
+    with trace.get_tracer("cases").start_as_current_span("query"):
+        print("inside a span")
+
+
+@task
 def own_provider():
     from opentelemetry import trace
     from opentelemetry.sdk.trace import TracerProvider
@@ -83,7 +93,11 @@ def flood():
 
 @task
 def long_lines(letter):
-    for number in range(20):
+    folder = Path(os.environ["CASES_FOLDER"])
+    (folder / f"{letter}.ready").touch()
+    while len(list(folder.glob("*.ready"))) < CROWD:
+        time.sleep(0.05)
+    for number in range(10):
         print(f"long {number} {letter * 30_000}")
 
 
@@ -101,7 +115,7 @@ def other_python(canary):
 class Deferring(BaseOperator):
     def execute(self, context):
         print("before deferring")
-        self.defer(trigger=TimeDeltaTrigger(timedelta(seconds=1)), method_name="resume")
+        self.defer(trigger=TalkingTrigger(), method_name="resume")
 
     def resume(self, context, event=None):
         print("after resuming")
@@ -115,12 +129,13 @@ with DAG(
     tags=["b", "a"],
     default_args={"owner": "finance"},
 ):
-    for one in (nothing, speak, killed, slow, traced, own_provider, flood):
+    for one in (nothing, speak, killed, slow, traced, spans, own_provider, flood):
         one()
 
-with DAG("shared", schedule=None):
+with DAG("shared", schedule=None, max_active_tasks=32):
     speak()
+    speak.override(task_id="speak_elsewhere", executor="CeleryExecutor" if HAS_CELERY else None)()
     flaky()
-    long_lines.expand(letter=["a", "b", "c"])
+    long_lines.expand(letter=[chr(65 + index) for index in range(CROWD)])
     other_python("{{ var.value.canary_password }}")
     Deferring(task_id="deferring")

@@ -1,0 +1,117 @@
+"""One real Airflow for each version, shared by all of the plugin's tests."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from podlight.model.facts.task import Ended, Started
+from tests.plugin.consoles import CANARY, Printed
+from tests.plugin.pod_api import PodApi
+from tests.support.airflow import OTHER_VERSIONS, run_airflow
+
+DAGS = Path(__file__).with_name("dags")
+PODS = {
+    "speak": ["json", "text", "off", "wrong", "forwarded"],
+    "killed": ["json"],
+    "slow": ["json"],
+    "nothing": ["unrecognised"],
+    "traced": ["http", "grpc", "airflow"],
+    "spans": ["refusing", "hanging"],
+    "own_provider": ["http"],
+}
+
+
+def pytest_generate_tests(metafunc):
+    """A test that needs Airflow runs on this environment's, and in their tier on the others."""
+    if "airflow" not in metafunc.fixturenames:
+        return
+    versions = [pytest.param(None, id="newest", marks=pytest.mark.xdist_group("airflow"))]
+    for version in OTHER_VERSIONS:
+        marks = [pytest.mark.airflows, pytest.mark.xdist_group(f"airflow{version}")]
+        versions.append(pytest.param(version, marks=marks))
+    metafunc.parametrize("version", versions, indirect=True, scope="session")
+
+
+def pytest_itemcollected(item):
+    """Each test runs in one tier: `make test-airflows` has the servers too."""
+    if item.get_closest_marker("airflows"):
+        item.own_markers = [mark for mark in item.own_markers if mark.name != "servers"]
+
+
+@pytest.fixture(scope="session")
+def version(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def airflow(version, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("airflow")
+    env = {
+        "AIRFLOW_VAR_CANARY_PASSWORD": CANARY,
+        "AIRFLOW__CORE__PARALLELISM": "16",
+        "PYTHONPATH": os.fspath(DAGS),
+        "CASES_FOLDER": str(folder),
+        "CASES_CROWD": "3" if version else "16",
+    }
+    if version:
+        env |= {
+            "AIRFLOW__CORE__EXECUTOR": "LocalExecutor,CeleryExecutor",
+            "AIRFLOW__CORE__PARALLELISM": "4",
+            "AIRFLOW__CELERY__BROKER_URL": f"sqla+sqlite:///{folder}/broker.db",
+            "AIRFLOW__CELERY__RESULT_BACKEND": f"db+sqlite:///{folder}/results.db",
+            "AIRFLOW__CELERY__SYNC_PARALLELISM": "1",
+            "AIRFLOW__CELERY__WORKER_CONCURRENCY": "1",
+        }
+    with run_airflow(folder, DAGS, version, env) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def run_pod(airflow):
+    """Runs the pod command of one task in one case of `PODS`, which can be done once."""
+    cases = [(task, f"{task}+{case}") for task, cases in PODS.items() for case in cases]
+    commands = dict(zip(cases, airflow.queue("pods", cases), strict=True))
+
+    def run(task, case, **env):
+        run_id = f"{task}+{case}"
+        done = airflow.run_pod(commands.pop((task, run_id)), **env)
+        assert done.returncode == 0, done.stdout.decode() + done.stderr.decode()
+        printed = Printed(done.stdout)
+        printed.stderr = done.stderr.decode()
+        sql = "select state from task_instance where run_id=? and task_id=? and try_number=1"
+        printed.state_in_airflow = airflow.query(sql, run_id, task)[0][0]
+        return printed
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def pod_api(airflow):
+    with PodApi(airflow.logs_dir, Path(airflow.env["CASES_FOLDER"]) / "kubeconfig") as api:
+        yield api
+
+
+@pytest.fixture(scope="session")
+def consoles(airflow, version, pod_api):
+    """What each component printed while it ran the DAGs `shared` and `operators`."""
+    commands = {"scheduler": ["scheduler"], "triggerer": ["triggerer"]}
+    if version:
+        commands["worker"] = ["celery", "worker"]
+    logs = {name: airflow.start_component(*command) for name, command in commands.items()}
+    airflow.trigger("shared", "operators")
+    deferred = "select 1 from task_instance where task_id='deferred' and state='deferred'"
+    airflow.processes.wait_for(lambda: airflow.query(deferred), "the operator to defer")
+    pod_api.finish("deferred")
+    airflow.wait_for_run("shared")
+    airflow.wait_for_run("operators")
+
+    def is_quiet():
+        printed = [Printed.from_pod_log(log) for log in logs.values()]
+        starts = {fact.started_at for one in printed for fact in one.select(Started)}
+        return starts == {fact.started_at for one in printed for fact in one.select(Ended)}
+
+    airflow.processes.wait_for(is_quiet, "the last end fact")
+    for command in commands.values():
+        airflow.stop_component(command[0])
+    return {name: Printed.from_pod_log(log) for name, log in logs.items()}

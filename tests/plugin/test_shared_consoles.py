@@ -1,0 +1,65 @@
+"""Real schedulers, triggerers and Celery workers, whose consoles many attempts share."""
+
+import pytest
+
+from podlight.model.facts.task import Ended
+from tests.plugin.consoles import CANARY
+
+
+@pytest.fixture(scope="session")
+def local(consoles):
+    return consoles["scheduler"]
+
+
+def test_each_component_announces_itself(consoles):
+    for name, printed in consoles.items():
+        assert set(printed.hellos) == {name}
+
+
+def test_the_canary_is_on_no_console(consoles):
+    for printed in consoles.values():
+        assert CANARY.encode() not in printed.data
+
+
+def test_each_line_comes_once_and_airflows_own_copy_not_at_all(local):
+    events = local.events(task_id="speak")
+    for line in ("printed ***", "logged ***", "child ***", "child error ***"):
+        assert events.count(line) == 1
+        assert not any(line in stray for stray in local.stray)
+
+
+def test_a_tasks_text_cannot_start_a_record(local):
+    assert "other" not in {attempt.dag_id for attempt in local.items}
+    assert any(event.endswith("forged") for event in local.events(task_id="speak"))
+
+
+def test_each_try_has_its_own_lines_and_state(local):
+    for number, state in ((1, "up_for_retry"), (2, "success")):
+        assert f"try {number}" in local.events(task_id="flaky", try_number=number)
+        assert local.ended(task_id="flaky", try_number=number).state == state
+
+
+def test_long_lines_of_tasks_that_run_at_once_never_interleave(local, airflow):
+    for index in range(int(airflow.env["CASES_CROWD"])):
+        events = local.events(task_id="long_lines", map_index=index)
+        expected = [f"long {number} {chr(65 + index) * 30_000}" for number in range(10)]
+        assert [event for event in events if event.startswith("long ")] == expected
+
+
+def test_a_task_in_another_interpreter_is_masked_too(local):
+    assert local.events(task_id="other_python").count("another interpreter printed ***") == 1
+
+
+def test_a_deferred_attempt_has_two_processes_and_its_triggers_lines(local, consoles):
+    ends = local.select(Ended, task_id="deferring")
+    assert [one.state for one in ends] == ["deferred", "success"]
+    assert {"before deferring", "after resuming"} <= set(local.events(task_id="deferring"))
+    events = consoles["triggerer"].events(task_id="deferring", try_number=1)
+    assert events.count("the trigger logged ***") == 1
+
+
+def test_a_celery_worker_prints_its_tasks_lines(consoles, version):
+    # Only the other versions' environments have Celery.
+    worker = consoles["worker" if version else "scheduler"]
+    assert worker.events(task_id="speak_elsewhere").count("child ***") == 1
+    assert worker.ended(task_id="speak_elsewhere").error == "raised ***"
