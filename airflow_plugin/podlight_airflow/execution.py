@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from podlight.config.otlp import choose_protocol
 from podlight.model.trace import derive_attempt_span, parse_traceparent
 from podlight_airflow import versions
 from podlight_airflow.connections import tag_connections
 from podlight_airflow.guard import harmless
 from podlight_airflow.notes import Brief, Executing, Note, Outcome
-from podlight_airflow.otlp import choose_protocol
 from podlight_airflow.settings import get_settings
 
 if TYPE_CHECKING:

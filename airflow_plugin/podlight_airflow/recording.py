@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from podlight.config.otlp import choose_protocol
 from podlight.model.attempt import AttemptId
 from podlight.model.facts.task import Ended, Started
 from podlight.model.trace import derive_process_span, derive_trace_id, parse_traceparent
@@ -17,7 +18,6 @@ from podlight_airflow.attempt_log import AttemptLog
 from podlight_airflow.console import is_executor_pod, say_hello
 from podlight_airflow.guard import harmless
 from podlight_airflow.notes import Brief, Executing, Note, Outcome
-from podlight_airflow.otlp import choose_protocol
 
 MAX_ERROR_CHARACTERS = 500
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024

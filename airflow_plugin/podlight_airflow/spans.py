@@ -17,7 +17,8 @@ from opentelemetry.sdk.trace import (
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
-from podlight.model.trace import SpanRef, derive_attempt_span, parse_traceparent
+from podlight.config.otlp import open_exporter
+from podlight.model.trace import SpanRef, derive_attempt_span, describe_attempt, parse_traceparent
 from podlight_airflow.notes import Brief
 from podlight_airflow.settings import get_settings
 from podlight_airflow.versions import redact
@@ -71,16 +72,7 @@ def _start_span(provider: TracerProvider, brief: Brief, operator: str, trace_id:
     # No one has decided for this trace yet. A ratio sampler decides alike in each of its tasks.
     sampling = provider.sampler.should_sample(context.Context(), int(trace_id, 16), name)
     parent = derive_attempt_span(trace_id, attempt)._replace(sampled=sampling.decision.is_sampled())
-    attributes: dict[str, str | int] = {
-        "airflow.dag_id": attempt.dag_id,
-        "airflow.task_id": attempt.task_id,
-        "airflow.dag_run.run_id": attempt.run_id,
-        "airflow.task_instance.map_index": attempt.map_index,
-        "airflow.task_instance.try_number": attempt.try_number,
-        "airflow.operator": operator,
-    }
-    if attempt.loop:
-        attributes["airflow.task_instance.loop"] = attempt.loop
+    attributes = {**describe_attempt(attempt), "airflow.operator": operator}
     return provider.get_tracer("podlight").start_span(name, _under(parent), attributes=attributes)
 
 
@@ -134,13 +126,7 @@ class _LateExporter(SpanExporter):
 
     @cached_property
     def exporter(self) -> SpanExporter:
-        if self._protocol == "grpc":
-            from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as grpc
-
-            return grpc.OTLPSpanExporter()
-        from opentelemetry.exporter.otlp.proto.http import trace_exporter as http
-
-        return http.OTLPSpanExporter()
+        return open_exporter(self._protocol)
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         self.failed = True

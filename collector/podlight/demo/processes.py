@@ -112,6 +112,9 @@ def choose_port(wanted: int = 0) -> int:
 
 
 def _describe_exit(name: str, child: _Child) -> PodlightError:
+    last_line = child.log.read_text(errors="replace").strip().rpartition("\n")[2]
+    if last_line.startswith("podlight: "):
+        return PodlightError(last_line.replace("podlight", name, 1))
     return PodlightError(f"{name} exited with status {child.process.returncode}: see {child.log}")
 
 

@@ -67,6 +67,20 @@ def derive_process_span(trace_id: str, attempt: AttemptId, started_at: float) ->
     return SpanRef(trace_id, _digest(8, trace_id, attempt, f"{started_at:.3f}"))
 
 
+def describe_attempt(attempt: AttemptId) -> dict[str, str | int]:
+    """The attributes of an attempt's spans, under the names that Airflow's own spans use."""
+    attributes: dict[str, str | int] = {
+        "airflow.dag_id": attempt.dag_id,
+        "airflow.task_id": attempt.task_id,
+        "airflow.dag_run.run_id": attempt.run_id,
+        "airflow.task_instance.map_index": attempt.map_index,
+        "airflow.task_instance.try_number": attempt.try_number,
+    }
+    if attempt.loop:
+        attributes["airflow.task_instance.loop"] = attempt.loop
+    return attributes
+
+
 def is_span_lost(started: Started, ended: Ended | None) -> bool:
     """Whether a process died before it sent its span, so that the task's spans need a stand-in."""
     return started.sends_span and (ended is None or not ended.sent_span)

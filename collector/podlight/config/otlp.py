@@ -1,8 +1,12 @@
-"""Reads from the standard `OTEL_*` variables whether spans are wanted, without loading the SDK."""
+"""Where the standard `OTEL_*` variables send spans. The SDK is loaded only to send some."""
 
 import os
 import re
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.trace.export import SpanExporter
 
 
 def choose_protocol(environ: Mapping[str, str] = os.environ) -> str:
@@ -17,3 +21,14 @@ def choose_protocol(environ: Mapping[str, str] = os.environ) -> str:
     if not endpoint or disabled or "otlp" not in (environ.get("OTEL_TRACES_EXPORTER") or "otlp"):
         return ""
     return read("PROTOCOL") or ("grpc" if re.search(r":4317/?$", endpoint) else "http/protobuf")
+
+
+def open_exporter(protocol: str) -> "SpanExporter":
+    """The SDK's exporter for a protocol that `choose_protocol` gave. It reads the rest itself."""
+    if protocol == "grpc":
+        from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as grpc
+
+        return grpc.OTLPSpanExporter()
+    from opentelemetry.exporter.otlp.proto.http import trace_exporter as http
+
+    return http.OTLPSpanExporter()
