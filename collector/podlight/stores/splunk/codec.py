@@ -41,10 +41,12 @@ class SplunkCodec:
         self.recipe = f"splunk {settings.max_line_bytes} {built_in} {settings.field_names}"
 
     def overhead(self, origin: Origin) -> int:
-        return len(self._between(origin)) + 40  # Escapes make a line of JSON about that much longer.
+        return (
+            len(self._between(origin)) + 40
+        )  # Escapes make a line of JSON about that much longer.
 
     def encode(self, runs: Sequence[Run]) -> bytes:
-        """Put all that stands between two texts in place of each newline, then fill in the times."""
+        """Put what stands between two texts in place of each newline, then fill in the times."""
         quoted = [_encode_lines(_to_events(run)) for run in runs]
         betweens = [self._between(run.origin) for run in runs]
         parts = [one.replace(b"\n", between) for one, between in zip(quoted, betweens, strict=True)]

@@ -1,0 +1,1 @@
+"""Turns the bytes of CRI logs into whole, ordered lines. No I/O and no clock."""

@@ -1,0 +1,76 @@
+"""This node's pods as the API last described them, and the facts that follow."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Protocol
+
+from podlight.agent.logs.treatment import find_collected_role
+from podlight.config.settings import Settings
+from podlight.kube.pod import Pod
+from podlight.kube.pod_facts import describe_pod, refer_to_pod
+from podlight.kube.watch import Changed, Listed
+from podlight.model.facts import Body, Fact
+
+REMEMBERED_SECONDS = 120
+"""A deleted pod's log and cgroup can outlive it."""
+_MAX_FACTS = 20_000
+
+
+class Tracker(Protocol):
+    def track(self, uid: str) -> None: ...
+    def forget(self, uid: str) -> None: ...
+
+
+@dataclass(slots=True)
+class _Entry:
+    pod: Pod
+    deleted_at: float | None
+
+
+class Pods:
+    def __init__(self, settings: Settings, sampler: Tracker) -> None:
+        self._settings = settings
+        self._sampler = sampler
+        self._entries: dict[str, _Entry] = {}
+        self.facts: deque[Fact] = deque(maxlen=_MAX_FACTS)
+        """What has yet to be spooled. It piles up only while another agent does that."""
+        self.unhealthy_at = 0.0
+        """When the watch was last seen not to work."""
+
+    def find(self, uid: str) -> Pod | None:
+        entry = self._entries.get(uid)
+        return entry.pod if entry else None
+
+    def apply(self, event: Changed[Pod] | Listed, now: float) -> list[Pod]:
+        """Returns the pods that changed."""
+        if isinstance(event, Changed):
+            changes = [event]
+        else:
+            changes = [
+                Changed(entry.pod, deleted=True)
+                for uid, entry in self._entries.items()
+                if uid not in event.uids and entry.deleted_at is None
+            ]
+        for change in changes:
+            pod, uid = change.item, change.item.metadata.uid
+            is_news = change.deleted or pod != self.find(uid)
+            self._entries[uid] = _Entry(pod, now if change.deleted else None)
+            if is_news and self.report(uid, describe_pod(pod, change.deleted), now):
+                self._sampler.track(uid)
+        return [change.item for change in changes]
+
+    def report(self, uid: str, body: Body, now: float) -> bool:
+        """Make a fact of *body*, if the pod is collected."""
+        if not (pod := self.find(uid)) or not (role := find_collected_role(self._settings, pod)):
+            return False
+        install = self._settings.find_install(pod.metadata.namespace) or ""
+        self.facts.append(
+            Fact(install=install, at=now, pod=refer_to_pod(pod), attempt=role.attempt, body=body)
+        )
+        return True
+
+    def expire(self, now: float) -> None:
+        for uid, entry in list(self._entries.items()):
+            if entry.deleted_at is not None and now - entry.deleted_at > REMEMBERED_SECONDS:
+                del self._entries[uid]
+                self._sampler.forget(uid)

@@ -1,0 +1,1 @@
+"""Drains the spool into the stores and the exporter."""

@@ -1,0 +1,62 @@
+"""The exporter as one more store, whose lines are facts."""
+
+from collections.abc import Collection, Sequence
+
+from isal import igzip_lib
+
+from podlight.config.agent import Agent
+from podlight.config.base import Endpoint
+from podlight.model.errors import PodlightError
+from podlight.model.origin import Origin
+from podlight.net.client import Client
+from podlight.stores.writing import Accepted, Outcome, Retry, Run, TooLarge
+
+
+class FactsCodec:
+    max_line_bytes = 1 << 20
+    batch_bytes = 250_000
+    recipe = "facts"
+
+    def overhead(self, origin: Origin) -> int:
+        return 1
+
+    def encode(self, runs: Sequence[Run]) -> bytes:
+        data = b"\n".join(text for run in runs for text in run.texts)
+        return igzip_lib.compress(data, 1, igzip_lib.COMP_GZIP)
+
+    def weigh(self, body: bytes) -> int:
+        return int.from_bytes(body[-4:], "little")
+
+    def decode(self, body: bytes) -> tuple[list[int], list[bytes]]:
+        texts = _unzip(body).split(b"\n")
+        return list(range(len(texts))), texts
+
+
+class FactsSender:
+    def __init__(self, settings: Agent) -> None:
+        endpoint = Endpoint(url=settings.exporter_url, token_file=settings.exporter_token_file)
+        self._client = Client(endpoint)
+
+    def send(self, body: bytes, lines: int) -> Outcome:
+        headers = {"Content-Type": "application/x-ndjson"}
+        try:
+            reply = self._client.request("POST", "/v1/facts", body=_unzip(body), headers=headers)
+        except PodlightError as error:
+            return Retry("unreachable", str(error))
+        problem = f"{self._client.url} answered {reply.status} {reply.reason}"
+        match reply.status:
+            case 204:
+                return Accepted()
+            case 413:
+                return TooLarge(problem)
+            case 401 | 403:
+                return Retry("credentials", problem)
+            case _:
+                return Retry("server_error" if reply.status >= 500 else "rejected", problem)
+
+    def confirm(self, receipts: Collection[int]) -> set[int]:
+        return set(receipts)
+
+
+def _unzip(body: bytes) -> bytes:
+    return igzip_lib.decompress(body, igzip_lib.DECOMP_GZIP)

@@ -1,0 +1,130 @@
+"""The batches that wait for one store of one install, and the order in which they leave."""
+
+import bisect
+import operator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from podlight.agent.spool.batch import Header
+
+MERGE_COUNT = 64
+_BLOCK = 4096
+_order = operator.attrgetter("order")
+
+
+class LaneId(NamedTuple):
+    install: str
+    store: str
+
+
+FACTS = LaneId("", "facts")
+
+
+@dataclass(slots=True, eq=False)
+class Batch:
+    """What is kept in memory of a batch's file."""
+
+    number: int
+    order: tuple[int, ...]
+    file_bytes: int
+    text_bytes: int
+    spooled_at: float
+    merged: bool
+    unsaved: tuple[Header, bytes] | None = None
+    """Its content, for as long as the disk has no room for it."""
+    sent: bool = False
+    """A request for it is under way, or it waits for an acknowledgement."""
+
+    @property
+    def window(self) -> int:
+        return self.order[0]
+
+    @property
+    def disk_bytes(self) -> int:
+        return -(-self.file_bytes // _BLOCK) * _BLOCK
+
+
+class Queue:
+    """One busy container's batches, or those that gather a namespace's quiet containers."""
+
+    def __init__(self, namespace: str, producer: str) -> None:
+        self.namespace = namespace
+        self.producer = producer
+        self.batches: list[Batch] = []
+        self.disk_bytes = 0
+
+    def first_unsent(self) -> Batch | None:
+        return next((batch for batch in self.batches if not batch.sent), None)
+
+    def find_mergeable(self, batch_bytes: int) -> list[Batch]:
+        """Small batches at the end that are worth making one, as they pile up during an outage."""
+        found: list[Batch] = []
+        size = 0
+        for batch in reversed(self.batches):
+            size += batch.text_bytes
+            if batch.merged or batch.sent or batch.unsaved or size > batch_bytes // 2:
+                break
+            if batch.window != self.batches[-1].window:
+                break
+            found.append(batch)
+        worth_it = len(found) >= (8 if size > batch_bytes // 4 else MERGE_COUNT)
+        return found[::-1] if worth_it else []
+
+
+class Lane:
+    def __init__(self, lane_id: LaneId, folder: Path) -> None:
+        self.id = lane_id
+        self.folder = folder
+        self.queues: dict[tuple[str, str], Queue] = {}
+        self.disk_bytes = 0
+        self._quiet_turn = True
+
+    def path(self, batch: Batch) -> Path:
+        return self.folder / f"{batch.number}.batch"
+
+    def insert(self, batch: Batch, header: Header) -> None:
+        key = (header.shares[0].origin.namespace, header.producer)
+        queue = self.queues.get(key) or self.queues.setdefault(key, Queue(*key))
+        bisect.insort(queue.batches, batch, key=_order)
+        queue.disk_bytes += batch.disk_bytes
+        self.disk_bytes += batch.disk_bytes
+
+    def remove(self, queue: Queue, batch: Batch) -> None:
+        queue.batches.remove(batch)
+        queue.disk_bytes -= batch.disk_bytes
+        self.disk_bytes -= batch.disk_bytes
+        if not queue.batches:
+            del self.queues[queue.namespace, queue.producer]
+
+    def oldest(self) -> float | None:
+        """When the longest-waiting batch was spooled. Any thread may ask."""
+        firsts = [batch for queue in list(self.queues.values()) for batch in queue.batches[:1]]
+        return min((batch.spooled_at for batch in firsts), default=None)
+
+    def choose(self, unread_window: float, released: int) -> tuple[Queue, Batch] | None:
+        """The batch to send next, among those first numbered below *released*.
+
+        None goes more than one window ahead of the oldest line that is unsent or unread, which
+        keeps a stream within 30 minutes. Within that, quiet containers get every other turn, and
+        busy ones take turns among themselves.
+        """
+        firsts = {key: queue.first_unsent() for key, queue in self.queues.items()}
+        heads = {key: batch for key, batch in firsts.items() if batch}
+        if not heads:
+            return None
+        last_window = min(unread_window, *(batch.window for batch in heads.values())) + 1
+        ready = [
+            key
+            for key, batch in heads.items()
+            if batch.window <= last_window
+            and batch.order[1] < released
+            # A container's earlier lines may still be among its namespace's quiet ones.
+            and batch.order <= heads.get((key[0], ""), batch).order
+        ]
+        if not ready:
+            return None
+        key = next((key for key in ready if self._quiet_turn != bool(key[1])), ready[0])
+        self._quiet_turn = bool(key[1])
+        queue = self.queues[key] = self.queues.pop(key)
+        return queue, heads[key]

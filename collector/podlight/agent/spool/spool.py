@@ -1,0 +1,231 @@
+"""Keeps the lanes' batches as files, and knows whose lines still wait in them."""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import msgspec
+
+from podlight.agent.spool.batch import Header, Packed, encode_header, read_body, read_header
+from podlight.agent.spool.checkpoint import Loaded, flush
+from podlight.agent.spool.lane import FACTS, Batch, Lane, LaneId, Queue
+from podlight.agent.spool.sealed import Damaged
+from podlight.model.origin import Origin
+
+log = logging.getLogger(__name__)
+
+
+class Spool:
+    """One thread uses it. A file is `<store>.<install>/<number>.batch`."""
+
+    def __init__(self, folder: Path, limit: int) -> None:
+        self._folder = folder
+        self.limit = limit
+        self.lanes: dict[LaneId, Lane] = {}
+        self.numbered = 0
+        self.released = 0
+        """Batches numbered below this are covered by the checkpoint, and so may be sent."""
+        self.waiting: Counter[Origin] = Counter()
+        """The bytes of text that wait, plus one for each line, by origin and over all lanes."""
+        self.emptied: set[Origin] = set()
+        """Origins of which nothing waits any more. Whoever takes note of that clears it."""
+        self.unsynced: list[Path] = []
+        self._unsaved: list[tuple[Lane, Batch]] = []
+
+    def load(self, checkpoint: Loaded, on_damage: Callable[[LaneId], None]) -> None:
+        """Find the batches that an earlier run left."""
+        self._folder.mkdir(exist_ok=True)
+        self.numbered = checkpoint.batches
+        for folder in self._folder.iterdir():
+            store, dot, install = folder.name.partition(".")
+            if not dot or not folder.is_dir():
+                continue
+            lane = self.lane(LaneId(install, store))
+            names = (name.removesuffix(".batch") for name in os.listdir(folder))
+            obsolete: set[int] = set()
+            for number in sorted(map(int, filter(str.isdecimal, names)), reverse=True):
+                self.numbered = max(self.numbered, number + 1)
+                path = folder / f"{number}.batch"
+                try:
+                    header = read_header(path)
+                except (Damaged, OSError):
+                    if number < checkpoint.batches or not checkpoint.exact:
+                        on_damage(lane.id)
+                    path.unlink()
+                    continue
+                if number in obsolete or (
+                    checkpoint.exact and header.order[1] >= checkpoint.batches
+                ):
+                    path.unlink()
+                else:
+                    self._index(lane, number, header, path.stat().st_size)
+                obsolete.update(header.replaces)
+            (folder / "unfinished").unlink(missing_ok=True)
+        self.released = self.numbered
+
+    def lane(self, lane_id: LaneId) -> Lane:
+        if lane_id not in self.lanes:
+            self.lanes[lane_id] = Lane(lane_id, self._folder / f"{lane_id.store}.{lane_id.install}")
+        return self.lanes[lane_id]
+
+    def disk_bytes(self) -> int:
+        return sum(lane.disk_bytes for lane in self.lanes.values())
+
+    def add(self, lane: Lane, header: Header, body: bytes) -> None:
+        """Append a batch. If the disk is full it stays in memory, from where it can be sent."""
+        number = self._take_number()
+        try:
+            self._index(lane, number, header, self._write(lane, number, header, body))
+        except OSError as error:
+            if not self._unsaved:
+                log.warning("cannot write to the spool, so reading slows down: %s", error)
+            batch = self._index(lane, number, header, len(body))
+            batch.unsaved = header, body
+            self._unsaved.append((lane, batch))
+
+    def save_unsaved(self) -> int:
+        """Try again to write what is only in memory. Returns how many bytes still are."""
+        self._unsaved = [(lane, batch) for lane, batch in self._unsaved if batch.unsaved]
+        for lane, batch in self._unsaved:
+            try:
+                if batch.unsaved:
+                    self._write(lane, batch.number, *batch.unsaved)
+                    batch.unsaved = None
+            except OSError:
+                break
+        return sum(batch.disk_bytes for _, batch in self._unsaved if batch.unsaved)
+
+    def header(self, lane: Lane, batch: Batch) -> Header:
+        """Raises `Damaged` or `OSError`, as `body` does."""
+        return batch.unsaved[0] if batch.unsaved else read_header(lane.path(batch))
+
+    def body(self, lane: Lane, batch: Batch, header: Header) -> bytes:
+        return batch.unsaved[1] if batch.unsaved else read_body(lane.path(batch), header)
+
+    def remove(self, lane: Lane, queue: Queue, batch: Batch, header: Header | None) -> None:
+        """Without its *header*, which was damaged, the other batches are counted afresh."""
+        lane.remove(queue, batch)
+        batch.unsaved = None
+        lane.path(batch).unlink(missing_ok=True)
+        if not header:
+            return self._recount()
+        for share in header.shares:
+            self.waiting[share.origin] -= share.size + share.lines
+            if self.waiting[share.origin] <= 0:
+                del self.waiting[share.origin]
+                self.emptied.add(share.origin)
+        return None
+
+    def replace(
+        self,
+        lane: Lane,
+        queue: Queue,
+        old: Sequence[tuple[Batch, Header]],
+        new: Sequence[Packed],
+        recipe: str,
+    ) -> None:
+        """Put *new* in the place of *old*. After a crash or an `OSError`, no line is missing."""
+        first = old[0][1]
+        written = []
+        try:
+            for part, packed in enumerate(new):
+                header = msgspec.structs.replace(
+                    first,
+                    order=(*first.order, part) if len(new) > 1 else first.order,
+                    shares=packed.shares,
+                    store=lane.id.store,
+                    recipe=recipe,
+                    replaces=tuple(batch.number for batch, _ in old) * (part == len(new) - 1),
+                )
+                number = self._take_number()
+                written.append((number, header, self._write(lane, number, header, packed.body)))
+                flush(lane.folder / f"{number}.batch")
+        except OSError:
+            for number, _, _ in written:
+                (lane.folder / f"{number}.batch").unlink()
+            raise
+        for number, header, size in written:
+            self._index(lane, number, header, size).merged = True
+        for batch, header in old:
+            self.remove(lane, queue, batch, header)
+
+    def move(self, lane: Lane, queue: Queue, batch: Batch, header: Header, to: list[Lane]) -> None:
+        """Hand a batch to other lanes. Each encodes it anew when its turn comes."""
+        for other in to:
+            other.folder.mkdir(exist_ok=True)
+            if not other.path(batch).exists():
+                other.path(batch).hardlink_to(lane.path(batch))
+                self._index(other, batch.number, header, batch.file_bytes)
+        self.remove(lane, queue, batch, header)
+
+    def choose_victim(
+        self, abandoned: Callable[[LaneId], bool]
+    ) -> tuple[Lane, Queue, Batch] | None:
+        """What to drop when over the limit: the largest producer's oldest lines, and facts last."""
+        if self.disk_bytes() <= self.limit:
+            return None
+        candidates = [
+            (lane, queue, batch)
+            for lane in self.lanes.values()
+            for queue in lane.queues.values()
+            if (batch := queue.first_unsent())
+        ]
+
+        def rank(candidate: tuple[Lane, Queue, Batch]) -> tuple[bool, bool, bool, int]:
+            lane, queue, _ = candidate
+            large = bool(queue.producer) and queue.disk_bytes > self.quiet_bytes
+            return lane.id != FACTS, abandoned(lane.id), large, queue.disk_bytes
+
+        return max(candidates, key=rank, default=None)
+
+    @property
+    def quiet_bytes(self) -> int:
+        """A container with more than this waiting gets batches of its own."""
+        return self.limit // 256
+
+    def _take_number(self) -> int:
+        self.numbered += 1
+        return self.numbered - 1
+
+    def _write(self, lane: Lane, number: int, header: Header, body: bytes) -> int:
+        path = lane.folder / f"{number}.batch"
+        front = encode_header(header, body)
+        if not lane.queues:
+            lane.folder.mkdir(parents=True, exist_ok=True)
+        # Any other file cut short by a crash lies beyond the checkpoint, and so is discarded.
+        target = lane.folder / "unfinished" if header.order[1] != number else path
+        try:
+            with target.open("wb") as file:
+                file.write(front)
+                file.write(body)
+            if target != path:
+                target.rename(path)
+        except OSError:
+            target.unlink(missing_ok=True)
+            raise
+        self.unsynced.append(path)
+        return len(front) + len(body)
+
+    def _index(self, lane: Lane, number: int, header: Header, size: int) -> Batch:
+        text = self._count(header)
+        batch = Batch(number, header.order, size, text, header.spooled_at, bool(header.replaces))
+        lane.insert(batch, header)
+        return batch
+
+    def _count(self, header: Header) -> int:
+        for share in header.shares:
+            self.waiting[share.origin] += share.size + share.lines
+        return sum(share.size for share in header.shares)
+
+    def _recount(self) -> None:
+        before = set(self.waiting)
+        self.waiting.clear()
+        for lane in self.lanes.values():
+            for batch in [batch for queue in lane.queues.values() for batch in queue.batches]:
+                try:
+                    self._count(self.header(lane, batch))
+                except (Damaged, OSError):
+                    continue  # Its own turn will come.
+        self.emptied |= before - set(self.waiting)
