@@ -1,12 +1,15 @@
 """Real PostgreSQL, PgBouncer and MariaDB on loopback, as `make test-servers` unpacks them."""
 
 import os
+import select
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
+import threading
 import uuid
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import psycopg
@@ -20,7 +23,7 @@ _USER = {"user": "nobody", "group": "nogroup", "extra_groups": []} if os.geteuid
 
 
 class Server:
-    """Any local user may log in with no password."""
+    """Any user may log in with no password. `connect` can come from a loopback *source*."""
 
     scheme = admin = default_database = ""
 
@@ -49,15 +52,18 @@ class Server:
 class Postgres(Server):
     scheme, admin, default_database = "postgresql", "postgres", "postgres"
 
-    def connect(self, database=None, user=None, **options):
+    def connect(self, database=None, user=None, source=None, **options):
+        if source:
+            options["port"] = _relay(source, self.port)
         return psycopg.connect(self.url(database, user), autocommit=True, **options)
 
 
 class MariaDb(Server):
     scheme, admin, default_database = "mysql", "root", "mysql"
 
-    def connect(self, database=None, user=None, **options):
+    def connect(self, database=None, user=None, source=None, **options):
         address = {"host": "127.0.0.1", "port": self.port, "user": user or self.admin}
+        options["bind_address"] = source
         return pymysql.connect(**address, database=database, autocommit=True, **options)
 
 
@@ -70,6 +76,7 @@ def run_postgres():
         server, data = Postgres(programs), home / "data"
         create = [folder / "initdb", data, "--username=postgres", "--auth=trust", "--no-sync"]
         _run([*create, "--encoding=UTF8", "--locale=C"], programs, home, _USER)
+        (data / "pg_hba.conf").write_text("host all all 127.0.0.0/8 trust\n")
         options = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off", "jit=off"]
         command = [folder / "postgres", "-D", data, f"--port={server.port}"]
         with _serve(server, command + [f"--{one}" for one in options], home, _USER, signal.SIGQUIT):
@@ -109,6 +116,24 @@ def run_mariadb():
         command += ["--performance-schema=ON", *(["--user=root"] if _USER else [])]
         with _serve(server, command, home, {}, signal.SIGKILL):
             yield server
+
+
+def _relay(source, port):
+    """A port that passes one connection on from the address *source*, as libpq cannot choose it."""
+    listener = socket.create_server(("127.0.0.1", 0))
+
+    def relay():
+        with (
+            listener,
+            listener.accept()[0] as near,
+            socket.create_connection(("127.0.0.1", port), source_address=(source, 0)) as far,
+            suppress(OSError),
+        ):
+            while data := (ready := select.select([near, far], [], [])[0][0]).recv(65536):
+                (far if ready is near else near).sendall(data)
+
+    threading.Thread(target=relay, daemon=True).start()
+    return listener.getsockname()[1]
 
 
 def _unpacked(name):

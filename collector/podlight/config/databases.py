@@ -1,5 +1,7 @@
 """The databases that the exporter reads for an install."""
 
+import re
+
 from podlight.config.base import Seconds, Section
 
 
@@ -15,6 +17,8 @@ class Login(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not (self.url or self.url_file):
             raise ValueError("a database needs url or url_file")
+        if self.url and not re.match(r"(postgres|postgresql|mysql|mariadb)(\+\w+)?://", self.url):
+            raise ValueError("url must begin with postgresql:// or mysql://")
 
 
 class Database(Login, frozen=True, kw_only=True):

@@ -1,0 +1,1 @@
+"""Reads an install's databases: who holds their connections, and the scheduler's view."""

@@ -1,0 +1,58 @@
+"""Every install's databases."""
+
+import threading
+from collections.abc import Callable, Iterator
+
+from podlight.config.settings import Settings
+from podlight.exporter.databases.holders import Addresses, Holder
+from podlight.exporter.databases.outlet import Outlet, Sample
+from podlight.exporter.databases.scheduler.tables import Run
+from podlight.exporter.databases.scheduler.view import SchedulerView
+from podlight.exporter.databases.watcher import Watcher
+from podlight.model.errors import PodlightError
+from podlight.model.facts import Fact
+from podlight.model.facts.pod import PodState
+
+METADATA = "metadata"
+
+
+class Databases:
+    """*on_run* is given each DAG run that finishes, with its install's name."""
+
+    def __init__(
+        self, settings: Settings, outlet: Outlet, on_run: Callable[[str, Run], None]
+    ) -> None:
+        self._addresses = addresses = Addresses()
+        self._noting = threading.Lock()
+        self._stopping = threading.Event()
+        self._watchers = []
+        for name, install in settings.installs.items():
+            if METADATA in install.databases:
+                raise PodlightError(
+                    f"wrong configuration: installs.{name}.databases.{METADATA}: "
+                    "that name is taken by metadata_database"
+                )
+            if database := install.metadata_database:
+                view = SchedulerView(name, outlet, on_run)
+                self._watchers.append(Watcher(name, METADATA, database, addresses, outlet, view))
+            for key, database in install.databases.items():
+                self._watchers.append(Watcher(name, key, database, addresses, outlet))
+
+    def start(self) -> None:
+        for watcher in self._watchers:
+            threading.Thread(target=watcher.run, args=(self._stopping,), daemon=True).start()
+
+    def stop(self) -> None:
+        """It does not wait: a poll may hang, and one that is cut short is made again."""
+        self._stopping.set()
+
+    def note_pod(self, fact: Fact) -> None:
+        """Take in a fact of the exporter's own pod watch, to learn who has which address."""
+        if self._watchers and fact.pod and isinstance(fact.body, PodState):
+            holder = Holder(fact.install, fact.body.component, fact.attempt)
+            with self._noting:
+                self._addresses.note(fact.pod.uid, holder, fact.body, fact.at)
+
+    def samples(self) -> Iterator[Sample]:
+        for watcher in self._watchers:
+            yield from watcher.samples()

@@ -1,0 +1,31 @@
+"""Stands where the ledger does, and keeps what the database readers give it."""
+
+from collections import Counter
+
+from podlight.model.facts.scheduler import Scheduled
+
+
+class Recorder:
+    def __init__(self):
+        self.running, self.facts, self.counters, self.state = [], [], Counter(), {}
+
+    def list_running(self, install):
+        return self.running
+
+    def read_state(self, key):
+        return self.state.get(key)
+
+    def commit(self, facts, increments, state):
+        self.facts += facts
+        self.state.update(state)
+        for metric, labels, amount in increments:
+            self.counters[metric, labels] += amount
+
+    def attempts(self):
+        """The latest row of each."""
+        return {fact.attempt: fact.body for fact in self.facts if isinstance(fact.body, Scheduled)}
+
+
+def pick(samples, metric, skip=1):
+    """One metric's values by their labels, less the first *skip* of those."""
+    return {labels[skip:]: value for which, labels, value in samples if which is metric}
