@@ -9,8 +9,17 @@ down           remove it
 import os
 import signal
 import sys
+import time
 
 from tests.cluster.harness import images, sandbox
+
+
+def _step(title, work, *arguments):
+    print(title, end=": ", flush=True)
+    began = time.monotonic()
+    result = work(*arguments)
+    print(f"{time.monotonic() - began:.0f} s", flush=True)
+    return result
 
 
 def main(action="", *command):
@@ -33,9 +42,9 @@ def main(action="", *command):
     keep = False
     try:
         sandbox.start(outlive=action == "up")
-        built = images.build()
-        sandbox.wait_until_ready()
-        images.load(built)
+        built = _step("Building the images", images.build)
+        _step("Starting Kubernetes", sandbox.wait_until_ready)
+        _step("Loading the images", images.load, built)
         keep = action == "up"
         return 0 if keep else sandbox.enter(command).returncode
     finally:

@@ -1,0 +1,143 @@
+"""A real Airflow with the KubernetesExecutor, in pods, labelled as the official chart does."""
+
+import json
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+import urllib3
+
+from tests.cluster.kube import PATIENCE, is_ready, manifest, run
+from tests.cluster.pods import PYTHON_IMAGE, RUN_ID
+from tests.support.waiting import wait_for
+
+_RBAC = "rbac.authorization.k8s.io/v1"
+_SHARED = Path("/var/lib/airflow")
+_FINISHED = ("success", "failed")
+
+
+class Airflow:
+    def __init__(self, kube, namespace, url):
+        self.kube = kube
+        self.namespace = namespace
+        self._url = url
+
+    def call(self, method, path, body=None):
+        headers = {"Accept": "application/json"}
+        url = f"{self._url}/api/v2/{path}"
+        reply = urllib3.request(method, url, json=body, headers=headers, timeout=60)
+        assert reply.status < 300, f"{method} {path}: {reply.data}"
+        return reply.json()
+
+    def trigger(self, dag_id):
+        self.call("POST", f"dags/{dag_id}/dagRuns", {"dag_run_id": RUN_ID, "logical_date": None})
+
+    def state(self, dag_id, task_id=None):
+        """Of the run, or of one of its tasks."""
+        task = f"/taskInstances/{task_id}" if task_id else ""
+        return self.call("GET", f"dags/{dag_id}/dagRuns/{quote(RUN_ID)}{task}")["state"]
+
+    def wait_for_end(self, dag_id, task_id=None):
+        """The final state, once the pods have been deleted as well."""
+        what = f"{dag_id} {task_id or ''}"
+        wait_for(lambda: self.state(dag_id, task_id) in _FINISHED, f"{what} to end", PATIENCE)
+        wait_for(lambda: not self.pods(dag_id, task_id), f"the pods of {what} to go", PATIENCE)
+        return self.state(dag_id, task_id)
+
+    def pods(self, dag_id, task_id=None):
+        task = f",task_id={task_id}" if task_id else ""
+        return self.kube.pods(self.namespace, f"dag_id={dag_id}{task}")
+
+    def log_view(self, dag_id, task_id, try_number=1):
+        """The messages that the UI would show."""
+        path = f"dags/{dag_id}/dagRuns/{quote(RUN_ID)}/taskInstances/{task_id}/logs/{try_number}"
+        return [
+            record["event"] for record in self.call("GET", f"{path}?full_content=true")["content"]
+        ]
+
+
+def _pod(namespace, component, environment, command=None):
+    container = {
+        "name": component if command else "base",
+        "image": PYTHON_IMAGE,
+        "command": command and ["sh", "-c", command],
+        "env": [{"name": name, "value": value} for name, value in environment.items()],
+        "volumeMounts": [{"name": "shared", "mountPath": "/airflow", "readOnly": not command}],
+    }
+    spec = {
+        "containers": [container],
+        "volumes": [{"name": "shared", "hostPath": {"path": str(_SHARED)}}],
+        "restartPolicy": "Never",
+        "terminationGracePeriodSeconds": 1,
+    }
+    labels = {"tier": "airflow", "component": component}
+    return manifest("Pod", component, namespace, metadata={"labels": labels}, spec=spec)
+
+
+def _allow_pods(kube, namespace):
+    rule = {"apiGroups": [""], "resources": ["pods", "pods/log", "events"], "verbs": ["*"]}
+    kube.create(manifest("Role", "airflow", namespace, _RBAC, rules=[rule]))
+    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "airflow"}
+    account = {"kind": "ServiceAccount", "name": "default", "namespace": namespace}
+    kube.create(
+        manifest("RoleBinding", "airflow", namespace, _RBAC, roleRef=role, subjects=[account])
+    )
+
+
+@contextmanager
+def run_airflow(kube, namespace, everywhere, api_server):
+    """*everywhere* is the environment of each pod; *api_server* is what that one alone gets."""
+    shutil.copytree(Path(__file__).with_name("dags"), _SHARED / "dags")
+    _SHARED.chmod(0o777)
+    _allow_pods(kube, namespace)
+    selector = {"component": "api-server"}
+    service = {"selector": selector, "ports": [{"port": 8080}]}
+    address = kube.create(manifest("Service", "api-server", namespace, spec=service))["spec"]
+
+    executor = "AIRFLOW__KUBERNETES_EXECUTOR__"
+    environment = everywhere | {
+        "AIRFLOW_HOME": "/tmp/airflow",
+        "AIRFLOW__API__BASE_URL": "http://api-server:8080",
+        "AIRFLOW__API_AUTH__JWT_SECRET": "only-for-this-test-" * 4,
+        "AIRFLOW__API__SECRET_KEY": "only-for-this-test",
+        "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
+        "AIRFLOW__CORE__DAGS_FOLDER": "/airflow/dags",
+        "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": "http://api-server:8080/execution/",
+        "AIRFLOW__CORE__EXECUTOR": "KubernetesExecutor",
+        "AIRFLOW__CORE__FERNET_KEY": "",
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+        "AIRFLOW__CORE__PARALLELISM": "7",
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": "True",
+        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": "sqlite:////airflow/airflow.db?timeout=60",
+        f"{executor}DELETE_WORKER_PODS_ON_FAILURE": "True",
+        f"{executor}NAMESPACE": namespace,
+        f"{executor}POD_TEMPLATE_FILE": "/airflow/pod.json",
+        f"{executor}WORKER_PODS_CREATION_BATCH_SIZE": "4",
+        # By default a failed pull ends the task at once, and there is no wait to explain.
+        f"{executor}WORKER_POD_PENDING_FATAL_CONTAINER_STATE_REASONS": "InvalidImageName",
+    }
+    template = _pod(namespace, "worker", environment)
+    del template["spec"]["containers"][0]["command"]
+    (_SHARED / "pod.json").write_text(json.dumps(template))
+
+    try:
+        prepare = "airflow db migrate && airflow dags reserialize"
+        prepared = kube.create(_pod(namespace, "migrate", environment, prepare))
+        phase = kube.wait_for_phase(prepared, "Succeeded", "Failed")["status"]["phase"]
+        assert phase == "Succeeded", kube.logs(prepared)
+
+        server = _pod(namespace, "api-server", environment | api_server, "exec airflow api-server")
+        probe = {"tcpSocket": {"port": 8080}, "periodSeconds": 1, "failureThreshold": 100}
+        server["spec"]["containers"][0]["readinessProbe"] = probe
+        kube.create(server)
+        for part in ("scheduler", "triggerer"):
+            kube.create(
+                _pod(namespace, part, environment, f"exec airflow {part} --skip-serve-logs")
+            )
+        wait_for(lambda: is_ready(kube.pod(server)), "Airflow's API server", PATIENCE)
+        url = f"http://{kube.pod(server)['status']['podIP']}:{address['ports'][0]['port']}"
+        yield Airflow(kube, namespace, url)
+    finally:
+        run("kubectl", "delete", "pods", "--all", "--namespace", namespace, "--wait=false")
+        shutil.rmtree(_SHARED, ignore_errors=True)

@@ -1,0 +1,73 @@
+"""Small pods that Kubernetes cannot tell from the executor's, for where Airflow adds nothing."""
+
+import re
+from contextlib import contextmanager
+
+from podlight.config.base import Endpoint
+from podlight.kube.pod import Pod
+from podlight.kube.watch import Changed, Watch
+from tests.cluster.harness.layout import API
+from tests.cluster.harness.node import CA, CERT, KEY
+from tests.cluster.kube import manifest
+
+RUN_ID = "manual__2027-01-02T12:01:00+00:00"
+"""A label cannot hold this, so only a pod's annotation has it exactly."""
+PYTHON_IMAGE = "airflow:test"
+
+
+def plain_pod(namespace, name, script, *, python=False, limits=None, **spec):
+    container = {
+        "name": "base",
+        "image": PYTHON_IMAGE if python else "shell:test",
+        "command": ["python", "-Suc", script] if python else ["sh", "-c", script],
+        "resources": {"limits": limits, "requests": dict.fromkeys(limits or (), "0")},
+    }
+    spec = {
+        "containers": [container],
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": False,
+        "terminationGracePeriodSeconds": 1,
+    } | spec
+    return manifest("Pod", name, namespace, spec=spec)
+
+
+def task_pod(namespace, dag_id, task_id, script, **options):
+    """The pod of the first try of a task, in the run `RUN_ID`."""
+    pod = plain_pod(namespace, re.sub(r"[^a-z0-9]", "-", f"{dag_id}-{task_id}"), script, **options)
+    ids = {"dag_id": dag_id, "task_id": task_id, "run_id": RUN_ID, "try_number": "1"}
+    pod["metadata"]["annotations"] = ids
+    pod["metadata"]["labels"] = ids | {
+        "run_id": "manual__2027-01-02T1201000000-fd5ea6727",
+        "kubernetes_executor": "True",
+        "airflow-worker": "1",
+        "airflow_version": "3.4.1",
+    }
+    return pod
+
+
+def count_to(last, prefix="line", pause=0):
+    """A script that prints numbered lines, and those lines."""
+    wait = f"sleep {pause}; " if pause else ""
+    script = f'for n in $(seq {last}); do echo "{prefix} $n"; {wait}done'
+    return script, [f"{prefix} {number}" for number in range(1, last + 1)]
+
+
+@contextmanager
+def deleting_finished(kube, namespace, dag_id):
+    """Delete each of a DAG's pods, with no grace, the moment that its container has ended."""
+
+    def delete(event):
+        if isinstance(event, Changed) and not event.deleted:
+            statuses = event.item.status.container_statuses
+            if statuses and statuses[0].state.terminated:
+                names = {"namespace": namespace, "name": event.item.metadata.name}
+                kube.delete_pod({"metadata": names}, grace=0)
+
+    api = Endpoint(url=API, ca_file=CA, cert_file=CERT, key_file=KEY)
+    path = f"/api/v1/namespaces/{namespace}/pods"
+    watch = Watch(api, path, Pod, {"labelSelector": f"dag_id={dag_id}"}, delete)
+    watch.start()
+    try:
+        yield
+    finally:
+        watch.stop()

@@ -1,0 +1,236 @@
+"""A real Airflow with the KubernetesExecutor and the plugin, which deletes its pods as they end.
+
+Every run starts with the fixture, and the tests come in the order in which the runs get there.
+"""
+
+import json
+import re
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from tests.cluster.airflow_install import run_airflow
+from tests.cluster.kube import PATIENCE, run
+from tests.cluster.pods import RUN_ID, count_to, task_pod
+from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.cluster
+
+CANARY = "canary-7c41d9e2b0"
+
+
+@pytest.fixture(scope="module")
+def consoles():
+    """The dying tasks' log files by task, held open as a witness that owes nothing to the agent."""
+    files, done = {}, threading.Event()
+
+    def hold():
+        while not done.wait(0.2):
+            for path in Path("/var/log/pods").glob("payments_deaths-*/base/0.log"):
+                task_id = re.search(r"deaths-(.+)-\w+_", str(path))[1].replace("-", "_")
+                if task_id not in files:
+                    with suppress(OSError):
+                        files[task_id] = path.open()
+
+    thread = threading.Thread(target=hold)
+    thread.start()
+    yield files
+    done.set()
+    thread.join()
+    for file in files.values():
+        file.close()
+
+
+@pytest.fixture(scope="module")
+def airflow(kube, podlight, prometheus, loki, spans, consoles):
+    everywhere = {"OTEL_EXPORTER_OTLP_ENDPOINT": spans.url}
+    with run_airflow(kube, "payments", everywhere, {"PODLIGHT_LOKI__URL": loki.url}) as airflow:
+        airflow.call("POST", "variables", {"key": "canary_password", "value": CANARY})
+        for dag_id in ("waits", "deaths", "lines", "operator"):
+            airflow.trigger(dag_id)
+        yield airflow
+
+
+def wait_in_view(airflow, dag_id, task_id, pattern, try_number=1):
+    """The log view, once a line of it matches."""
+    view = []
+
+    def matches():
+        view[:] = airflow.log_view(dag_id, task_id, try_number)
+        return any(re.search(pattern, line) for line in view)
+
+    try:
+        wait_for(matches, f"{pattern!r} in the log of {task_id}", PATIENCE)
+    except AssertionError as error:
+        error.add_note("\n".join(line[:300] for line in view[-15:]))
+        raise
+    return view
+
+
+def numbered(lines):
+    return [line for line in lines if re.fullmatch(r"line \d+", line)]
+
+
+def events(lines):
+    return [json.loads(line)["event"] for line in lines if line.startswith("{")]
+
+
+def read_console(file):
+    return re.findall(r'"event": ?"(line \d+)".*\}$', file.read(), re.M)
+
+
+@pytest.mark.parametrize(
+    ("task_id", "reason"),
+    [
+        ("unschedulable", r"Waiting: no node can take its pod\..*Insufficient cpu"),
+        ("unpullable", r"Waiting: its image cannot be pulled\..*absent:1"),
+    ],
+)
+def test_a_waiting_task_says_why_while_it_waits(airflow, task_id, reason):
+    wait_for(lambda: airflow.pods("waits", task_id), "the pod", PATIENCE)
+    wait_in_view(airflow, "waits", task_id, reason)
+
+    assert airflow.state("waits", task_id) == "queued"
+    airflow.call(
+        "PATCH", f"dags/waits/dagRuns/{RUN_ID}/taskInstances/{task_id}", {"new_state": "failed"}
+    )
+    for pod in airflow.pods("waits", task_id):
+        airflow.kube.delete_pod(pod)
+
+
+def test_a_task_whose_processes_are_all_killed_at_once_keeps_every_line(airflow, consoles):
+    wait_in_view(airflow, "deaths", "killed", "^line 20$")
+    (pod,) = airflow.pods("deaths", "killed")
+    container = pod["status"]["containerStatuses"][0]["containerID"].rpartition("/")[2]
+    run("ctr", "--namespace=k8s.io", "tasks", "kill", "--all", "--signal=KILL", container)
+    airflow.wait_for_end("deaths", "killed")
+
+    view = wait_in_view(airflow, "deaths", "killed", "^Log complete")
+    assert numbered(view) == read_console(consoles["killed"])
+    assert "Killed: its container received SIGKILL." in view
+
+
+def test_a_task_whose_pod_is_deleted_says_so(airflow, consoles):
+    wait_in_view(airflow, "deaths", "deleted", "^line 20$")
+    airflow.kube.delete_pod(*airflow.pods("deaths", "deleted"))
+    airflow.wait_for_end("deaths", "deleted")
+
+    view = wait_in_view(airflow, "deaths", "deleted", "^Log complete")
+    assert numbered(view) == read_console(consoles["deleted"])
+    assert "Killed: its pod was deleted." in view
+
+
+def test_an_oom_killed_and_deleted_pod_has_its_whole_log_and_its_cause(airflow):
+    assert airflow.wait_for_end("deaths", "out_of_memory") == "failed"
+
+    view = wait_in_view(airflow, "deaths", "out_of_memory", "^Log complete")
+    assert numbered(view) == count_to(500)[1]
+    (verdict,) = [line for line in view if line.startswith("Killed")]
+    assert re.fullmatch(r"Killed: out of memory\. Peak \d+ MiB of a 512 MiB limit\.", verdict)
+
+
+def test_an_evicted_task_says_so(airflow):
+    airflow.wait_for_end("deaths", "evicted")
+
+    wait_in_view(airflow, "deaths", "evicted", r"^Killed: its pod was evicted\..*scratch")
+
+
+def test_a_failing_init_containers_output_is_in_the_attempts_log(airflow):
+    airflow.wait_for_end("deaths", "no_dags")
+
+    view = wait_in_view(
+        airflow, "deaths", "no_dags", "init container git-sync exited with code 128"
+    )
+    assert {"Cloning into dags", "fatal: could not read from remote"} <= set(view)
+
+
+def test_every_line_arrives_once_with_exact_ids(airflow, victoria):
+    def printed(task_id, prefix, map_index=-1, try_number=1):
+        ids = {"install": "payments", "dag_id": "lines", "task_id": task_id, "run_id": RUN_ID}
+        ids |= {"map_index": map_index, "try_number": try_number}
+        wait_for(lambda: "Log complete" in "".join(victoria.splunk_lines(**ids)), "the log's end")
+        lines = victoria.splunk_lines(**ids, component="task", container="base")
+        return [event for event in events(lines) if event.startswith(prefix)]
+
+    assert airflow.wait_for_end("lines") == "success"
+    assert printed("chatty", "line ") == count_to(3000)[1]
+    assert printed("chatty", "long ") == ["long " + "é" * 20_000]
+    assert [printed("mapped", "word ", map_index=at) for at in (0, 1)] == [
+        ["word zero"],
+        ["word one"],
+    ]
+    assert [printed("retried", "try ", try_number=at) for at in (1, 2)] == [["try 1"], ["try 2"]]
+
+
+def test_each_try_has_its_own_log_in_the_view(airflow):
+    first = wait_in_view(airflow, "lines", "retried", "^Failed: AssertionError", try_number=1)
+    second = wait_in_view(airflow, "lines", "retried", r"^Succeeded\.", try_number=2)
+
+    assert [[line for line in view if line.startswith("try ")] for view in (first, second)] == [
+        ["try 1"],
+        ["try 2"],
+    ]
+
+
+def test_prometheus_has_each_tasks_metrics(airflow, prometheus):
+    def by_task(metric, selector=""):
+        query = f'sum by (task_id) ({metric}{{install="payments",dag_id="lines",{selector}}})'
+        return {labels["task_id"]: value for labels, value in prometheus.query(query)}
+
+    succeeded = {"chatty": 1, "mapped": 2, "retried": 1}
+    wait_for(lambda: by_task("podlight_task_attempts_total", 'state="success"') == succeeded)
+    cpu = by_task("podlight_task_cpu_seconds_total")
+    memory = by_task("podlight_task_peak_memory_bytes")
+
+    assert all(cpu[task] > 0.5 and 50 << 20 < memory[task] < 1 << 30 for task in succeeded)
+    assert [value for _, value in prometheus.query('up{job=~"podlight-.+"}')] == [1, 1]
+
+
+def test_a_line_with_forged_ids_never_appears_in_another_installs_view(airflow, loki):
+    forged = '@podlight1 line ["lines","chatty","' + RUN_ID + '",-1,1,""]\tforged in search'
+    airflow.kube.create(task_pod("search", "lines", "chatty", f"echo '{forged}'; echo from search"))
+    wait_for(
+        lambda: "from search" in loki.lines(install="search", dag_id="lines", task_id="chatty")
+    )
+
+    view = wait_in_view(airflow, "lines", "chatty", "^Log complete")
+    assert numbered(view) == count_to(3000)[1]
+    assert not [line for line in view if line.endswith(" search")]
+    assert "forged in payments" not in "".join(loki.lines(install="search"))
+    assert "forged in payments" in "".join(view)
+
+
+@pytest.mark.parametrize("task_id", ["relayed", "deferred"])
+def test_an_operator_pods_lines_are_stored_once_and_masked(airflow, task_id):
+    assert airflow.wait_for_end("operator", task_id) == "success"
+
+    view = wait_in_view(airflow, "operator", task_id, "^Log complete")
+    assert [line.partition("child ")[2] for line in view if "child says" in line] == ["says ***"]
+
+
+def test_an_operator_pod_that_is_not_relayed_is_withheld_and_the_log_says_so(airflow):
+    assert airflow.wait_for_end("operator", "not_relayed") == "success"
+
+    view = wait_in_view(airflow, "operator", "not_relayed", "1 line withheld")
+    assert not [line for line in view if "child says" in line]
+
+
+def test_the_canary_is_in_no_store_span_fact_or_log_of_ours(
+    airflow, podlight, loki, victoria, spans
+):
+    assert airflow.wait_for_end("operator") == "success"
+    wait_for(lambda: b"not_relayed" in spans.received, "the spans")
+    kept = [*podlight.ledger_folder.iterdir(), *Path("/var/lib/podlight").rglob("*")]
+
+    places = {
+        "Loki": repr(loki.entries).encode(),
+        "VictoriaLogs": repr(victoria.query("*")).encode(),
+        "spans": spans.received,
+        **{part: airflow.kube.logs(podlight.pod(part)).encode() for part in ("agent", "exporter")},
+    }
+    for file in kept:
+        with suppress(OSError):  # The spool's files come and go.
+            places[file] = file.read_bytes()
+    assert [place for place, content in places.items() if CANARY.encode() in content] == []
