@@ -8,7 +8,8 @@ without a new `VERSION`.
 import msgspec
 
 from podlight.model.attempt import AttemptId
-from podlight.model.facts.pod import PodRef, PodState
+from podlight.model.facts.pod import NodeLabels, NodeState, PodMissing, PodRef, PodState, PodWarning
+from podlight.model.facts.scheduler import Scheduled
 from podlight.model.facts.shipping import Shipped
 from podlight.model.facts.task import Ended, Started
 from podlight.model.facts.usage import Usage
@@ -18,7 +19,15 @@ VERSION = 1
 ConsoleBody = Started | Ended
 """What the agent accepts from a console."""
 
-Body = Started | Ended | PodState | Usage | Shipped
+
+class Abandoned(msgspec.Struct, frozen=True, tag="abandoned"):
+    """Nothing was heard of an unfinished attempt for days. Any later fact outranks this."""
+
+
+PodBody = PodState | Usage | PodWarning | PodMissing | NodeState | NodeLabels
+"""What describes a pod, whichever attempts it serves."""
+
+Body = Started | Ended | Shipped | Scheduled | Abandoned | PodBody
 
 
 class Fact(msgspec.Struct, frozen=True, kw_only=True):

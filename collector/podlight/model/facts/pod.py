@@ -103,11 +103,13 @@ class PodMissing(msgspec.Struct, frozen=True, tag="missing", gc=False):
     """The pod is no longer in the API, and its deletion was not seen."""
 
 
-class NodeState(
-    msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="node", gc=False
-):
-    """The pod's node."""
+class NodeState(msgspec.Struct, frozen=True, tag="node", gc=False):
+    """How the pod's node is."""
 
-    health: Literal["ready", "unreachable", "deleted"] = "ready"
-    labels: dict[str, str] = {}
-    """Only those that the settings name."""
+    health: Literal["ready", "unreachable", "deleted"]
+
+
+class NodeLabels(msgspec.Struct, frozen=True, tag="node_labels", gc=False):
+    """Those labels of the pod's node that the settings name."""
+
+    labels: dict[str, str]

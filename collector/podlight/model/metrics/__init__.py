@@ -1,5 +1,6 @@
 """Every metric's name and meaning, for those who serve it and those who query it."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 
@@ -10,3 +11,9 @@ class Metric(NamedTuple):
     kind: Literal["counter", "gauge", "histogram"]
     help: str
     labels: tuple[str, ...] = ()
+    buckets: tuple[float, ...] = ()
+    """A histogram's upper bounds, without the infinite one."""
+
+
+Sample = tuple[Metric, tuple[str, ...], float | Sequence[float]]
+"""A series' label values and value. A histogram's is each bucket's own count, then the sum."""

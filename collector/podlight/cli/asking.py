@@ -1,0 +1,69 @@
+"""Puts a command's question to the exporter, or to the ledger itself."""
+
+import re
+from typing import get_args
+
+import msgspec
+
+from podlight.config.base import Endpoint
+from podlight.config.settings import Settings
+from podlight.model.cause import CauseKind
+from podlight.model.errors import PodlightError
+from podlight.model.query import Answer, Query, Sort
+from podlight.model.states import State
+from podlight.model.summary import Summary
+
+_CHOICES = {"state": State, "cause": CauseKind, "sort": Sort}
+_OPTIONS = {"dag_id": "DAG", "task_id": "TASK", "run_id": "--run", "try_number": "--try"}
+
+
+class _Refusal(msgspec.Struct):
+    description: str
+
+
+def make_query(**parts: object) -> Query:
+    for name, choices in _CHOICES.items():
+        if parts.get(name) not in (None, *get_args(choices)):
+            raise PodlightError(f"--{name} must be one of {', '.join(get_args(choices))}")
+    try:
+        return msgspec.convert(parts, Query)
+    except msgspec.ValidationError as error:
+        problem, _, name = re.sub("`", "", str(error)).partition(" - at $.")
+        option = _OPTIONS.get(name, f"--{name.replace('_', '-')}")
+        raise PodlightError(f"wrong {option}: {problem}") from None
+
+
+def ask_ledger(settings: Settings, query: Query) -> list[Summary]:
+    if settings.exporter.url:
+        return _ask_exporter(settings, query)
+    from podlight.ledger.database import read_ledger
+    from podlight.ledger.queries import find_attempts
+
+    with read_ledger(settings) as connection:
+        return find_attempts(connection, query)
+
+
+def _ask_exporter(settings: Settings, query: Query) -> list[Summary]:
+    from podlight.net.client import Client
+
+    exporter = settings.exporter
+    client = Client(
+        Endpoint(
+            url=exporter.url,
+            token=exporter.token,
+            token_file=exporter.token_file,
+            ca_file=exporter.ca_file,
+        )
+    )
+    parts = msgspec.structs.asdict(query)
+    given = {name: str(value) for name, value in parts.items() if value is not None}
+    reply = client.request("GET", "/v1/attempts", query=given)
+    if reply.status == 401:
+        raise PodlightError(f"{client.url} needs a valid token: set PODLIGHT_EXPORTER__TOKEN")
+    try:
+        if reply.status == 200:
+            return msgspec.json.decode(reply.data, type=Answer).attempts
+        why = msgspec.json.decode(reply.data, type=_Refusal).description
+    except (msgspec.DecodeError, UnicodeError):
+        why = "is it a Podlight exporter, of this version?"
+    raise PodlightError(f"{client.url} answered {reply.status}: {why}")

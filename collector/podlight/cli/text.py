@@ -1,0 +1,20 @@
+"""Text on its way from and to a terminal."""
+
+import re
+
+from podlight.model.errors import PodlightError
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def parse_age(option: str, text: str) -> int:
+    """In seconds."""
+    if not (age := re.fullmatch(r"(\d{1,9})([smhd])", text)):
+        raise PodlightError(f"{option} must look like 90m, 12h or 30d, not {text!r}")
+    return int(age[1]) * _UNITS[age[2]]
+
+
+def defuse(text: str) -> str:
+    """With control characters spelled out, so that a terminal obeys none. Tab and newline stay."""
+    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)

@@ -1,0 +1,99 @@
+"""The gauges: what runs now, and each task's latest run."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+
+from podlight.config.settings import Settings
+from podlight.exporter.counts import list_figures, name_task, raise_figures
+from podlight.ledger.counters import Counters, Subject
+from podlight.model.metrics import Metric, Sample
+from podlight.model.metrics import attempts as metrics
+from podlight.model.outcome import find_creation
+from podlight.model.record import PodRecord
+from podlight.model.states import OPEN_STATES
+from podlight.model.summary import Summary
+
+_STORED = {one.name: one for one in vars(metrics).values() if isinstance(one, Metric)}
+
+
+def sample_installs(settings: Settings, counters: Counters, names: set[str]) -> Iterator[Sample]:
+    for name in sorted(names):
+        install = settings.resolve_install(name)
+        index = install.splunk.index if install.splunk else ""
+        # The address may hold a user and a password.
+        scheme, slashes, rest = install.airflow_url.rstrip("/").partition("://")
+        host, slash, path = rest.partition("/")
+        address = f"{scheme}{slashes}{host.rpartition('@')[2]}{slash}{path}"
+        labels = (name, install.team, address, ",".join(install.stores()), index)
+        yield metrics.INSTALL_INFO, labels, 1
+        yield metrics.TRACKED_TASKS, (name,), counters.sizes[name, 3]
+        yield metrics.TRACKED_TASKS_LIMIT, (name,), settings.exporter.max_tasks
+
+
+def sample_attempts(
+    attempts: Iterable[Summary], counters: Counters, installs: set[str], now: float
+) -> Iterator[Sample]:
+    """*attempts* are the open ones."""
+    states = Counter({(install, state): 0 for install in installs for state in OPEN_STATES})
+    blocked: Counter[tuple[str, str]] = Counter()
+    running: defaultdict[Subject, list[Summary]] = defaultdict(list)
+    for summary in attempts:
+        states[summary.install, summary.state] += 1
+        if summary.cause:
+            blocked[summary.install, summary.cause.kind] += 1
+        if summary.state == "running":
+            running[counters.find_subject(name_task(summary))].append(summary)
+    yield from ((metrics.OPEN, labels, count) for labels, count in states.items())
+    yield from ((metrics.BLOCKED, labels, count) for labels, count in blocked.items())
+    for task, summaries in running.items():
+        yield metrics.TASK_RUNNING, task, len(summaries)
+        oldest = min(summary.started_at or now for summary in summaries)
+        yield metrics.TASK_RUNNING_FOR, task, round(max(now - oldest, 0), 3)
+
+    for subject, tally in list(counters.tallies.items()):
+        figures = tally.gauges
+        if summaries := running.get(subject, []):
+            live: dict[str, float] = {}
+            for summary in summaries:
+                raise_figures(live, list_figures(summary))
+            if any(summary.attempt.run_id == tally.run_id for summary in summaries):
+                raise_figures(live, figures)
+            figures = {**figures, **live}
+        yield from ((_STORED[name], subject, figures[name]) for name in figures if name in _STORED)
+
+
+def sample_pods(pods: Iterable[PodRecord], installs: set[str], now: float) -> Iterator[Sample]:
+    """*pods* are those that have not ended."""
+    phases = Counter(
+        {(one, "task", phase): 0 for one in installs for phase in ("Pending", "Running")}
+    )
+    oldest = dict.fromkeys(installs, now)
+    totals = {(install, "task"): [0.0] * 5 for install in installs}
+    for pod in pods:
+        if not (state := pod.state):
+            continue
+        pending = state.phase == "Pending"
+        phases[pod.install, state.component, "Pending" if pending else "Running"] += 1
+        if pending and state.component == "task":
+            oldest[pod.install] = min(oldest.get(pod.install, now), find_creation(pod))
+        total = totals.setdefault((pod.install, state.component), [0.0] * 5)
+        if (usage := pod.usage) and not usage.final:
+            total[0] += usage.cores or 0
+            total[1] += usage.memory_bytes or 0
+            total[2] += usage.connections or 0
+        if pod.ref.node:
+            total[3] += state.reserved.cores or 0
+            total[4] += state.reserved.memory_bytes or 0
+    yield from ((metrics.PODS, labels, count) for labels, count in phases.items())
+    yield from ((metrics.OLDEST_PENDING, (one,), round(now - at, 3)) for one, at in oldest.items())
+    families = (
+        metrics.PODS_CPU,
+        metrics.PODS_MEMORY,
+        metrics.PODS_CONNECTIONS,
+        metrics.PODS_CPU_REQUESTED,
+        metrics.PODS_MEMORY_REQUESTED,
+    )
+    for labels, total in totals.items():
+        yield from (
+            (one, labels, round(sum_, 6)) for one, sum_ in zip(families, total, strict=True)
+        )

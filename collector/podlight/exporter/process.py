@@ -1,0 +1,140 @@
+"""Puts the exporter's parts together, and runs them until it is told to stop."""
+
+import gc
+import logging
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from importlib.metadata import version
+from typing import NamedTuple, Protocol
+
+from podlight.config.settings import Settings
+from podlight.exporter import closing
+from podlight.exporter.access import Access
+from podlight.exporter.api import Api
+from podlight.exporter.cluster import Cluster
+from podlight.exporter.courier import Courier
+from podlight.exporter.health import Health
+from podlight.exporter.intake import Intake
+from podlight.exporter.keeper import Keeper
+from podlight.ledger.retention import Extent, trim_ledger
+from podlight.ledger.writer import Ledger, open_ledger
+from podlight.model.facts import Fact
+from podlight.model.metrics import Sample
+from podlight.model.metrics import exporter as metrics
+from podlight.net.server import serve
+
+log = logging.getLogger(__name__)
+_HTTP_THREADS = 64
+"""Each agent's request holds one until the next commit."""
+
+
+class Source(Protocol):
+    """Works in threads of its own. `samples` is called for each scrape, and must do no I/O."""
+
+    def start(self) -> None: ...
+    def stop(self) -> None: ...
+    def samples(self) -> Iterable[Sample]: ...
+
+
+class Job(NamedTuple):
+    """Runs in a thread of its own, at the start and then after each pause. Errors are counted."""
+
+    name: str
+    pause_seconds: float
+    run: Callable[[], None]
+
+
+class ExporterProcess:
+    def __init__(self, settings: Settings, ledger: Ledger) -> None:
+        self._settings = settings
+        self._ledger = ledger
+        self._extent = Extent(0, None)
+        self._version = version("podlight")
+        self.health = health = Health()
+        self.keeper = keeper = Keeper(settings, ledger, health)
+        self._intake = Intake(ledger, keeper, health)
+        self.sources: list[Source] = []
+        self.couriers = [
+            Courier(ledger, health, closing.CHANNEL, closing.Delivery(settings, health))
+        ]
+        self.jobs = [
+            Job("review", 0.5, keeper.review_due),
+            Job("expiry", 600, keeper.forget_idle),
+            Job("retention", 120, self._trim),
+        ]
+        self.cluster = None
+        if settings.kubernetes:
+            self.cluster = Cluster(settings, self._intake.submit, keeper.open_pods)
+            self.sources.append(self.cluster)
+            self.jobs.append(Job("kubernetes", 0.5, self.cluster.reconcile))
+
+    def submit(self, facts: Sequence[Fact]) -> None:
+        """Return once *facts* are committed."""
+        self._intake.submit(self.cluster.add_nodes(facts) if self.cluster else facts)
+
+    def _trim(self) -> None:
+        self._extent = trim_ledger(self._ledger)
+
+    def samples(self) -> Iterator[Sample]:
+        yield metrics.INFO, (self._version,), 1
+        yield metrics.LEDGER_SIZE, (), self._extent.size_bytes
+        yield metrics.LEDGER_LIMIT, (), self._settings.exporter.ledger_mib << 20
+        if self._extent.oldest_at:
+            yield metrics.LEDGER_OLDEST, (), self._extent.oldest_at
+        for part in (self.health, self.keeper, *self.couriers, *self.sources):
+            yield from part.samples()
+
+    @contextmanager
+    def running(self, access: Access) -> Iterator[None]:
+        api = Api(self._settings, access, self._ledger, self.health, self.submit, self.samples)
+        jobs = [*self.jobs, *(Job(one.channel, 0.5, one.run) for one in self.couriers)]
+        with ExitStack() as stack:
+            self._intake.start()
+            stack.callback(self._intake.stop)
+            stack.enter_context(
+                serve(api.build_app(), self._settings.exporter.listen, _HTTP_THREADS)
+            )
+            stack.callback(self._finish_deliveries)
+            stack.enter_context(self._repeating(jobs))
+            for source in self.sources:
+                source.start()
+                stack.callback(source.stop)
+            yield
+
+    def _finish_deliveries(self) -> None:
+        for courier in self.couriers:
+            with self.health.guard(courier.channel):
+                courier.finish()
+
+    @contextmanager
+    def _repeating(self, jobs: list[Job]) -> Iterator[None]:
+        stopped = threading.Event()
+
+        def repeat(job: Job) -> None:
+            while not stopped.is_set():
+                with self.health.guard(job.name):
+                    job.run()
+                stopped.wait(job.pause_seconds)
+
+        threads = [threading.Thread(target=repeat, args=(job,), daemon=True) for job in jobs]
+        for thread in threads:
+            thread.start()
+        try:
+            yield
+        finally:
+            stopped.set()
+            for thread in threads:
+                thread.join(5)
+
+
+def run_exporter(settings: Settings) -> None:
+    stopped = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stopped.set())
+    access = Access(settings)
+    with open_ledger(settings) as ledger, ExporterProcess(settings, ledger).running(access):
+        gc.freeze()
+        log.info("the exporter listens on %s", settings.exporter.listen)
+        stopped.wait()

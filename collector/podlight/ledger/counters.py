@@ -1,0 +1,189 @@
+"""Counters that live in the ledger, so that a restart neither loses nor repeats a count."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
+from functools import cache
+
+import msgspec
+import sqlalchemy as sa
+
+from podlight.config.exporter import Exporter
+from podlight.ledger import schema
+from podlight.ledger.database import upsert
+from podlight.model.metrics import Metric, Sample
+from podlight.model.metrics.attempts import OTHER
+from podlight.model.metrics.catalog import list_metrics
+
+Subject = tuple[str, ...]
+"""An install; an install and a DAG; or those and a task."""
+_Series = tuple[str, ...]
+"""A metric's name, and the values of the labels that follow its subject's."""
+_SUBJECT_LABELS = ("install", "dag_id", "task_id")
+
+
+class Tally(msgspec.Struct, array_like=True, gc=False):
+    """One subject's series. Once committed it is never changed, so a scrape needs no lock."""
+
+    touched_at: float
+    totals: dict[_Series, float | tuple[float, ...]] = {}
+    held: dict[_Series, float] = {}
+    """New series, and since when. They are served at zero, or `increase()` would miss a count."""
+    gauges: dict[str, float] = {}
+    run_id: str = ""
+    """The run that `gauges` describe."""
+
+
+class Counters:
+    """Every committed tally, in memory."""
+
+    def __init__(self, connection: sa.Connection, settings: Exporter, now: float) -> None:
+        self.settings = settings
+        self.tallies: dict[Subject, Tally] = {}
+        self._metrics = list_metrics()
+        decode = msgspec.msgpack.Decoder(Tally).decode
+        for *subject, stored in connection.execute(sa.select(schema.tallies)):
+            tally = self.tallies[tuple(filter(None, subject))] = decode(stored)
+            tally.held = dict.fromkeys(tally.held, now)
+        self.sizes = Counter(map(_group, self.tallies))
+        """For an install and a length of subject, how many have series of their own."""
+
+    def find_subject(self, subject: Subject) -> Subject:
+        """The subject under which *subject* is served."""
+        return subject if subject in self.tallies else _overflow(subject)
+
+    def samples(self) -> Iterator[Sample]:
+        """The counters and histograms. A later version may have dropped or reshaped some."""
+        for subject, tally in list(self.tallies.items()):
+            for series, value in tally.totals.items():
+                metric = self._metrics.get(series[0])
+                if not metric or len(metric.labels) != len(subject) + len(series) - 1:
+                    continue
+                if series in tally.held or not _fits(metric, value):
+                    value = _zero(metric)
+                yield metric, subject + series[1:], value
+
+
+class Counting:
+    """The changes that one transaction makes to the counters.
+
+    A metric's labels must start with `install`, and then `dag_id` and `task_id` if it has them.
+    """
+
+    def __init__(self, counters: Counters, now: float) -> None:
+        self._counters = counters
+        self._now = now
+        self._changed: dict[Subject, Tally] = {}
+        self._expired: list[Subject] = []
+        self._added: Counter[tuple[str, int]] = Counter()
+
+    def has(self, subject: Subject) -> bool:
+        return subject in self._changed or subject in self._counters.tallies
+
+    def add(self, metric: Metric, labels: tuple[str, ...], amount: float | None) -> None:
+        """Add to a counter, or observe in a histogram. None only makes the series exist."""
+        length = _count_subject_labels(metric.labels)
+        tally = self.touch(labels[:length])
+        series = (metric.name, *labels[length:])
+        total = tally.totals.get(series)
+        if total is None or not _fits(metric, total):
+            total = tally.totals[series] = _zero(metric)
+            tally.held[series] = self._now
+        if amount is None:
+            return
+        if isinstance(total, tuple):
+            counts = list(total)
+            counts[bisect_left(metric.buckets, amount)] += 1
+            counts[-1] += amount
+            tally.totals[series] = tuple(counts)
+        else:
+            tally.totals[series] = total + amount
+
+    def touch(self, subject: Subject) -> Tally:
+        """The tally to change for *subject*, which is a common one beyond the install's cap."""
+        if not self.has(subject):
+            group = _group(subject)
+            if self._counters.sizes[group] + self._added[group] < self._counters.settings.max_tasks:
+                self._added[group] += 1
+            else:
+                subject = _overflow(subject)
+        tally = self._changed.get(subject) or self._copy(subject)
+        tally.touched_at = self._now
+        return tally
+
+    def _copy(self, subject: Subject) -> Tally:
+        old = self._counters.tallies.get(subject) or Tally(self._now)
+        copy = Tally(old.touched_at, {**old.totals}, {**old.held}, {**old.gauges}, old.run_id)
+        self._changed[subject] = copy
+        return copy
+
+    def release(self, subjects: Iterable[Subject]) -> None:
+        """Serve the true values of those series that have been at zero for long enough."""
+        ripe_at = self._now - 2 * self._counters.settings.scrape_seconds
+        for subject in subjects:
+            tally = self._changed.get(subject) or self._copy(subject)
+            tally.held = {series: since for series, since in tally.held.items() if since > ripe_at}
+
+    def expire(self, busy: Container[Subject]) -> None:
+        """Forget the subjects that have been idle for too long."""
+        idle_since = self._now - self._counters.settings.idle_task_days * 86400
+        self._expired = [
+            subject
+            for subject, tally in self._counters.tallies.items()
+            if tally.touched_at < idle_since and subject not in busy
+        ]
+
+    def save(self, connection: sa.Connection) -> None:
+        for subject in self._expired:
+            connection.execute(schema.tallies.delete().filter_by(**_name_row(subject)))
+        rows = [
+            {**_name_row(subject), "tally": msgspec.msgpack.encode(tally)}
+            for subject, tally in self._changed.items()
+        ]
+        upsert(connection, schema.tallies, rows)
+
+    def publish(self) -> None:
+        """Call this once the transaction has committed."""
+        counters = self._counters
+        for subject in self._expired:
+            del counters.tallies[subject]
+        counters.tallies.update(self._changed)
+        if self._expired:
+            counters.sizes = Counter(map(_group, counters.tallies))
+        else:
+            counters.sizes.update(self._added)
+
+
+def list_ripe(counters: Counters, now: float) -> list[Subject]:
+    """The subjects that have a series for `Counting.release`."""
+    ripe_at = now - 2 * counters.settings.scrape_seconds
+    return [
+        subject
+        for subject, tally in list(counters.tallies.items())
+        if tally.held and min(tally.held.values()) <= ripe_at
+    ]
+
+
+@cache
+def _count_subject_labels(labels: tuple[str, ...]) -> int:
+    return max(n for n in (1, 2, 3) if labels[:n] == _SUBJECT_LABELS[:n])
+
+
+def _group(subject: Subject) -> tuple[str, int]:
+    return subject[0], 0 if subject[1:2] == (OTHER,) else len(subject)
+
+
+def _overflow(subject: Subject) -> Subject:
+    return (subject[0], OTHER, OTHER)[: len(subject)]
+
+
+def _name_row(subject: Subject) -> dict[str, str]:
+    return dict(zip(_SUBJECT_LABELS, (*subject, "", ""), strict=False))
+
+
+def _zero(metric: Metric) -> float | tuple[float, ...]:
+    return (0,) * (len(metric.buckets) + 2) if metric.buckets else 0
+
+
+def _fits(metric: Metric, total: float | tuple[float, ...]) -> bool:
+    return (len(total) - 2 if isinstance(total, tuple) else 0) == len(metric.buckets)

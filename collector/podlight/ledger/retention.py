@@ -1,0 +1,82 @@
+"""Keeps the ledger within its age and its size."""
+
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from podlight.ledger.schema import attempts, metadata, pods, records
+from podlight.ledger.writer import Ledger, read_bookmark
+
+_HORIZON = "horizon"
+_BATCH = 1000
+_TRIM_TO = 0.95
+_POSTGRESQL_ROW_BYTES = 120
+"""A row's header, its share of free space and its entries in indexes, roughly."""
+
+
+class Extent(NamedTuple):
+    size_bytes: int
+    oldest_at: float | None
+
+
+def read_horizon(connection: sa.Connection) -> float:
+    """Attempts that began before this may have been deleted, and must not be counted again."""
+    return float(read_bookmark(connection, _HORIZON) or 0)
+
+
+def measure_ledger(connection: sa.Connection) -> Extent:
+    """The space in use. Neither database gives freed space back, but both reuse it."""
+    oldest_at = connection.scalar(sa.select(sa.func.min(attempts.c.began_at)))
+    if connection.dialect.name == "sqlite":
+        used = "SELECT (page_count - freelist_count) * page_size"
+        pages = "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+        return Extent(connection.exec_driver_sql(f"{used} {pages}").scalar_one(), oldest_at)
+    size = 0
+    for table in metadata.tables.values():
+        sample = sa.select(table).limit(_BATCH).subquery()
+        width = connection.scalar(
+            sa.select(sa.func.avg(sa.func.pg_column_size(sample.table_valued())))
+        )
+        rows = connection.scalar(sa.select(sa.func.count()).select_from(table)) or 0
+        size += rows * (int(width or 0) + _POSTGRESQL_ROW_BYTES)
+    return Extent(size, oldest_at)
+
+
+def trim_ledger(ledger: Ledger) -> Extent:
+    """Delete what is too old and, in a full ledger, the oldest of the rest, a batch at a time."""
+    cutoff = ledger.clock() - ledger.settings.retention_days * 86400
+    _delete_before(ledger, cutoff)
+    limit = ledger.settings.ledger_mib << 20
+    with ledger.read() as connection:
+        extent = measure_ledger(connection)
+        if extent.size_bytes <= limit:
+            return extent
+        count = connection.scalar(sa.select(sa.func.count()).select_from(attempts)) or 0
+        surplus = int(count * (1 - _TRIM_TO * limit / extent.size_bytes))
+        began = sa.select(attempts.c.began_at).order_by(attempts.c.began_at)
+        cutoff = connection.scalar(began.offset(surplus).limit(1)) or cutoff
+    _delete_before(ledger, cutoff)
+    with ledger.read() as connection:
+        return measure_ledger(connection)
+
+
+def _delete_before(ledger: Ledger, cutoff: float) -> None:
+    """A pod ends after its attempts begin, so those that stay keep their pods."""
+    done = sa.exists().where(records.c.key == attempts.c.key, records.c.due_at.is_(None))
+    old_attempts = sa.select(attempts.c.key).where(
+        attempts.c.began_at < cutoff, attempts.c.ended_at.is_not(None), done
+    )
+    undescribed = pods.c.ended_at.is_(None) & pods.c.component.is_(None)
+    old_pods = sa.select(pods.c.key).where(
+        (pods.c.ended_at < cutoff) | (undescribed & (pods.c.began_at < cutoff))
+    )
+    for select, tables in ((old_attempts, (attempts, records)), (old_pods, (pods,))):
+        while True:
+            with ledger.write() as transaction:
+                connection = transaction.connection
+                if not (keys := connection.scalars(select.limit(_BATCH)).all()):
+                    break
+                for table in tables:
+                    connection.execute(table.delete().where(table.c.key.in_(keys)))
+                horizon = max(cutoff, read_horizon(connection))
+                transaction.set_bookmark(_HORIZON, repr(horizon).encode())

@@ -1,0 +1,109 @@
+"""The ledger's tables. Times are Unix seconds. A change here needs a migration."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+metadata = MetaData()
+
+
+def _only(condition: str) -> dict[str, Any]:
+    return {"sqlite_where": text(condition), "postgresql_where": text(condition)}
+
+
+records = Table(
+    "records",
+    metadata,
+    Column("key", LargeBinary, primary_key=True),
+    Column("open", Boolean, nullable=False),
+    Column("due_at", Double),
+    Column("progress", LargeBinary, nullable=False),
+    Column("record", LargeBinary, nullable=False),
+    Index("records_open", "open", **_only("open")),
+    Index("records_due", "due_at", **_only("due_at IS NOT NULL")),
+)
+"""Each attempt's `AttemptRecord` and `Progress`, as MessagePack."""
+
+attempts = Table(
+    "attempts",
+    metadata,
+    Column("key", LargeBinary, primary_key=True),
+    Column("install", Text, nullable=False),
+    Column("dag_id", Text, nullable=False),
+    Column("task_id", Text, nullable=False),
+    Column("run_id", Text, nullable=False),
+    Column("map_index", Integer, nullable=False),
+    Column("try_number", Integer, nullable=False),
+    Column("loop", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("cause", Text),
+    Column("began_at", Double, nullable=False),
+    Column("ended_at", Double),
+    Column("duration", Double),
+    Column("cpu_seconds", Double),
+    Column("peak_memory_bytes", BigInteger),
+    Column("worker", Text),
+    Index("attempts_began", "began_at"),
+    Index("attempts_task", "dag_id", "task_id", "began_at"),
+    Index("attempts_worker", "worker", "ended_at", **_only("worker IS NOT NULL")),
+)
+"""What attempts are filtered and sorted by, kept narrow so that a scan is quick.
+
+`worker` is the key of the shared pod that last ran the attempt.
+"""
+
+pods = Table(
+    "pods",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("install", Text, nullable=False),
+    Column("component", Text),
+    Column("began_at", Double, nullable=False),
+    Column("ended_at", Double),
+    Column("record", LargeBinary, nullable=False),
+    Index("pods_ended", "ended_at"),
+)
+"""Each `PodRecord`, under `install/uid`. One that Kubernetes never described has no component."""
+
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("install", Text, primary_key=True),
+    Column("dag_id", Text, primary_key=True),
+    Column("task_id", Text, primary_key=True),
+    Column("tally", LargeBinary, nullable=False),
+)
+"""The stored counters of one task, or with empty ids of one DAG or install."""
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("channel", Text, nullable=False),
+    Column("lane", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("payload", LargeBinary, nullable=False),
+    Index("outbox_lane", "channel", "lane", "id"),
+    sqlite_autoincrement=True,
+)
+"""Messages that were committed with their reason, and have yet to be delivered."""
+
+bookmarks = Table(
+    "bookmarks",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", LargeBinary, nullable=False),
+)
+"""Where a source or a job has got to."""

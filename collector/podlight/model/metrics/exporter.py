@@ -1,0 +1,63 @@
+"""What the exporter says of itself."""
+
+from podlight.model.metrics import Metric
+
+INFO = Metric("podlight_exporter_info", "gauge", "Always 1.", ("version",))
+FACTS = Metric(
+    "podlight_exporter_facts_total",
+    "counter",
+    "Facts by what became of them: merged, or skipped as invalid, too_new or foreign (of an "
+    "install that is not collected).",
+    ("outcome",),
+)
+REFUSED = Metric(
+    "podlight_exporter_refused_requests_total",
+    "counter",
+    "Requests without good credentials, by what they asked for: facts or api.",
+    ("route",),
+)
+ERRORS = Metric(
+    "podlight_exporter_errors_total",
+    "counter",
+    "Failures of the exporter's own work, by job. `ledger` means that facts could not be stored.",
+    ("job",),
+)
+WATCH_UP = Metric(
+    "podlight_exporter_watch_up",
+    "gauge",
+    "1 while changes of this resource arrive from Kubernetes: pods, events or nodes.",
+    ("resource",),
+)
+NODES = Metric(
+    "podlight_exporter_nodes",
+    "gauge",
+    "Linux nodes that are ready and can run an agent. Compare it with the agents that are up.",
+)
+LEDGER_SIZE = Metric("podlight_ledger_size_bytes", "gauge", "What the ledger holds.")
+LEDGER_LIMIT = Metric(
+    "podlight_ledger_limit_bytes", "gauge", "The size beyond which the oldest attempts go early."
+)
+LEDGER_OLDEST = Metric(
+    "podlight_ledger_oldest_timestamp_seconds", "gauge", "When its oldest attempt began."
+)
+OUTBOX = Metric(
+    "podlight_outbox_messages",
+    "gauge",
+    "Messages that wait to be sent, by channel, such as `lines` for closing lines.",
+    ("channel",),
+)
+OUTBOX_AGE = Metric(
+    "podlight_outbox_oldest_seconds", "gauge", "How long the oldest has waited.", ("channel",)
+)
+OUTBOX_EXPIRED = Metric(
+    "podlight_outbox_expired_total",
+    "counter",
+    "Messages dropped after a day of failed delivery, or as the oldest of 200,000.",
+    ("channel",),
+)
+CLOSING_LINES = Metric(
+    "podlight_closing_lines_total",
+    "counter",
+    "Closing lines by what became of them: sent, or refused by the store.",
+    ("outcome",),
+)
