@@ -12,7 +12,7 @@ class Recorder:
     def list_running(self, install):
         return self.running
 
-    def read_state(self, key):
+    def read_bookmark(self, key):
         return self.state.get(key)
 
     def commit(self, facts, increments, state):

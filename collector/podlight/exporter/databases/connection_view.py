@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from podlight.exporter.databases.connections import STATES, Connection, ServerView
 from podlight.exporter.databases.holders import Holder
-from podlight.exporter.databases.outlet import Sample
 from podlight.exporter.databases.poolers import PoolerView
 from podlight.model.attempt import AttemptId
+from podlight.model.metrics import Sample
 from podlight.model.metrics import databases as metrics
 
 MAX_TASKS = 50

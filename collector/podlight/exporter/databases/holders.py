@@ -84,7 +84,8 @@ def name_holders(
         if holder == NOBODY:
             holder = addresses.find(connection.address, now - connection.age_seconds) or NOBODY
         # Two installs can run attempts of the same name, so a tag never outranks another's pod.
-        if holder.install in ("", install) and (digest := parse_tag(connection.name)) in running:
-            holder = Holder(install, "task", running[digest])
+        tagged = running.get(parse_tag(connection.name) or "")
+        if tagged and holder.install in ("", install):
+            holder = Holder(install, "task", tagged)
         holders[key] = holder
     return holders

@@ -1,17 +1,20 @@
 """Every install's databases."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 
 from podlight.config.settings import Settings
 from podlight.exporter.databases.holders import Addresses, Holder
-from podlight.exporter.databases.outlet import Outlet, Sample
+from podlight.exporter.databases.outlet import Outlet
 from podlight.exporter.databases.scheduler.tables import Run
 from podlight.exporter.databases.scheduler.view import SchedulerView
 from podlight.exporter.databases.watcher import Watcher
+from podlight.kube.pod import Pod
+from podlight.kube.pod_facts import describe_pod
+from podlight.kube.roles import find_role
 from podlight.model.errors import PodlightError
-from podlight.model.facts import Fact
-from podlight.model.facts.pod import PodState
+from podlight.model.metrics import Sample
 
 METADATA = "metadata"
 
@@ -23,7 +26,7 @@ class Databases:
         self, settings: Settings, outlet: Outlet, on_run: Callable[[str, Run], None]
     ) -> None:
         self._addresses = addresses = Addresses()
-        self._noting = threading.Lock()
+        self._settings = settings
         self._stopping = threading.Event()
         self._watchers = []
         for name, install in settings.installs.items():
@@ -46,12 +49,13 @@ class Databases:
         """It does not wait: a poll may hang, and one that is cut short is made again."""
         self._stopping.set()
 
-    def note_pod(self, fact: Fact) -> None:
-        """Take in a fact of the exporter's own pod watch, to learn who has which address."""
-        if self._watchers and fact.pod and isinstance(fact.body, PodState):
-            holder = Holder(fact.install, fact.body.component, fact.attempt)
-            with self._noting:
-                self._addresses.note(fact.pod.uid, holder, fact.body, fact.at)
+    def note_pod(self, pod: Pod, deleted: bool) -> None:
+        """For `Cluster.on_pod`: learn who has which address."""
+        if self._watchers and pod.status.pod_ip and (role := find_role(pod.metadata)):
+            # A namespace that is not collected is some other install's, under no name of ours.
+            install = self._settings.find_install(pod.metadata.namespace) or "/"
+            holder = Holder(install, role.component, role.attempt)
+            self._addresses.note(pod.metadata.uid, holder, describe_pod(pod, deleted), time.time())
 
     def samples(self) -> Iterator[Sample]:
         for watcher in self._watchers:

@@ -10,7 +10,7 @@ from podlight.config.databases import Database
 from podlight.exporter.databases import connection_view
 from podlight.exporter.databases.connections import ServerView, read_server
 from podlight.exporter.databases.holders import Addresses, Holder, name_holders
-from podlight.exporter.databases.outlet import Outlet, Sample
+from podlight.exporter.databases.outlet import Outlet
 from podlight.exporter.databases.poolers import PoolerView, read_pooler
 from podlight.exporter.databases.scheduler.view import SchedulerView
 from podlight.exporter.databases.session import Session
@@ -19,6 +19,7 @@ from podlight.model.connection_tag import digest_attempt
 from podlight.model.errors import PodlightError
 from podlight.model.facts import Fact
 from podlight.model.facts.usage import Usage
+from podlight.model.metrics import Sample
 from podlight.model.metrics import databases as metrics
 
 log = logging.getLogger(__name__)

@@ -89,7 +89,7 @@ def _find_state(row: Row) -> str | None:
 def _find_times(row: Row, state: str, before: Row | None) -> list[float | None]:
     """A row that Airflow uses again keeps the last try's times until it overwrites each."""
     count = _TIMES_SET.get(state, 4 if state in FINAL_WORDS else 3)
-    floor = (before and to_seconds(before["end_date"])) or 0
+    floor = to_seconds(before["end_date"] if before else None) or 0
     times = [to_seconds(row[name]) if at < count else None for at, name in enumerate(_TIMES)]
     scheduled, queued, started, ended = (at if at and at > floor else None for at in times)
     if started and queued and queued > started + 1:  # It was resumed. Clocks may differ a little.

@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from podlight.exporter.databases.outlet import Sample
 from podlight.exporter.databases.scheduler.history import DagHistory
 from podlight.exporter.databases.scheduler.tables import WAITING_STATES, Run, to_seconds
 from podlight.exporter.databases.session import Row
+from podlight.model.metrics import Sample
 from podlight.model.metrics import scheduler as metrics
 
 MAX_DAGS = 2000

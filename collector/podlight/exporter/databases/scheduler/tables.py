@@ -44,7 +44,7 @@ class Run(NamedTuple):
 
 def to_seconds(time: datetime | None) -> float | None:
     """MySQL's times come without their zone, which the session has set to UTC."""
-    return time and (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+    return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp() if time else None
 
 
 class Tables:

@@ -5,14 +5,16 @@ from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
-from podlight.exporter.databases.outlet import Outlet, Sample
+from podlight.exporter.databases.outlet import Increment, Outlet
 from podlight.exporter.databases.scheduler import gauges
 from podlight.exporter.databases.scheduler.feed import Feed, decode_cursor
 from podlight.exporter.databases.scheduler.history import DagHistory, update_histories
 from podlight.exporter.databases.scheduler.tables import Run, Tables
 from podlight.exporter.databases.session import Session
 from podlight.model.facts import Fact
+from podlight.model.metrics import Sample
 from podlight.model.metrics import scheduler as metrics
+from podlight.model.metrics.attempts import OTHER
 
 
 class SchedulerView:
@@ -32,7 +34,7 @@ class SchedulerView:
         """Store what has changed, and return the gauges."""
         self.behind = False
         if not self._feed:
-            stored = self._outlet.read_state(self._key)
+            stored = self._outlet.read_bookmark(self._key)
             self._feed = Feed(decode_cursor(stored) if stored else None)
         with session.reading():
             tables = Tables(session)
@@ -44,7 +46,8 @@ class SchedulerView:
             dag_ids = (dag["dag_id"] for dag in shown)
             self._histories = update_histories(self._histories, dag_ids, runs, tables)
 
-        at = time.time()
+        # A commit that fails may yet have held, so the next poll then asks the ledger where it is.
+        feed, self._feed, at = self._feed, None, time.time()
         self._outlet.commit(
             [
                 Fact(install=self._install, at=at, attempt=attempt, body=row)
@@ -53,8 +56,8 @@ class SchedulerView:
             list(self._count(changes.finished_runs, {dag["dag_id"] for dag in shown})),
             {self._key: msgspec.json.encode(changes.cursor)},
         )
-        self._feed.advance(changes)
-        self.behind = changes.behind
+        feed.advance(changes)
+        self._feed, self.behind = feed, changes.behind
         for run in changes.finished_runs:
             self._on_run(self._install, run)
         samples = (
@@ -65,9 +68,9 @@ class SchedulerView:
         )
         return [(metric, (self._install, *labels), value) for metric, labels, value in samples]
 
-    def _count(self, runs: Iterable[Run], shown: set[str]) -> Iterator[Sample]:
+    def _count(self, runs: Iterable[Run], shown: set[str]) -> Iterator[Increment]:
         for run in runs:
-            labels = self._install, run.dag_id if run.dag_id in shown else ""
+            labels = self._install, run.dag_id if run.dag_id in shown else OTHER
             yield metrics.DAG_RUNS, (*labels, run.state), 1
             if run.started_at and run.ended_at:
                 yield metrics.DAG_RUN_SECONDS, labels, max(run.ended_at - run.started_at, 0)

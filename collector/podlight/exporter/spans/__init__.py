@@ -1,0 +1,1 @@
+"""Lifecycle spans: a run, its attempts and their phases. See `podlight.model.trace`."""
