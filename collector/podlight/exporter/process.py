@@ -15,9 +15,12 @@ from podlight.exporter.access import Access
 from podlight.exporter.api import Api
 from podlight.exporter.cluster import Cluster
 from podlight.exporter.courier import Courier
+from podlight.exporter.databases.outlet import Outlet
+from podlight.exporter.databases.service import Databases
 from podlight.exporter.health import Health
 from podlight.exporter.intake import Intake
 from podlight.exporter.keeper import Keeper
+from podlight.exporter.spans.service import Spans
 from podlight.ledger.retention import Extent, trim_ledger
 from podlight.ledger.writer import Ledger, open_ledger
 from podlight.model.facts import Fact
@@ -69,6 +72,13 @@ class ExporterProcess:
             self.cluster = Cluster(settings, self._intake.submit, keeper.open_pods)
             self.sources.append(self.cluster)
             self.jobs.append(Job("kubernetes", 0.5, self.cluster.reconcile))
+        outlet = Outlet(ledger, keeper)
+        spans = Spans(settings, outlet, health)
+        databases = Databases(settings, outlet, spans.note_run)
+        self.sources += [spans, databases]
+        keeper.on_change.append(spans.note_changes)
+        if self.cluster:
+            self.cluster.on_pod.append(databases.note_pod)
 
     def submit(self, facts: Sequence[Fact]) -> None:
         """Return once *facts* are committed."""
