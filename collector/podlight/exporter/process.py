@@ -93,8 +93,12 @@ class ExporterProcess:
         yield metrics.LEDGER_LIMIT, (), self._settings.exporter.ledger_mib << 20
         if self._extent.oldest_at:
             yield metrics.LEDGER_OLDEST, (), self._extent.oldest_at
-        for part in (self.health, self.keeper, *self.couriers, *self.sources):
-            yield from part.samples()
+        yield from self.health.samples()
+        yield from self.keeper.samples()
+        for courier in self.couriers:
+            yield from courier.samples()
+        for source in self.sources:
+            yield from source.samples()
 
     @contextmanager
     def running(self, access: Access) -> Iterator[None]:

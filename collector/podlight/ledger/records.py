@@ -55,7 +55,7 @@ def list_pod_keys(record: AttemptRecord) -> dict[str, str]:
 
 @cache
 def _select_by_key(table: sa.Table, *columns: str) -> sa.Select[Any]:
-    keys = sa.bindparam("keys", expanding=True)
+    keys: sa.BindParameter[Any] = sa.bindparam("keys", expanding=True)
     return sa.select(table.c.key, *(table.c[name] for name in columns)).where(table.c.key.in_(keys))
 
 
