@@ -38,7 +38,9 @@ def prometheus(folder, targets=None, host="127.0.0.1", **config):
         json.dumps({"global": intervals, "scrape_configs": jobs, **config})
     )
     address = f"{host}:{free_port()}"
-    command = [tool("prometheus"), f"--web.listen-address={address}"]
+    # Debian's build would otherwise use the machine's own /etc and /var.
+    files = ["--config.file=prometheus.yml", "--storage.tsdb.path=data"]
+    command = [tool("prometheus"), *files, f"--web.listen-address={address}"]
     with run_server(command, f"http://{address}/-/ready", folder):
         yield Prometheus(f"http://{address}")
 
