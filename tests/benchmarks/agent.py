@@ -1,6 +1,7 @@
 """The whole agent process beside vlagent and Fluent Bit, in one run. Every line is checked."""
 
 import argparse
+import compileall
 import os
 import statistics
 import subprocess
@@ -165,6 +166,9 @@ def main():
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     lines, runs = arguments.lines, arguments.runs
+    compileall.compile_dir(
+        Path(__file__).parents[2] / "collector", quiet=1
+    )  # As any install of it is.
     for name in arguments.cases or cases:
         cases[name]()
 

@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 FINISHED_SECONDS = 600
 SYNC_SECONDS = 2
 _COMMIT_SECONDS = 0.1
+_YIELD_SECONDS = 0.05
 _CHORE_SECONDS = 5
 _MAX_UNSAVED_BYTES = 8 << 20
 
@@ -74,6 +75,7 @@ class Pipeline:
         self.shipping.reroute()
         roster.restore(state.logs, finished, now)
         self._round_at = self._committed_at = self._synced_at = self._chores_at = now
+        self._has_read_at = self._tidied_at = now
         self._saved_batches = -1
         self._unsaved_bytes = 0
         self._disk_full = False
@@ -88,7 +90,8 @@ class Pipeline:
         if due:
             self._round_at = now + self._flush_seconds
             self.reader.begin_round(now)
-        if reading and self.reader.in_round():
+        if reading and self.reader.in_round() and (due or now >= self._read_at(now)):
+            self._has_read_at = now
             self.reader.read_some(now)
             self._intake.flush(now)
             due = not self.reader.in_round() or now - self._committed_at >= _COMMIT_SECONDS
@@ -100,9 +103,8 @@ class Pipeline:
         if self._unsynced and now >= self._synced_at + SYNC_SECONDS:
             self._sync(now, executor)
 
-        if reading and self.reader.in_round():
-            return now
         return min(
+            self._read_at(now) if reading and self.reader.in_round() else math.inf,
             self._round_at if self._has_news() else math.inf,
             self._synced_at + SYNC_SECONDS if self._unsynced else math.inf,
             self._chores_at,
@@ -122,7 +124,9 @@ class Pipeline:
         if self.reader.changed or self._disk_full or self.spool.numbered != self._saved_batches:
             self._save()
             self.shipping.keep_bounds(now)
-            self.shipping.tidy()
+            if now - self._tidied_at >= 0.3:
+                self._tidied_at = now
+                self.shipping.tidy()
 
     def hurry(self, now: float) -> None:
         """The agent is stopping: wait for nothing that can be done at once."""
@@ -148,6 +152,11 @@ class Pipeline:
     def samples(self, now: float) -> Iterator[Sample]:
         yield from self.shipping.samples(now)
         yield metrics.PROBLEMS, ("disk",), self._disk_full
+
+    def _read_at(self, now: float) -> float:
+        """A backlog gives way to a prompt store, so that its batches never reach the disk."""
+        prompt = any(shipper.is_catching_up(now) for shipper in self.shipping.shippers.values())
+        return self._has_read_at + _YIELD_SECONDS if prompt else now
 
     def _has_news(self) -> bool:
         news = self._pods.facts or self._tallies.has_news() or self.spool.emptied

@@ -17,7 +17,7 @@ from podlight.agent.node import Node
 from podlight.agent.pipeline import Pipeline
 from podlight.agent.ship.exporter_link import FactsSender
 from podlight.agent.spool.lane import FACTS, LaneId
-from podlight.agent.startup import check_settings, open_lock, raise_file_limit
+from podlight.agent.startup import check_settings, open_lock, tune_process
 from podlight.config.settings import Settings
 from podlight.model.errors import PodlightError
 from podlight.net.server import serve
@@ -34,7 +34,7 @@ _STUCK_SECONDS = 120
 class AgentProcess:
     def __init__(self, settings: Settings) -> None:
         check_settings(settings)
-        raise_file_limit()
+        tune_process()
         self._settings = settings
         self._folder = Path(settings.state_dir) / "agent"
         self._lock = open_lock(self._folder)

@@ -59,16 +59,16 @@ class Recorder:
                 if tally:
                     self._tallies.withhold(tally, withheld, len(lines))
                 continue
+            run = Run.within(origin, lines.times, lines.data, lines.starts, lines.sizes)
             if self._patterns:
-                texts = [self._redact(text.decode()).encode() for text in lines.texts]
-                runs.append(run := Run(origin, lines.times, texts))
-            else:
-                runs.append(run := Run(origin, lines.times, lines.texts, lines.sizes))
+                texts = [self._redact(text.decode()).encode() for text in run.texts]
+                run = Run(origin, run.times, texts)
+            runs.append(run)
             if tally:
-                tally.lines += len(run.texts)
+                tally.lines += len(run)
                 tally.size += run.size
         if runs:
-            self._counters.add(metrics.LINES_READ, install, sum(len(run.texts) for run in runs))
+            self._counters.add(metrics.LINES_READ, install, sum(map(len, runs)))
             self._counters.add(metrics.BYTES_READ, install, sum(run.size for run in runs))
             self._intake.add_lines(runs)
         for signal in assembled.signals:

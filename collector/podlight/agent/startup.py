@@ -1,5 +1,6 @@
 """What must hold before the agent starts, each with a message that says what to change."""
 
+import ctypes
 import os
 import resource
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import BinaryIO
 from podlight.config.base import Endpoint
 from podlight.config.settings import Settings
 from podlight.model.errors import PodlightError
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 
 def check_settings(settings: Settings) -> None:
@@ -47,7 +50,12 @@ def open_lock(folder: Path) -> BinaryIO:
         ) from None
 
 
-def raise_file_limit() -> None:
-    """The agent holds every log open, and the usual soft limit is only 1,024."""
+def tune_process() -> None:
+    # The agent holds every log open, and the usual soft limit is only 1,024.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    # glibc would hand each chunk's buffers back to the kernel, and fault them in again for the next.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_MMAP_THRESHOLD, 4 << 20)
+        mallopt(_TRIM_THRESHOLD, 16 << 20)
+        mallopt(_ARENA_MAX, 1)

@@ -3,59 +3,9 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
-from podlight.model.lines import split_line
 from podlight.model.origin import Origin
-
-Times = NDArray[np.int64]
-"""Unix nanoseconds."""
-
-
-class Run:
-    """Lines in a row from one origin. Times rise strictly; texts are valid UTF-8."""
-
-    __slots__ = ("_size", "origin", "sizes", "texts", "times")
-
-    def __init__(
-        self,
-        origin: Origin,
-        times: Times,
-        texts: list[bytes],
-        sizes: NDArray[np.int64] | None = None,
-    ) -> None:
-        self.origin = origin
-        self.times = times
-        self.texts = texts
-        self.sizes = np.fromiter(map(len, texts), np.int64, len(texts)) if sizes is None else sizes
-        self._size: int | None = None
-
-    @property
-    def size(self) -> int:
-        """The bytes of all its texts."""
-        if self._size is None:
-            self._size = int(np.add.reduce(self.sizes))
-        return self._size
-
-    def __len__(self) -> int:
-        return len(self.texts)
-
-    def __getitem__(self, part: slice) -> "Run":
-        return Run(self.origin, self.times[part], self.texts[part], self.sizes[part])
-
-    def fit(self, max_line_bytes: int) -> "Run":
-        """With each longer line split into marked parts, a nanosecond apart."""
-        if self.size <= max_line_bytes or self.sizes.max() <= max_line_bytes:
-            return self
-        counts = np.ones(len(self), np.int64)
-        texts = self.texts.copy()
-        for at in reversed(np.flatnonzero(self.sizes > max_line_bytes).tolist()):
-            texts[at : at + 1] = parts = split_line(texts[at], max_line_bytes)
-            counts[at] = len(parts)
-        firsts = np.cumsum(counts) - counts
-        times = np.repeat(self.times - firsts, counts) + np.arange(len(texts))
-        return Run(self.origin, times, texts)
+from podlight.stores.run import Run as Run
+from podlight.stores.run import Times as Times
 
 
 class Codec(Protocol):

@@ -1,6 +1,5 @@
 """From one container's records to whole lines, in order, by attempt."""
 
-import itertools
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -8,7 +7,7 @@ import numpy as np
 
 from podlight.agent.lines.framing import Signal, unframe
 from podlight.agent.lines.joining import Unfinished, join_partials, join_pieces
-from podlight.agent.lines.table import CORRUPT, PARTIAL, PIECE, RECORD, TRACEBACK, Lines
+from podlight.agent.lines.table import CORRUPT, PARTIAL, PIECE, RECORD, SUSPECT, TRACEBACK, Lines
 from podlight.agent.lines.tracebacks import group_tracebacks
 from podlight.model.attempt import AttemptId
 
@@ -49,14 +48,14 @@ class Assembly(msgspec.Struct, omit_defaults=True):
 
     def feed(self, lines: Lines, console: Console, own: AttemptId | None, now: float) -> Assembled:
         """Take the next records. *own* is the attempt of a dedicated console."""
-        present = int(np.bitwise_or.reduce(lines.flags))
+        present = lines.any_flags()
         corrupt = len(lines.find(CORRUPT)) if present & CORRUPT else 0
         if present & PARTIAL or self.partials:
             lines = join_partials(lines, self.partials, now)
-            present = -1
+            present = lines.any_flags()
         if present & PIECE and console != "plain":
             lines = join_pieces(lines, self.pieces, now)
-            present = -1
+            present = lines.any_flags()
         groups, signals = self._sort_out(lines, present, console, own, now)
         if present & TRACEBACK or self.tracebacks:
             # No line of an attempt follows its facts, so its traceback must not wait for one.
@@ -89,7 +88,8 @@ class Assembly(msgspec.Struct, omit_defaults=True):
     ) -> tuple[dict[AttemptId | None, Lines], list[Signal]]:
         if not lines:
             return {}, []
-        _repair_text(lines)
+        if present & SUSPECT:
+            _repair_text(lines)
         self._order(lines, int(now * 1e9))
         if present & RECORD and console != "plain":
             return unframe(lines, own if console == "dedicated" else None)
@@ -115,7 +115,7 @@ class Assembly(msgspec.Struct, omit_defaults=True):
         waiting = []
         for held in self.tracebacks:
             if held.attempt in groups:
-                groups[held.attempt] = Lines.of(held.lines) + groups[held.attempt]
+                groups[held.attempt] = groups[held.attempt].after(held.lines)
             elif held.attempt in done:
                 groups[held.attempt] = Lines.of(held.lines)
             else:
@@ -131,10 +131,7 @@ class Assembly(msgspec.Struct, omit_defaults=True):
 
 def _repair_text(lines: Lines) -> None:
     """Replace what is not UTF-8."""
-    try:
-        unusual = itertools.filterfalse(bytes.isascii, lines.texts)
-        b"\n".join(unusual).decode()
-    except UnicodeDecodeError:
-        for at, text in enumerate(lines.texts):
-            if not text.isascii():
-                lines.rewrite(at, text.decode(errors="replace").encode())
+    for at in lines.find(SUSPECT):
+        text = lines.text(at)
+        if (repaired := text.decode(errors="replace").encode()) != text:
+            lines.rewrite(at, repaired)

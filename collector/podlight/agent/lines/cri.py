@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from podlight.agent.lines import table
 from podlight.agent.lines.table import CORRUPT, PARTIAL, STDERR, Column, Lines
+from podlight.stores.copying import at_every_byte
 
 EARLIEST = 10**18
 """September 2001, from when a time in nanoseconds has 19 digits."""
@@ -23,7 +24,6 @@ HEADER = re.compile(
     rb"(?P<minute>\d{4}-\d\d-\d\dT\d\d:\d\d):(?P<second>[0-5]\d|60)(?:\.(?P<fraction>\d{0,9})\d*)?"
     rb"(?P<zone>Z|[+-]\d\d:\d\d) (?P<stream>stdout|stderr) (?P<tag>[FP])(?::\S*)?(?: |$)"
 )
-_PADDING = bytes(64)
 _FIRST_BYTES = np.array([(1 << 8 * min(count, 8)) - 1 for count in range(16)], np.uint64)
 
 Words = NDArray[np.uint64]
@@ -49,7 +49,7 @@ def parse_record(record: bytes) -> tuple[int, bytes, int]:
     """A record's time, text and flags. A corrupt one is kept whole, with the time 0."""
     header = HEADER.match(record)
     if not header or not (minute := _minute(header["minute"], header["zone"])):
-        return 0, record, CORRUPT
+        return 0, record, CORRUPT | table.SUSPECT
     nanos = int(header["second"] + (header["fraction"] or b"").ljust(9, b"0"))
     text = record[header.end() :]
     flags = PARTIAL * (header["tag"] == b"P") | STDERR * (header["stream"] == b"stderr")
@@ -65,14 +65,28 @@ def cut_record(start: bytes) -> tuple[bytes, bytes]:
 
 
 def parse_chunks(chunks: Sequence[bytes | memoryview]) -> list[Lines]:
-    """The records of each chunk. A chunk ends with a newline."""
-    data = b"".join([*chunks, _PADDING])
-    ends = (np.frombuffer(data, np.uint8) == 10).nonzero()[0]
+    """The records of each chunk, in one buffer. A chunk ends with a newline."""
+    data = bytearray().join([*chunks, table.PADDING])
+    columns, starts, ends, odd = _parse_usual(data)
+    lines = Lines(data, columns)
+    for at in odd.tolist():
+        lines.replace(at, *parse_record(bytes(data[starts[at] : ends[at]])))
+    bounds = ends.searchsorted([0, *itertools.accumulate(map(len, chunks))]).tolist()
+    return [lines[first:last] for first, last in itertools.pairwise(bounds)]
+
+
+def _parse_usual(data: bytearray) -> tuple[Column, Column, Column, Column]:
+    """The table, where each record starts and ends, and which ones are not written as usual."""
+    # One search finds newlines, tabs and, as they are negative, the bytes that are not ASCII.
+    signed = np.frombuffer(data, np.int8, len(data) - len(table.PADDING))
+    places = (signed <= 10).nonzero()[0]
+    found = signed[places]
+    ends = places[found == 10]
     starts = np.concatenate([[0], ends[:-1] + 1])
     words: Words = np.ndarray((len(data) - 7,), np.uint64, data, strides=(1,))
 
     # The time ends at the first blank, 20 to 35 bytes in; the text begins ten bytes after that.
-    window = np.ndarray((len(data) - 15,), "V16", data, strides=(1,))[starts + 20]
+    window = at_every_byte(data, 16)[starts + 20]
     blanks = (window.view(np.uint8).reshape(-1, 16) == 32).argmax(axis=1) + starts + 20
     begins = blanks + 10
     times, valid = _read_times(words, starts, blanks)
@@ -87,17 +101,26 @@ def parse_chunks(chunks: Sequence[bytes | memoryview]) -> list[Lines]:
     traceback = (words[ends - 8] == _word(table.TRACEBACK_END)) & (sizes >= 8)
     flags = partial * PARTIAL + stderr * STDERR + record * table.RECORD
     flags += traceback * table.TRACEBACK
+    heads = np.zeros(len(ends), np.int64)
     if record.any():
         flags += (record & (words[begins + 8] == _word(table.PIECE_START[8:]))) * table.PIECE
+        tabs = np.append(places[found == 9], len(data))
+        heads = tabs[tabs.searchsorted(begins)] - begins
+        heads *= heads < sizes
+    if len(found) > len(ends) and not _is_utf8(places, found):
+        flags[ends.searchsorted(places[found < 0])] |= table.SUSPECT
+    odd = (~valid | (sizes < 0)).nonzero()[0]
+    return np.array([times, begins, sizes, flags, heads]), starts, ends, odd
 
-    texts = [data[begin:end] for begin, end in zip(begins.tolist(), ends.tolist())]  # noqa: B905
-    lines = Lines(texts, np.stack([times, sizes, flags]))
-    for at in (~valid | (sizes < 0)).nonzero()[0].tolist():
-        lines.replace(at, *parse_record(data[starts[at] : ends[at]]))
-    if len(chunks) == 1:
-        return [lines]
-    bounds = ends.searchsorted([0, *itertools.accumulate(map(len, chunks))]).tolist()
-    return [lines[first:last] for first, last in itertools.pairwise(bounds)]
+
+def _is_utf8(places: Column, found: NDArray[np.int8]) -> bool:
+    """Whether the bytes that were *found* make characters, and lie together in their *places*."""
+    try:
+        found.tobytes().decode()
+    except UnicodeDecodeError:
+        return False
+    continuing = (found < -64).nonzero()[0]
+    return bool((places[continuing] - places[continuing - 1] == 1).all())
 
 
 def _read_times(words: Words, starts: Column, blanks: Column) -> tuple[Column, NDArray[np.bool_]]:

@@ -1,7 +1,6 @@
 """Takes the plugin's framing off lines, and sorts them by attempt."""
 
 import functools
-from collections import defaultdict
 from typing import NamedTuple
 
 import msgspec
@@ -10,6 +9,12 @@ import numpy as np
 from podlight.agent.lines.table import RECORD, Lines
 from podlight.model.attempt import AttemptId
 from podlight.model.console import Head, parse_head
+from podlight.stores.copying import at_every_byte
+
+_TEXT = -1
+_SIGNAL = -2
+_MAX_HEAD_BYTES = 8192
+_parse_head = functools.lru_cache(maxsize=2048)(parse_head)
 
 
 class Signal(NamedTuple):
@@ -20,53 +25,56 @@ class Signal(NamedTuple):
     time: int
 
 
-_parse_head = functools.lru_cache(maxsize=4096)(parse_head)
+class _Groups(dict[bytes, int]):
+    """By head, the number of its lines' group, or what else they are. Group 0 is the console's."""
+
+    def __init__(self, own: AttemptId | None) -> None:
+        self._own = own
+        self.numbers: dict[AttemptId | None, int] = {None: 0}
+
+    def __missing__(self, text: bytes) -> int:
+        head = _parse_head(text)
+        if not isinstance(head, Head) or (self._own and not _is_own(head, self._own)):
+            self[text] = _TEXT
+        elif head.kind != "line":
+            self[text] = _SIGNAL
+        else:
+            owner = None if self._own else head.attempt
+            self[text] = self.numbers.setdefault(owner, len(self.numbers))
+        return self[text]
 
 
 def unframe(
     lines: Lines, own: AttemptId | None
 ) -> tuple[dict[AttemptId | None, Lines], list[Signal]]:
     """Strip each record's head, and sort the lines by attempt. With *own*, all are that one's."""
-    texts = lines.texts
-    by_head: defaultdict[bytes, list[int]] = defaultdict(list)
-    for at in lines.find(RECORD):
-        head, _, texts[at] = texts[at].partition(b"\t")
-        by_head[head].append(at)
+    groups = _Groups(own)
+    heads = lines.heads * ((lines.flags & RECORD != 0) & (lines.heads < _MAX_HEAD_BYTES))
+    keys = np.full(len(lines), _TEXT, np.int16 if len(lines) < 1 << 15 else np.int32)
+    for size in (np.bincount(heads)[1:].nonzero()[0] + 1).tolist():
+        same = (heads == size).nonzero()[0]
+        texts = at_every_byte(lines.data, size)[lines.starts[same]].tolist()
+        keys[same] = np.fromiter(map(groups.__getitem__, texts), keys.dtype, len(texts))
 
-    owner_of: dict[AttemptId | None, int] = {None: 0}
-    places: list[int] = []
-    keys, cuts, counts = [], [], []
     signals = []
-    for head, positions in by_head.items():
-        parsed = _parse_head(head)
-        if not isinstance(parsed, Head) or (own and not _is_own(parsed, own)):
-            for at in positions:
-                texts[at] = (head + b"\t" + texts[at])[: lines.sizes[at]]
-            key, cut = 0, 0
-        elif parsed.kind == "line":
-            key = owner_of.setdefault(None if own else parsed.attempt, len(owner_of))
-            cut = len(head) + 1
-        else:
-            signals += [Signal(parsed, texts[at], int(lines.times[at])) for at in positions]
-            key, cut = len(texts) + 1, 0
-        places += positions
-        keys.append(key)
-        cuts.append(cut)
-        counts.append(len(positions))
+    for at in (keys == _SIGNAL).nonzero()[0].tolist():
+        text, _, payload = lines.text(at).partition(b"\t")
+        if isinstance(head := _parse_head(text), Head):
+            signals.append(Signal(head, payload, int(lines.times[at])))
+    cuts = (heads + 1) * (keys >= 0)
+    lines.starts[:] += cuts
+    lines.sizes[:] -= cuts
+    keys[keys == _TEXT] = 0
 
-    where = np.array(places, np.intp)
-    lines.sizes[where] = np.maximum(lines.sizes[where] - np.repeat(cuts, counts), 0)
-    key_of = np.zeros(len(texts), np.int32)
-    key_of[where] = np.repeat(keys, counts)
-    order = key_of.argsort(kind="stable")
-    ordered = Lines([texts[at] for at in order.tolist()], lines.table.take(order, axis=1))
-    bounds = key_of[order].searchsorted(range(len(owner_of) + 1)).tolist()
-    groups = {
-        attempt: ordered[bounds[key] : bounds[key + 1]]
-        for attempt, key in owner_of.items()
-        if bounds[key] < bounds[key + 1]
+    order = keys.argsort(kind="stable")
+    ordered = Lines(lines.data, lines.table.take(order, axis=1))
+    bounds = keys[order].searchsorted(np.arange(len(groups.numbers) + 1)).tolist()
+    by_attempt = {
+        attempt: ordered[bounds[number] : bounds[number + 1]]
+        for attempt, number in groups.numbers.items()
+        if bounds[number] < bounds[number + 1]
     }
-    return groups, sorted(signals, key=lambda signal: signal.time)
+    return by_attempt, signals
 
 
 def _is_own(head: Head, own: AttemptId) -> bool:

@@ -3,7 +3,16 @@
 import msgspec
 import numpy as np
 
-from podlight.agent.lines.table import CORRUPT, PARTIAL, PIECE, STDERR, TRACEBACK, Lines, classify
+from podlight.agent.lines.table import (
+    CORRUPT,
+    PARTIAL,
+    PIECE,
+    RECORD,
+    STDERR,
+    SUSPECT,
+    Lines,
+    classify,
+)
 from podlight.model.console import MARKER, Piece, parse_head
 from podlight.model.lines import CONTINUES, find_cut
 
@@ -23,7 +32,7 @@ class Unfinished(msgspec.Struct, array_like=True):
     """Its start is already out, so this is the middle of a line, where no record can begin."""
 
     def flags(self) -> int:
-        return classify(self.text) & (TRACEBACK if self.continued else -1)
+        return classify(self.text) & (~(RECORD | PIECE) if self.continued else -1)
 
     def is_stale(self, now: float) -> bool:
         """Whether to stop waiting. A writer that filled the runtime's buffer is still at work."""
@@ -44,13 +53,13 @@ def join_partials(lines: Lines, held: dict[int, Unfinished], now: float) -> Line
         partial = np.concatenate([[stream in held], lines.flags[own] & PARTIAL != 0])
         for at in own[partial[1:] | partial[:-1]].tolist():
             line = held.setdefault(stream, Unfinished(int(lines.times[at])))
-            line.text += lines.texts[at]
+            line.text += lines.text(at)
             line.touched = now
             if not lines.flags[at] & PARTIAL:
                 lines.replace(at, line.time, line.text, line.flags())
                 del held[stream]
             elif len(line.text) >= MAX_BYTES:
-                lines.replace(at, line.time, line.spill(), 0)
+                lines.replace(at, line.time, line.spill(), SUSPECT)
                 line.continued = True
             else:
                 used.append(at)
@@ -61,7 +70,7 @@ def join_pieces(lines: Lines, held: dict[bytes, Unfinished], now: float) -> Line
     """Join the pieces of each long record. What is unfinished at the end stays in *held*."""
     used = []
     for at in lines.find(PIECE):
-        head, _, part = lines.texts[at].partition(b"\t")
+        head, _, part = lines.text(at).partition(b"\t")
         piece = parse_head(head)
         if not isinstance(piece, Piece) or not part.endswith(b"|"):
             continue

@@ -1,12 +1,12 @@
 """Many lines at once, so that Python touches only the few that need it."""
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from podlight.model.console import MARKER
+from podlight.stores.copying import BLOCK
 
 PARTIAL = 1
 STDERR = 2
@@ -16,10 +16,13 @@ RECORD = 8
 PIECE = 16
 TRACEBACK = 32
 """The line ends like the first line of a traceback."""
+SUSPECT = 64
+"""The line may not be UTF-8."""
 
 RECORD_START = MARKER[:8]
 PIECE_START = (MARKER + b"piece")[:16]
 TRACEBACK_END = b"l last):"
+PADDING = bytes(BLOCK)
 
 Column = NDArray[np.int64]
 
@@ -30,64 +33,87 @@ def classify(text: bytes) -> int:
         RECORD * text.startswith(RECORD_START)
         | PIECE * text.startswith(PIECE_START)
         | TRACEBACK * text.endswith(TRACEBACK_END)
+        | SUSPECT * (not text.isascii())
     )
 
 
 class Lines:
-    """Texts, and a table of their times in nanoseconds, their sizes and their flags."""
+    """A buffer of texts, and a table with a column for each line.
 
-    __slots__ = ("table", "texts")
+    The rows are its time in nanoseconds, where its text starts, that text's size, its flags, and
+    for a record the size of its head up to the first tab. A changed text goes to the buffer's end.
+    """
 
-    def __init__(self, texts: list[bytes], table: Column) -> None:
-        self.texts = texts
+    __slots__ = ("data", "table")
+
+    def __init__(self, data: bytearray, table: Column) -> None:
+        self.data = data
         self.table = table
 
     @classmethod
-    def of(cls, lines: Sequence[tuple[int, bytes]]) -> "Lines":
-        rows = [(time, len(text), classify(text)) for time, text in lines]
-        return cls([text for _, text in lines], np.array(rows, np.int64).reshape(-1, 3).T)
+    def of(cls, lines: Sequence[tuple[int, bytes]], data: bytearray | None = None) -> "Lines":
+        made = cls(data or bytearray(), np.empty((5, len(lines)), np.int64))
+        for at, (time, text) in enumerate(lines):
+            made.replace(at, time, text, classify(text))
+        return made
 
     @property
     def times(self) -> Column:
         return self.table[0, :]
 
     @property
-    def sizes(self) -> Column:
+    def starts(self) -> Column:
         return self.table[1, :]
 
     @property
-    def flags(self) -> Column:
+    def sizes(self) -> Column:
         return self.table[2, :]
 
+    @property
+    def flags(self) -> Column:
+        return self.table[3, :]
+
+    @property
+    def heads(self) -> Column:
+        return self.table[4, :]
+
     def __len__(self) -> int:
-        return len(self.texts)
+        size: int = self.table.shape[1]
+        return size
 
     def __getitem__(self, part: slice) -> "Lines":
-        return Lines(self.texts[part], self.table[:, part])
+        return Lines(self.data, self.table[:, part])
 
-    def __add__(self, other: "Lines") -> "Lines":
-        return Lines(self.texts + other.texts, np.concatenate([self.table, other.table], axis=1))
+    def text(self, at: int) -> bytes:
+        start = self.table.item(1, at)
+        return bytes(self.data[start : start + self.table.item(2, at)])
 
     def pairs(self) -> list[tuple[int, bytes]]:
-        return list(zip(self.times.tolist(), self.texts, strict=True))
+        return [(time, self.text(at)) for at, time in enumerate(self.times.tolist())]
+
+    def after(self, earlier: Sequence[tuple[int, bytes]]) -> "Lines":
+        table = np.concatenate([Lines.of(earlier, self.data).table, self.table], axis=1)
+        return Lines(self.data, table)
+
+    def any_flags(self) -> int:
+        """The flags that any line has."""
+        return int(np.bitwise_or.reduce(self.flags))
 
     def find(self, flag: int) -> list[int]:
         """The positions of the lines that have *flag*."""
-        found: list[int] = (self.flags & flag).nonzero()[0].tolist()
+        found: list[int] = (self.flags & flag != 0).nonzero()[0].tolist()
         return found
 
     def rewrite(self, at: int, text: bytes) -> None:
-        self.texts[at] = text
-        self.table[1, at] = len(text)
+        self.replace(at, self.table.item(0, at), text, self.table.item(3, at))
 
     def replace(self, at: int, time: int, text: bytes, flags: int) -> None:
-        self.texts[at] = text
-        self.table[:, at] = time, len(text), flags
+        self.table[:, at] = time, len(self.data), len(text), flags, max(text.find(b"\t"), 0)
+        self.data += text + PADDING
 
     def without(self, positions: list[int]) -> "Lines":
         if not positions:
             return self
         keep = np.ones(len(self), bool)
         keep[positions] = False
-        texts = list(itertools.compress(self.texts, keep.tobytes()))
-        return Lines(texts, self.table.compress(keep, axis=1))
+        return Lines(self.data, self.table.take(keep.nonzero()[0], axis=1))

@@ -24,21 +24,21 @@ def group_tracebacks(lines: Lines, final: bool) -> tuple[Lines, list[tuple[int, 
     used: list[int] = []
     end = 0
     for start in lines.find(TRACEBACK):
-        if start < end or not (first := _FIRST.fullmatch(lines.texts[start])):
+        if start < end or not (first := _FIRST.fullmatch(lines.text(start))):
             continue
-        end, undecided = _find_end(lines.texts, start, first["prefix"])
+        end, undecided = _find_end(lines, start, first["prefix"])
         if undecided and not final:
             return lines[:start].without(used), lines[start:].pairs()
-        lines.rewrite(start, b"\n".join(lines.texts[start:end]))
+        lines.rewrite(start, b"\n".join(map(lines.text, range(start, end))))
         used += range(start + 1, end)
     return lines.without(used), []
 
 
-def _find_end(texts: list[bytes], start: int, prefix: bytes) -> tuple[int, bool]:
+def _find_end(lines: Lines, start: int, prefix: bytes) -> tuple[int, bool]:
     """Where the traceback at *start* ends, and whether lines to come could change that."""
     end, size, in_frames, linked = start + 1, 0, True, False
-    for at in range(start + 1, len(texts)):
-        text = texts[at]
+    for at in range(start + 1, len(lines)):
+        text = lines.text(at)
         size += len(text)
         if not text.startswith(prefix.rstrip()) or at - start >= MAX_LINES or size > MAX_BYTES:
             return end, False

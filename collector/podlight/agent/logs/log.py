@@ -12,7 +12,7 @@ from podlight.agent.logs.treatment import Announcement, Treatment
 from podlight.agent.spool.batch import WINDOW
 from podlight.model.console import MARKER, Head, parse_head
 
-CHUNK_BYTES = 512 << 10
+CHUNK_BYTES = 1 << 20
 _RECORD = re.compile(rb" F (%b[^\t\n]*)\t([^\n]*)" % re.escape(MARKER))
 
 

@@ -5,6 +5,7 @@ import math
 import random
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
@@ -13,7 +14,6 @@ from podlight.agent.counters import Counters
 from podlight.agent.ship.losses import Losses
 from podlight.agent.spool.batch import Header, Packed, Share, cut_runs, pack, unpack
 from podlight.agent.spool.lane import Batch, Lane, Queue
-from podlight.agent.spool.sealed import Damaged
 from podlight.agent.spool.spool import Spool
 from podlight.config.stores import Local, Loki, Splunk, Store
 from podlight.model.metrics import agent as metrics
@@ -26,6 +26,7 @@ LONGEST_PAUSE = 10
 ACK_POLL_SECONDS = 1
 ACK_TIMEOUT_SECONDS = 300
 _MAX_UNACKNOWLEDGED = 1000
+_PROMPT_SECONDS = 0.02
 # Decoding needs only the kind of store, which may be all that is left of its settings.
 _ANY: dict[str, Store] = {
     "loki": Loki(url="http://unused"),
@@ -74,6 +75,10 @@ class Shipper:
     def busy(self) -> bool:
         return bool(self._request or self._poll)
 
+    def is_catching_up(self, now: float) -> bool:
+        """Whether it is in the middle of a request that is likely to end any moment."""
+        return bool(self._request and now - self._request[1].started < _PROMPT_SECONDS)
+
     def next_step_at(self) -> float:
         """When `step` has work, other than for a finished request or a new batch."""
         if self.busy or not self.lane.queues:
@@ -109,16 +114,16 @@ class Shipper:
         for queue in list(self.lane.queues.values()):
             if not (batches := queue.find_mergeable(self._limit)):
                 continue
-            try:
-                old = [(batch, self._spool.header(self.lane, batch)) for batch in batches]
-                runs = [
-                    run
-                    for batch, header in old
-                    for run in self._unpack(header, self._spool.body(self.lane, batch, header))
-                ]
+            old, runs = [], []
+            for batch in batches:
+                header, body = self._spool.read(self.lane, batch)
+                if not header or body is None:
+                    batch.merged = True  # It is counted as lost when its turn comes.
+                    return
+                old.append((batch, header))
+                runs += self._unpack(header, body)
+            with suppress(OSError):
                 self._replace(queue, old, runs)
-            except (Damaged, OSError):
-                batches[-1].merged = True  # They are sent, or found damaged, one by one.
             return
 
     def _prepare(self, now: float, unread_window: float) -> tuple[_Flight, bytes] | None:
@@ -128,11 +133,8 @@ class Shipper:
         ):
             self.held_back = False
             queue, batch = chosen
-            header = None
-            try:
-                header = self._spool.header(self.lane, batch)
-                body = self._spool.body(self.lane, batch, header)
-            except (Damaged, OSError):
+            header, body = self._spool.read(self.lane, batch)
+            if not header or body is None:
                 self._losses.drop(self.lane, queue, batch, header, "damaged")
                 continue
             if header.recipe != self._codec.recipe or (

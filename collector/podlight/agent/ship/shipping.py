@@ -8,10 +8,8 @@ from concurrent.futures import Executor
 from podlight.agent.counters import Counters, Sample
 from podlight.agent.ship.losses import Losses
 from podlight.agent.ship.shipper import Shipper
-from podlight.agent.spool.batch import Header
 from podlight.agent.spool.intake import Intake
-from podlight.agent.spool.lane import FACTS, Batch, Lane, LaneId
-from podlight.agent.spool.sealed import Damaged
+from podlight.agent.spool.lane import FACTS, Lane, LaneId
 from podlight.agent.spool.spool import Spool
 from podlight.config.settings import Settings
 from podlight.model.metrics import agent as metrics
@@ -78,7 +76,9 @@ class Shipping:
                     " first: restore the store, or raise agent.spool_mib",
                     lane.id.store,
                 )
-            self._losses.drop(lane, queue, batch, self._read_header(lane, batch), "spool_full")
+            self._losses.drop(
+                lane, queue, batch, self._spool.read_header(lane, batch), "spool_full"
+            )
 
     def tidy(self) -> None:
         for shipper in self.shippers.values():
@@ -92,7 +92,7 @@ class Shipping:
             for queue in list(lane.queues.values()):
                 install = self._settings.find_install(queue.namespace)
                 for batch in queue.batches.copy() if install else ():
-                    header = self._read_header(lane, batch)
+                    header = self._spool.read_header(lane, batch)
                     # A store that was set all along has its own copy of these lines.
                     if header and (
                         others := [
@@ -129,9 +129,3 @@ class Shipping:
 
     def _is_abandoned(self, lane_id: LaneId) -> bool:
         return lane_id not in self._intake.codecs(lane_id.install)
-
-    def _read_header(self, lane: Lane, batch: Batch) -> Header | None:
-        try:
-            return self._spool.header(lane, batch)
-        except (Damaged, OSError):
-            return None

@@ -1,14 +1,13 @@
 """One request's worth of lines, as a file: a sealed header, then the store's own body."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 from isal.isal_zlib import crc32
 
-from podlight.agent.spool.sealed import FRONT_BYTES, Damaged, seal, sealed_size, unseal
+from podlight.agent.spool.sealed import FRONT_BYTES, seal, sealed_size, unseal
 from podlight.model.origin import Origin
 from podlight.stores.writing import Codec, Run
 
@@ -60,19 +59,18 @@ def encode_header(header: Header, body: bytes) -> bytes:
     return seal(msgspec.msgpack.encode(header))
 
 
-def read_header(path: Path) -> Header:
-    with path.open("rb") as file:
+def read_header(path: str) -> Header:
+    with open(path, "rb") as file:
         front = file.read(FRONT_BYTES)
         return _decode_header(unseal(front + file.read(min(sealed_size(front), 1 << 26))))
 
 
-def read_body(path: Path, header: Header) -> bytes:
-    with path.open("rb", buffering=0) as file:
-        file.seek(sealed_size(file.read(FRONT_BYTES)))
-        body = file.readall()
-    if crc32(body) != header.checksum:
-        raise Damaged
-    return body
+def read_batch(path: str) -> tuple[Header, bytes | None]:
+    """The header and, unless it is damaged, the body."""
+    with open(path, "rb", buffering=0) as file:
+        data = file.readall()
+    header, body = _decode_header(unseal(data)), data[sealed_size(data) :]
+    return header, body if crc32(body) == header.checksum else None
 
 
 def split_by_window(run: Run) -> Iterator[tuple[int, Run]]:
@@ -87,8 +85,7 @@ def pack(codec: Codec, runs: Sequence[Run], limit: int) -> list[Packed]:
     """Encode *runs*, in order, into bodies of at most *limit* bytes before compression."""
     groups: list[list[Run]] = [[]]
     room = limit
-    for run in runs:
-        run = run.fit(codec.max_line_bytes)
+    for run in [part for run in runs for part in run.fit(codec.max_line_bytes)]:
         overhead = codec.overhead(run.origin)
         while (weight := run.size + overhead * len(run)) > room - 1024:
             count = int((run.sizes + overhead).cumsum().searchsorted(room - 1024, "right"))

@@ -71,12 +71,12 @@ class Checkpoint:
         self._generation += 1
         return data
 
-    def sync(self, data: bytes, batches: Iterable[Path]) -> None:
+    def sync(self, data: bytes, batches: Iterable[str]) -> None:
         """Make *batches*, then the saved *data*, survive a power cut. Any thread may call it."""
         folders = set()
         for path in batches:
             if flush(path):
-                folders.add(path.parent)
+                folders.add(os.path.dirname(path))
         for folder in folders:
             flush(folder)
         unfinished = self._synced.with_suffix(".tmp")
@@ -85,7 +85,7 @@ class Checkpoint:
         unfinished.rename(self._synced)
 
 
-def flush(path: Path) -> bool:
+def flush(path: str | Path) -> bool:
     """Write a file or a folder to the disk. False if it is gone."""
     try:
         descriptor = os.open(path, os.O_RDONLY)

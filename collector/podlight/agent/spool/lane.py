@@ -1,7 +1,9 @@
 """The batches that wait for one store of one install, and the order in which they leave."""
 
 import bisect
+import itertools
 import operator
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -55,7 +57,10 @@ class Queue:
         self.disk_bytes = 0
 
     def first_unsent(self) -> Batch | None:
-        return next((batch for batch in self.batches if not batch.sent), None)
+        for batch in self.batches:
+            if not batch.sent:
+                return batch
+        return None
 
     def find_mergeable(self, batch_bytes: int) -> list[Batch]:
         """Small batches at the end that are worth making one, as they pile up during an outage."""
@@ -78,10 +83,11 @@ class Lane:
         self.folder = folder
         self.queues: dict[tuple[str, str], Queue] = {}
         self.disk_bytes = 0
+        self._windows: Counter[int] = Counter()
         self._quiet_turn = True
 
-    def path(self, batch: Batch) -> Path:
-        return self.folder / f"{batch.number}.batch"
+    def path(self, number: int) -> str:
+        return f"{self.folder}/{number}.batch"
 
     def insert(self, batch: Batch, header: Header) -> None:
         key = (header.shares[0].origin.namespace, header.producer)
@@ -89,11 +95,15 @@ class Lane:
         bisect.insort(queue.batches, batch, key=_order)
         queue.disk_bytes += batch.disk_bytes
         self.disk_bytes += batch.disk_bytes
+        self._windows[batch.window] += 1
 
     def remove(self, queue: Queue, batch: Batch) -> None:
         queue.batches.remove(batch)
         queue.disk_bytes -= batch.disk_bytes
         self.disk_bytes -= batch.disk_bytes
+        self._windows[batch.window] -= 1
+        if not self._windows[batch.window]:
+            del self._windows[batch.window]
         if not queue.batches:
             del self.queues[queue.namespace, queue.producer]
 
@@ -109,22 +119,16 @@ class Lane:
         keeps a stream within 30 minutes. Within that, quiet containers get every other turn, and
         busy ones take turns among themselves.
         """
-        firsts = {key: queue.first_unsent() for key, queue in self.queues.items()}
-        heads = {key: batch for key, batch in firsts.items() if batch}
-        if not heads:
-            return None
-        last_window = min(unread_window, *(batch.window for batch in heads.values())) + 1
-        ready = [
-            key
-            for key, batch in heads.items()
-            if batch.window <= last_window
-            and batch.order[1] < released
+        last_window = min([unread_window, *self._windows]) + 1
+        keys = [key for key in self.queues if not key[1]] if self._quiet_turn else []
+        for key in itertools.chain(keys, self.queues):
+            batch = self.queues[key].first_unsent()
+            if not batch or batch.window > last_window or batch.order[1] >= released:
+                continue
             # A container's earlier lines may still be among its namespace's quiet ones.
-            and batch.order <= heads.get((key[0], ""), batch).order
-        ]
-        if not ready:
-            return None
-        key = next((key for key in ready if self._quiet_turn != bool(key[1])), ready[0])
-        self._quiet_turn = bool(key[1])
-        queue = self.queues[key] = self.queues.pop(key)
-        return queue, heads[key]
+            quiet = self.queues.get((key[0], ""))
+            if not quiet or batch.order <= (quiet.first_unsent() or batch).order:
+                self._quiet_turn = bool(key[1])
+                queue = self.queues[key] = self.queues.pop(key)
+                return queue, batch
+        return None

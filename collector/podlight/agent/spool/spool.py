@@ -4,17 +4,20 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
-from podlight.agent.spool.batch import Header, Packed, encode_header, read_body, read_header
+from podlight.agent.spool.batch import Header, Packed, encode_header, read_batch, read_header
 from podlight.agent.spool.checkpoint import Loaded, flush
 from podlight.agent.spool.lane import FACTS, Batch, Lane, LaneId, Queue
 from podlight.agent.spool.sealed import Damaged
 from podlight.model.origin import Origin
 
 log = logging.getLogger(__name__)
+
+_DAMAGE = (Damaged, OSError)
 
 
 class Spool:
@@ -31,7 +34,7 @@ class Spool:
         """The bytes of text that wait, plus one for each line, by origin and over all lanes."""
         self.emptied: set[Origin] = set()
         """Origins of which nothing waits any more. Whoever takes note of that clears it."""
-        self.unsynced: list[Path] = []
+        self.unsynced: list[str] = []
         self._unsaved: list[tuple[Lane, Batch]] = []
 
     def load(self, checkpoint: Loaded, on_damage: Callable[[LaneId], None]) -> None:
@@ -47,10 +50,10 @@ class Spool:
             obsolete: set[int] = set()
             for number in sorted(map(int, filter(str.isdecimal, names)), reverse=True):
                 self.numbered = max(self.numbered, number + 1)
-                path = folder / f"{number}.batch"
+                path = Path(lane.path(number))
                 try:
-                    header = read_header(path)
-                except (Damaged, OSError):
+                    header = read_header(str(path))
+                except Damaged:
                     if number < checkpoint.batches or not checkpoint.exact:
                         on_damage(lane.id)
                     path.unlink()
@@ -97,18 +100,25 @@ class Spool:
                 break
         return sum(batch.disk_bytes for _, batch in self._unsaved if batch.unsaved)
 
-    def header(self, lane: Lane, batch: Batch) -> Header:
-        """Raises `Damaged` or `OSError`, as `body` does."""
-        return batch.unsaved[0] if batch.unsaved else read_header(lane.path(batch))
+    def read_header(self, lane: Lane, batch: Batch) -> Header | None:
+        """None if it is damaged."""
+        try:
+            return batch.unsaved[0] if batch.unsaved else read_header(lane.path(batch.number))
+        except _DAMAGE:
+            return None
 
-    def body(self, lane: Lane, batch: Batch, header: Header) -> bytes:
-        return batch.unsaved[1] if batch.unsaved else read_body(lane.path(batch), header)
+    def read(self, lane: Lane, batch: Batch) -> tuple[Header | None, bytes | None]:
+        """The header and the body, with None for what is damaged."""
+        try:
+            return batch.unsaved or read_batch(lane.path(batch.number))
+        except _DAMAGE:
+            return None, None
 
     def remove(self, lane: Lane, queue: Queue, batch: Batch, header: Header | None) -> None:
         """Without its *header*, which was damaged, the other batches are counted afresh."""
         lane.remove(queue, batch)
         batch.unsaved = None
-        lane.path(batch).unlink(missing_ok=True)
+        _unlink(lane.path(batch.number))
         if not header:
             return self._recount()
         for share in header.shares:
@@ -141,10 +151,10 @@ class Spool:
                 )
                 number = self._take_number()
                 written.append((number, header, self._write(lane, number, header, packed.body)))
-                flush(lane.folder / f"{number}.batch")
+                flush(lane.path(number))
         except OSError:
             for number, _, _ in written:
-                (lane.folder / f"{number}.batch").unlink()
+                _unlink(lane.path(number))
             raise
         for number, header, size in written:
             self._index(lane, number, header, size).merged = True
@@ -155,8 +165,8 @@ class Spool:
         """Hand a batch to other lanes. Each encodes it anew when its turn comes."""
         for other in to:
             other.folder.mkdir(exist_ok=True)
-            if not other.path(batch).exists():
-                other.path(batch).hardlink_to(lane.path(batch))
+            with suppress(FileExistsError):
+                os.link(lane.path(batch.number), other.path(batch.number))
                 self._index(other, batch.number, header, batch.file_bytes)
         self.remove(lane, queue, batch, header)
 
@@ -190,23 +200,22 @@ class Spool:
         return self.numbered - 1
 
     def _write(self, lane: Lane, number: int, header: Header, body: bytes) -> int:
-        path = lane.folder / f"{number}.batch"
-        front = encode_header(header, body)
+        path = lane.path(number)
+        content = encode_header(header, body) + body
         if not lane.queues:
-            lane.folder.mkdir(parents=True, exist_ok=True)
+            os.makedirs(lane.folder, exist_ok=True)
         # Any other file cut short by a crash lies beyond the checkpoint, and so is discarded.
-        target = lane.folder / "unfinished" if header.order[1] != number else path
+        target = f"{lane.folder}/unfinished" if header.order[1] != number else path
         try:
-            with target.open("wb") as file:
-                file.write(front)
-                file.write(body)
+            with open(target, "wb") as file:
+                file.write(content)
             if target != path:
-                target.rename(path)
+                os.rename(target, path)
         except OSError:
-            target.unlink(missing_ok=True)
+            _unlink(target)
             raise
         self.unsynced.append(path)
-        return len(front) + len(body)
+        return len(content)
 
     def _index(self, lane: Lane, number: int, header: Header, size: int) -> Batch:
         text = self._count(header)
@@ -224,8 +233,11 @@ class Spool:
         self.waiting.clear()
         for lane in self.lanes.values():
             for batch in [batch for queue in lane.queues.values() for batch in queue.batches]:
-                try:
-                    self._count(self.header(lane, batch))
-                except (Damaged, OSError):
-                    continue  # Its own turn will come.
+                if header := self.read_header(lane, batch):
+                    self._count(header)
         self.emptied |= before - set(self.waiting)
+
+
+def _unlink(path: str) -> None:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        os.unlink(path)

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from podlight.config.stores import Loki
 from podlight.model.origin import Origin
-from podlight.stores.scatter import scatter
-from podlight.stores.writing import Run
+from podlight.stores.copying import lay_out, scatter, stamp
+from podlight.stores.run import Run, pool
 
 # Protobuf lets a varint be padded, so all that precedes a line's text can have one width: the
 # entry's tag and length, the timestamp with its seconds and nanoseconds, the line's tag and length.
@@ -33,8 +33,8 @@ class LokiCodec:
     def encode(self, runs: Sequence[Run]) -> bytes:
         streams = itertools.groupby(runs, lambda run: _constants(run.origin)[0])
         request = [_encode_stream(labels, list(group)) for labels, group in streams]
-        body = request[0] if len(request) == 1 else b"".join(request)
-        return bytes(cramjam.snappy.compress_raw(body))
+        body = request[0] if len(request) == 1 else np.concatenate(request)
+        return bytes(cramjam.snappy.compress_raw(body.data))
 
     def weigh(self, body: bytes) -> int:
         return _read_varint(body, 0)[0]
@@ -50,23 +50,23 @@ class LokiCodec:
         return times, texts
 
 
-def _encode_stream(labels: bytes, runs: list[Run]) -> bytearray:
-    """Join the texts with a blank head and the metadata between them, then fill in the heads."""
+def _encode_stream(labels: bytes, runs: list[Run]) -> NDArray[np.uint8]:
+    """Copy the texts to their places, then write a head before each and the metadata after it."""
+    lines = pool(runs)
     metadata = [_constants(run.origin)[1] for run in runs]
-    sizes = np.concatenate([run.sizes for run in runs])
-    extras = np.repeat([len(_HEAD) + len(one) for one in metadata], [len(run) for run in runs])
-    lengths = sizes + extras
-    ends = np.cumsum(lengths)
-
+    counts = [len(run) for run in runs]
+    lengths = lines.sizes + np.repeat([len(_HEAD) + len(one) for one in metadata], counts)
+    ends = lengths.cumsum()
     opening = b"\x0a" + _varint(len(labels) + int(ends[-1])) + labels
-    parts = [opening]
-    for run, pairs in zip(runs, metadata, strict=True):
-        parts += (_HEAD, (pairs + _HEAD).join(run.texts), pairs)
-    stream = bytearray().join(parts)
+    offsets = ends - lengths + (len(opening) + len(_HEAD))
+    stream = lay_out(lines.data, lines.starts, lines.sizes, offsets, len(opening) + int(ends[-1]))
 
-    seconds, nanos = np.divmod(np.concatenate([run.times for run in runs]), 1_000_000_000)
-    heads = _fill_heads(np.stack([lengths - 4, seconds, nanos, sizes]))
-    scatter(stream, ends - lengths + len(opening), heads)
+    stream[: len(opening)] = memoryview(opening)
+    seconds = lines.times // 1_000_000_000
+    nanos = lines.times - seconds * 1_000_000_000
+    heads = _fill_heads(np.array([lengths - 4, seconds, nanos, lines.sizes]))
+    scatter(stream, offsets - len(_HEAD), heads)
+    stamp(stream, offsets + lines.sizes, metadata, counts)
     return stream
 
 

@@ -10,16 +10,21 @@ from numpy.typing import NDArray
 
 from podlight.config.stores import Splunk
 from podlight.model.origin import Origin
-from podlight.stores.scatter import scatter
+from podlight.stores.copying import BLOCK, Offsets, lay_out, scatter, stamp
+from podlight.stores.run import Run, Times, pool
 from podlight.stores.splunk import BLANK
-from podlight.stores.writing import Run, Times
 
-_OPENING = b'{"event":'
+_OPENING = b'{"event":"'
 # What changes from one event to the next stands together at its end, where it is filled in.
 _STAMP = b'___________________"},"time":__________.______'
-_CLOSING = b"}\n"
+_NEXT = b"}\n" + _OPENING
+_DELETE = 0x7F
+_END = 0xFF  # No UTF-8 has this byte.
+_encode_into = msgspec.json.Encoder().encode_into
 _FOUR_DIGITS = np.frombuffer(b"".join(b"%04d" % number for number in range(10_000)), np.uint32)
-_encode_lines = msgspec.json.Encoder().encode_lines
+_MAY_BEGIN_BLANK = np.array(
+    [chr(byte).isspace() or byte in b"\xc2\xe1\xe2\xe3" for byte in range(256)]
+)
 
 
 class _Fields(msgspec.Struct):
@@ -34,31 +39,36 @@ class _Event(msgspec.Struct):
 class SplunkCodec:
     def __init__(self, settings: Splunk) -> None:
         self._settings = settings
-        self._between = functools.lru_cache(maxsize=2048)(self._encode_between)
+        self._closing = functools.lru_cache(maxsize=2048)(self._encode_closing)
         self.max_line_bytes = settings.max_line_bytes
         self.batch_bytes = settings.batch_bytes
-        built_in = (settings.index, settings.allowed_indexes, settings.sourcetype)
+        built_in = (
+            settings.index,
+            settings.allowed_indexes,
+            settings.sourcetype,
+            settings.container_details,
+        )
         self.recipe = f"splunk {settings.max_line_bytes} {built_in} {settings.field_names}"
 
     def overhead(self, origin: Origin) -> int:
         return (
-            len(self._between(origin)) + 40
+            len(self._closing(origin)) + 24
         )  # Escapes make a line of JSON about that much longer.
 
     def encode(self, runs: Sequence[Run]) -> bytes:
-        """Put what stands between two texts in place of each newline, then fill in the times."""
-        quoted = [_encode_lines(_to_events(run)) for run in runs]
-        betweens = [self._between(run.origin) for run in runs]
-        parts = [one.replace(b"\n", between) for one, between in zip(quoted, betweens, strict=True)]
-        body = bytearray().join([_OPENING, *parts])
-        del body[-len(_OPENING) :]
+        """Escape all the texts as one string, copy them to their places, and fill in the rest."""
+        lines = _mark_blanks(pool(runs))
+        escaped, starts, sizes = _escape(lines)
+        closings = [self._closing(run.origin) for run in runs]
+        counts = [len(run) for run in runs]
+        lengths = sizes + np.repeat([len(one) for one in closings], counts)
+        ends = lengths.cumsum() + len(_OPENING)
+        body = lay_out(escaped, starts, sizes, ends - lengths, int(ends[-1]))
 
-        newlines = np.flatnonzero(np.frombuffer(b"".join(quoted), np.uint8) == 10)
-        growth = np.repeat([len(one) - 1 for one in betweens], [len(run) for run in runs])
-        ends = newlines + np.cumsum(growth) + 1
-        stamps = _fill_stamps(np.concatenate([run.times for run in runs]))
-        scatter(body, ends - len(_STAMP + _CLOSING), stamps)
-        return igzip_lib.compress(body, 1, igzip_lib.COMP_GZIP)
+        body[: len(_OPENING)] = memoryview(_OPENING)
+        stamp(body, ends - lengths + sizes, closings, counts)
+        scatter(body, ends - len(_STAMP + _NEXT), _fill_stamps(lines.times))
+        return igzip_lib.compress(body[: -len(_OPENING)].data, 1, igzip_lib.COMP_GZIP)
 
     def weigh(self, body: bytes) -> int:
         return int.from_bytes(body[-4:], "little")
@@ -73,7 +83,8 @@ class SplunkCodec:
         ]
         return [int(event.fields.seq) for event in events], texts
 
-    def _encode_between(self, origin: Origin) -> bytes:
+    def _encode_closing(self, origin: Origin) -> bytes:
+        """All that stands between one event's text and the next one's."""
         settings = self._settings
         chosen = origin.splunk_index if origin.splunk_index in settings.allowed_indexes else ""
         container = origin.container or origin.component
@@ -87,16 +98,53 @@ class SplunkCodec:
         }
         fields = origin.labels() | origin.metadata()
         for chart in settings.field_names:
-            fields |= _otel_fields(origin) if chart == "otel" else _connect_fields(origin)
+            names, details = _otel_fields(origin) if chart == "otel" else _connect_fields(origin)
+            fields |= names | (details if settings.container_details else {})
         event = msgspec.json.encode({**_set(envelope), "fields": {**_set(fields), "seq": ""}})
-        return b"," + event[1 : -len(b'"}}')] + _STAMP + _CLOSING + _OPENING
+        return b'",' + event[1 : -len(b'"}}')] + _STAMP + _NEXT
 
 
-def _to_events(run: Run) -> list[str]:
-    texts = list(map(bytes.decode, run.texts))
-    if all(map(str.strip, texts)):
-        return texts
-    return [text if text.strip() else text + BLANK for text in texts]
+def _mark_blanks(run: Run) -> Run:
+    """The same lines, with `BLANK` after each that has nothing but white space."""
+    data = np.frombuffer(run.data, np.uint8)
+    last = data[run.starts + run.sizes - 1]
+    unsure = _MAY_BEGIN_BLANK[data[run.starts]] & ((last <= 32) | (last >= 128)) | (run.sizes == 0)
+    starts, sizes = run.starts.copy(), run.sizes.copy()
+    marked = bytearray()
+    for at in unsure.nonzero()[0].tolist():
+        text = run.data[starts[at] : starts[at] + sizes[at]].decode()
+        if not text.strip():
+            starts[at] = len(run.data) + len(marked)
+            marked += (text + BLANK).encode()
+            sizes[at] += len(BLANK.encode())
+    if not marked:
+        return run
+    return Run.within(
+        run.origin, run.times, b"".join([run.data, marked, bytes(BLOCK)]), starts, sizes
+    )
+
+
+def _escape(lines: Run) -> tuple[bytearray, Offsets, Offsets]:
+    """The texts as JSON escapes them, in one buffer, with each one's start and size."""
+    marks = (lines.sizes + 1).cumsum() - 1
+    length = int(marks[-1]) + 1
+    joined = lay_out(lines.data, lines.starts, lines.sizes, marks - lines.sizes, length + BLOCK)
+    joined[marks] = _END
+    joined[length:] = ord(" ")
+
+    # JSON leaves DEL alone. So DEL stands in for the ends, which can then be found again, and for
+    # all that is not ASCII, which spares decoding it only to encode it again.
+    hidden = (joined >= _DELETE).nonzero()[0]
+    originals = joined[hidden]
+    joined[hidden] = _DELETE
+    escaped = bytearray()
+    _encode_into(str(joined.data, "ascii"), escaped)
+    view = np.frombuffer(escaped, np.uint8)
+    moved = (view == _DELETE).nonzero()[0]
+    view[moved] = originals
+    ends = moved[originals == _END]
+    starts = np.concatenate([[1], ends[:-1] + 1])
+    return escaped, starts, ends - starts
 
 
 def _fill_stamps(times: Times) -> NDArray[np.uint8]:
@@ -125,30 +173,34 @@ def _source(origin: Origin) -> str:
     return f"/var/log/pods/{pod}/{origin.container}/{origin.restart}.log"
 
 
-def _otel_fields(origin: Origin) -> dict[str, str]:
-    name, colon, tag = origin.image.partition("@")[0].rpartition(":")
+def _otel_fields(origin: Origin) -> tuple[dict[str, str], dict[str, str]]:
+    image, colon, tag = origin.image.partition("@")[0].rpartition(":")
     if not colon or "/" in tag:
-        name, tag = name + colon + tag, ""
-    return {
+        image, tag = image + colon + tag, ""
+    names = {
         "k8s.cluster.name": origin.cluster,
         "k8s.node.name": origin.node,
         "k8s.namespace.name": origin.namespace,
         "k8s.pod.name": origin.pod,
-        "k8s.pod.uid": origin.pod_uid,
         "k8s.container.name": origin.container,
-        "container.id": origin.container_id,
-        "container.image.name": name,
-        "container.image.tag": tag,
         **{f"k8s.pod.labels.{key}": value for key, value in origin.pod_labels},
+    }
+    return names, {
+        "k8s.pod.uid": origin.pod_uid,
+        "container.id": origin.container_id,
+        "container.image.name": image,
+        "container.image.tag": tag,
     }
 
 
-def _connect_fields(origin: Origin) -> dict[str, str]:
-    return {
+def _connect_fields(origin: Origin) -> tuple[dict[str, str], dict[str, str]]:
+    names = {
         "cluster_name": origin.cluster,
-        "pod_uid": origin.pod_uid,
         "container_name": origin.container,
+        **{f"label_{key}": value for key, value in origin.pod_labels},
+    }
+    return names, {
+        "pod_uid": origin.pod_uid,
         "container_id": origin.container_id,
         "container_retry": str(origin.restart) if origin.container else "",
-        **{f"label_{key}": value for key, value in origin.pod_labels},
     }
