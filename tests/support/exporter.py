@@ -1,0 +1,175 @@
+"""Exporters for tests: a real process, and its parts in this process under a clock set by hand."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+
+import msgspec
+import pytest
+import urllib3
+from prometheus_client.parser import text_string_to_metric_families
+
+from podlight.config.settings import Settings
+from podlight.exporter.closing import CHANNEL
+from podlight.exporter.process import ExporterProcess
+from podlight.ledger import outbox
+from podlight.ledger.queries import find_attempts
+from podlight.ledger.writer import open_ledger
+from podlight.model.query import Answer, Query
+from podlight.net.exposition import render
+from tests.support.facts import NOON, encode_facts
+from tests.support.waiting import free_port, wait_for
+
+DATABASES = ["sqlite", pytest.param("postgresql", marks=pytest.mark.servers)]
+
+
+def pick_series(text, name, **labels):
+    """The values of the series of `podlight_<name>` that have these labels."""
+    wanted = "\n".join(line for line in text.split("\n") if line.startswith(f"podlight_{name}"))
+    return [
+        sample.value
+        for family in text_string_to_metric_families(wanted)
+        for sample in family.samples
+        if sample.name == f"podlight_{name}" and labels.items() <= sample.labels.items()
+    ]
+
+
+class _Measured:
+    def metric(self, name, **labels):
+        """The sum of those series, or None if there is none."""
+        values = pick_series(self.metrics(), name, **labels)
+        return sum(values) if values else None
+
+
+class Desk(_Measured):
+    """Within a `with` block: a ledger and all that keeps it, with no thread and no socket."""
+
+    def __init__(self, folder, ledger_url="", exporter=None, **settings):
+        self.now = NOON + 30
+        self.config = {
+            "state_dir": str(folder),
+            "kubernetes": False,
+            "local": {"path": str(folder / "logs")},
+            "exporter": {"ledger_url": ledger_url, **(exporter or {})},
+            **settings,
+        }
+        self._stack = ExitStack()
+
+    def __enter__(self):
+        self.settings = msgspec.convert(self.config, Settings)
+        self.ledger = self._stack.enter_context(open_ledger(self.settings, lambda: self.now))
+        self.process = ExporterProcess(self.settings, self.ledger)
+        self.keeper = self.process.keeper
+        return self
+
+    def __exit__(self, *error):
+        self._stack.close()
+
+    def restart(self, **exporter):
+        self._stack.close()
+        self.config["exporter"].update(exporter)
+        self.__enter__()
+
+    def merge(self, *stories):
+        """Merge the facts that each story has gathered since it was last merged."""
+        facts = [fact for story in stories for fact in story.facts]
+        with self.ledger.write() as transaction:
+            self.keeper.merge(transaction, facts)
+        for story in stories:
+            story.facts = []
+        return facts
+
+    def wait(self, seconds):
+        self.now += seconds
+        self.keeper.review_due()
+
+    def attempts(self, **query):
+        with self.ledger.read() as connection:
+            return find_attempts(connection, Query(**query))
+
+    def told(self, lane="airflow/local"):
+        """The texts of the closing lines in the outbox."""
+        with self.ledger.read() as connection:
+            payloads = outbox.peek(connection, CHANNEL, lane, 1000).values()
+        lines = (text for one in payloads for _, text in msgspec.msgpack.decode(one)[1])
+        return [json.loads(line)["event"] for line in lines]
+
+    def metrics(self):
+        return render(self.process.samples(), {}).decode()
+
+
+class Exporter(_Measured):
+    """A real `podlight exporter`. It can be stopped and started again at the same address."""
+
+    def __init__(self, folder, exporter=None, prefix=(), **settings):
+        self.address = f"127.0.0.1:{free_port()}"
+        self.url = f"http://{self.address}"
+        self.config_file = folder / "exporter.yaml"
+        self._prefix = prefix
+        self._output = folder / "exporter.log"
+        exporter = {"listen": self.address, "scrape_seconds": 0.1, **(exporter or {})}
+        config = {"state_dir": str(folder / "state"), "kubernetes": False, **settings}
+        folder.mkdir(parents=True, exist_ok=True)
+        self.config_file.write_text(json.dumps({**config, "exporter": exporter}))
+
+    def start(self):
+        command = [sys.executable, "-m", "podlight", "exporter", "--config", self.config_file]
+        with self._output.open("a") as output:
+            self.process = subprocess.Popen([*self._prefix, *command], stdout=output, stderr=output)
+        wait_for(self._is_ready, "the exporter")
+
+    def _is_ready(self):
+        assert self.process.poll() is None, self.output()
+        try:
+            return self.request("GET", "/readyz").status == 200
+        except urllib3.exceptions.HTTPError:
+            return False
+
+    def stop(self):
+        self.process.send_signal(signal.SIGTERM)
+        assert self.process.wait(60) == 0, self.output()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def output(self):
+        return self._output.read_text()
+
+    def request(self, method, path, token=None, **options):
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        options = {"headers": headers, "retries": False, "timeout": 60, **options}
+        return urllib3.request(method, self.url + path, **options)
+
+    def send(self, facts, token=None):
+        return self.request("POST", "/v1/facts", token, body=encode_facts(facts)).status
+
+    def attempts(self, token=None, **query):
+        reply = self.request("GET", "/v1/attempts", token, fields=query)
+        assert reply.status == 200, reply.data
+        return msgspec.json.decode(reply.data, type=Answer).attempts
+
+    def metrics(self):
+        return self.request("GET", "/metrics").data.decode()
+
+
+@contextmanager
+def run_exporter(folder, **settings):
+    exporter = Exporter(folder, **settings)
+    try:
+        exporter.start()
+        yield exporter
+    finally:
+        exporter.kill()
+    assert "Traceback" not in exporter.output(), exporter.output()
+
+
+def run_command(*arguments, env=None, **options):
+    """`podlight` with these arguments, and with none of this environment's settings."""
+    clean = {name: value for name, value in os.environ.items() if "PODLIGHT_" not in name}
+    command = [sys.executable, "-m", "podlight", *map(str, arguments)]
+    options = {"text": True, "capture_output": True, **options}
+    return subprocess.run(command, env=clean | (env or {}), **options)
