@@ -7,15 +7,15 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from podlight.cli.text import defuse
 from podlight.model.errors import PodlightError
+from podlight.model.log_format import format_text
 from podlight.stores.reading import SECOND, Line, Match, Reader, Source
 from podlight.stores.records import parse_records, to_datetime
 from podlight.stores.tail import Tail
-from podlight_airflow.lines import format_text
 
 _CLOCK_SKEW = 600 * SECOND
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def read_latest(reader: Reader, match: Match, start: int) -> tuple[Match, Iterator[Line]]:
@@ -79,7 +79,7 @@ def say(text: str) -> None:
 
 def make_printable(text: str) -> str:
     """*text* with nothing that a terminal would act on."""
-    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", _COLOUR.sub("", text))
+    return defuse(_COLOUR.sub("", text))
 
 
 def format_for_people(lines: Iterable[Line], match: Match) -> Iterator[str]:

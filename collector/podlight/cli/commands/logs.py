@@ -1,6 +1,5 @@
 """`podlight logs`"""
 
-import re
 import sys
 import time
 from typing import Annotated
@@ -8,9 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from podlight.cli.options import Config, Json
+from podlight.cli.text import parse_age
 from podlight.model.errors import PodlightError
-
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def command(
@@ -38,9 +36,7 @@ def command(
 
     if not (dag or component):
         raise PodlightError("name a DAG, as in `podlight logs my_dag my_task`, or a --component")
-    if not (age := re.fullmatch(r"(\d{1,9})([smhd])", since)):
-        raise PodlightError(f"--since must look like 90m, 12h or 30d, not {since!r}")
-    start = max(0, time.time_ns() - int(age[1]) * _UNITS[age[2]] * SECOND)
+    start = max(0, time.time_ns() - parse_age("--since", since) * SECOND)
 
     settings = load_settings(config)
     install = install or name_own_install(settings)

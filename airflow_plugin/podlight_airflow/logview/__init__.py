@@ -1,0 +1,1 @@
+"""Serves Airflow's log view and REST API from the stores."""

@@ -1,0 +1,67 @@
+"""What the log view's process spends on one long log, from each store.
+
+A real agent ships the log, whose middle 3,000 lines share one timestamp. A fresh process then views
+it twice and checks every line. Loki and Splunk are the stand-ins, whose own work is not counted.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+from tests.stores.sample import KINDS, START, open_store
+from tests.support.node import Node, records
+from tests.support.waiting import wait_for
+
+
+def measure(kind, count, folder):
+    """The figures of `long_log_viewer`, and how many lines its second view fetched."""
+    with open_store(kind, folder) as (store, server), Node(folder / "node") as node:
+        log = node.task("load")
+        burst = range(count // 2, count // 2 + 3000)
+        for first in range(0, count, 10_000):
+            numbers = range(first, min(first + 10_000, count))
+            times = (START + 100_000 * (burst[0] if one in burst else one) for one in numbers)
+            log.write(b"".join(map(records, map(_format_line, numbers), times)))
+        settings = msgspec.to_builtins(store)
+        if kind == "splunk":
+            settings["field_names"] = []  # The stand-in is slow enough without them.
+            settings["read"]["timeout_seconds"] = 600
+        agent = node.start(**{kind: settings})
+        wait_for(lambda: agent.metric("lines_sent_total", store=kind) == count, "the agent", 600)
+        agent.stop()
+        viewer = [
+            sys.executable,
+            "-m",
+            "tests.logview.long_log_viewer",
+            json.dumps({kind: settings}),
+        ]
+        figures = json.loads(subprocess.check_output([*viewer, str(START)]))
+        return {**figures, "fetched_again": server.served - count if server else None}
+
+
+def _format_line(number):
+    record = {"timestamp": "2027-01-02T12:00:00.000000Z", "level": "info", "event": str(number)}
+    return msgspec.json.encode({**record, "logger": "task.stdout", "noise": hash(f"{number}.")})
+
+
+def main():
+    print("store    lines  first view, CPU s  refetch, CPU s  fetched again  memory, MiB")
+    for kind in KINDS:
+        for count in (50_000, 500_000):
+            with tempfile.TemporaryDirectory() as folder:
+                found = measure(kind, count, Path(folder))
+            assert found["in_order"] == [count, count]
+            first, again = found["cpu_seconds"]
+            print(
+                f"{kind:6} {count:7} {first:18.2f} {again:15.2f} {found['fetched_again']!s:>14}"
+                f" {found['growth_mib']:12.1f}",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from tests.stores.conftest import loki, store
+
+__all__ = ["loki", "store"]

@@ -1,0 +1,43 @@
+"""Views a log of numbered lines twice, in a process of its own, and prints what that took."""
+
+import json
+import re
+import sys
+import time
+from pathlib import Path
+
+import msgspec
+
+from podlight.config.stores import Stores
+from podlight.model.attempt import AttemptId
+from podlight_airflow.logview import copies
+from podlight_airflow.logview.target import Target
+from podlight_airflow.logview.view import View
+
+
+def read_peak_mib():
+    # Unlike getrusage, this does not start from the peak of the parent process.
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def main(stores, start):
+    copies.PATIENCE_SECONDS = copies.LONGEST_WAIT_SECONDS = copies.LIFETIME_SECONDS = 600
+    view = View(msgspec.json.decode(stores, type=Stores))
+    attempt = AttemptId("etl", "load", "manual__2027-01-02T12:00:00+00:00", -1, 1)
+    target = Target("default", "airflow", attempt, int(start), ended=None, is_live=True)
+    baseline, in_order, cpu_seconds = read_peak_mib(), [], []
+    for _ in range(2):
+        began = time.process_time()
+        page = view.read(target, {})
+        assert not page.warnings, page.warnings
+        count = 0
+        for count, record in enumerate(page.records, 1):
+            assert record["event"] == str(count - 1)
+        in_order.append(count)
+        cpu_seconds.append(time.process_time() - began)
+    growth = read_peak_mib() - baseline
+    print(json.dumps({"in_order": in_order, "cpu_seconds": cpu_seconds, "growth_mib": growth}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
