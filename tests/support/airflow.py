@@ -43,6 +43,9 @@ class Airflow(SmallAirflow):
             # Its scheduler would otherwise parse the DAGs without a pause.
             env["AIRFLOW__SCHEDULER__STANDALONE_DAG_PROCESSOR"] = "True"
         super().__init__(processes, folder / "airflow", dags, env, python=find_python(version))
+        # Without bytecode Airflow starts three times slower, and images buffer by default.
+        for name in ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED"):
+            self.env.pop(name, None)
         self.logs_dir = folder / "pods"
 
     def boot(self):
@@ -56,7 +59,11 @@ class Airflow(SmallAirflow):
     def start_component(self, *args):
         """Start `scheduler`, `triggerer` or `celery worker`, and return the path of its pod log."""
         log = name_pod_log(self.logs_dir, "airflow", args[0], args[0])
-        self.start(*args, "--skip-serve-logs", pod_log=log)
+        # Airflow 2 has the `celery` command only if that executor comes first.
+        env = (
+            {"AIRFLOW__CORE__EXECUTOR": "CeleryExecutor,LocalExecutor"} if "celery" in args else {}
+        )
+        self.start(*args, "--skip-serve-logs", pod_log=log, **env)
         return log
 
     def stop_component(self, name):

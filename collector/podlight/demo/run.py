@@ -76,15 +76,14 @@ class _Demo:
         self._say(f"Running the DAG `{DAG_ID}`: watch it at {self._airflow.url}/dags/{DAG_ID}")
         runs = f"dags/{DAG_ID}/dagRuns"
         self._airflow.call("POST", runs, {"dag_run_id": "first", "logical_date": None})
-        told: set[str] = set()
+        told: set[tuple[Any, ...]] = set()
 
         def is_over() -> bool:
             over = self._airflow.call("GET", f"{runs}/first")["state"] in ("success", "failed")
             for summary in self._list_attempts():
-                line = _describe(summary)
-                if summary["ended_at"] and line not in told:
-                    told.add(line)
-                    self._say(line)
+                if summary["ended_at"] and (attempt := tuple(summary["attempt"])) not in told:
+                    told.add(attempt)
+                    self._say(_describe(summary))
             return over
 
         self._processes.wait_for(is_over, "the tasks")

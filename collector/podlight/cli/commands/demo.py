@@ -1,0 +1,29 @@
+"""`podlight demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from podlight.cli.options import Config
+
+
+def command(
+    once: Annotated[bool, typer.Option("--once", help="Exit after the table of attempts.")] = False,
+    folder: Annotated[
+        Path, typer.Option(help="Where the demo keeps its files. Each start replaces them.")
+    ] = Path(".podlight"),
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port of Airflow's UI. 0 is any free one.")
+    ] = 0,
+    config: Config = None,
+) -> None:
+    """Run a real Airflow, agent and exporter on this machine, with example tasks."""
+    import importlib.util
+
+    if not importlib.util.find_spec("airflow"):
+        raise ModuleNotFoundError(name="airflow")
+    from podlight.config.load import load_settings
+    from podlight.demo.run import run_demo
+
+    run_demo(load_settings(config), folder, port, once)
