@@ -1,5 +1,6 @@
 import json
 import uuid
+from contextlib import closing
 
 import pytest
 
@@ -11,6 +12,7 @@ from podlight.model.attempt import AttemptId
 from podlight.model.errors import PodlightError
 from podlight.model.metrics import scheduler as metrics
 from tests.databases.airflow_tables import VERSIONS, Metadata, ago
+from tests.databases.large_metadata import CountingSession, LargeMetadata
 from tests.databases.recorder import Recorder, pick
 
 pytestmark = [pytest.mark.servers, pytest.mark.xdist_group("databases")]
@@ -237,3 +239,19 @@ def test_a_newer_cursor_is_refused_and_left_whole(newest):
     with pytest.raises(PodlightError, match="newer Podlight"):
         newest.poll()
     assert newest.ledger.state["scheduler/pay"] == stored
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_poll_reads_what_is_open_and_not_the_past(server, version):
+    airflow = LargeMetadata(server, version, tasks=10_000, dags=10, running=3)
+    ledger = Recorder()
+    view = SchedulerView("pay", ledger, lambda *_: None)
+    with closing(CountingSession(airflow.url)) as session:
+        view.poll(session)
+        for _ in range(5):
+            airflow.advance()
+        view.poll(session)
+    airflow.engine.dispose()
+
+    assert len(ledger.facts) == 3 * 20 + 3 * 5
+    assert 0 < session.rows_read < 400  # The smallest table of the past has 500 rows.

@@ -4,6 +4,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
+
 from podlight.config.settings import Settings
 from podlight.exporter.databases.holders import Addresses, Holder
 from podlight.exporter.databases.outlet import Outlet
@@ -55,7 +57,9 @@ class Databases:
             # A namespace that is not collected is some other install's, under no name of ours.
             install = self._settings.find_install(pod.metadata.namespace) or "/"
             holder = Holder(install, role.component, role.attempt)
-            self._addresses.note(pod.metadata.uid, holder, describe_pod(pod, deleted), time.time())
+            state = describe_pod(pod, deleted)
+            for ip in {state.ip, *(one.ip for one in pod.status.pod_ips)} if state.ip else ():
+                self._addresses.note(pod.metadata.uid, holder, replace(state, ip=ip), time.time())
 
     def samples(self) -> Iterator[Sample]:
         for watcher in self._watchers:

@@ -106,7 +106,8 @@ def _identify(row: Row, regions: Mapping[object, Row]) -> AttemptId:
         if region["node_id"] != row["task_id"]:
             forks = _count_forks(region, regions)
             passes.insert(0, f"{place}.{forks + 1}" if forks else str(place))
-        region, place = regions.get(region["parent_region_id"]), region["parent_region_index"]
+        place = region["parent_region_index"]
+        region = regions.get(region["parent_region_id"])
     ids = row["dag_id"], row["task_id"], row["run_id"]
     return AttemptId(*ids, map_index, row["try_number"], "/".join(passes))
 
