@@ -67,9 +67,11 @@ def test_a_pod_chooses_its_sourcetype_and_only_an_allowed_index(node, splunk):
 
 
 def test_events_have_the_fields_of_splunks_own_charts(node, splunk):
-    node.start(splunk=hec(splunk), cluster="prod")
+    node.start(splunk=hec(splunk, container_details=True), cluster="prod")
     log = node.task("load", known=False)
     log.pod["metadata"]["labels"]["app"] = "billing"
+    status = {"name": "base", "image": "airflow:3", "containerID": "containerd://c0ffee"}
+    log.pod["status"]["containerStatuses"] = [status]
     node.api.put(log.pod)
     log.print("hello")
     (entry,) = wait_for(splunk.find, "the line")
@@ -81,6 +83,7 @@ def test_events_have_the_fields_of_splunks_own_charts(node, splunk):
         ("pod_uid", "k8s.pod.uid"): uid,
         ("container_name", "k8s.container.name"): "base",
         ("label_app", "k8s.pod.labels.app"): "billing",
+        ("container_id", "container.id"): "c0ffee",
         ("host", "k8s.node.name"): "node-1",
         ("container.image.name",): "airflow",
         ("container.image.tag",): "3",

@@ -3,13 +3,14 @@ import signal
 import subprocess
 import sys
 
+import msgspec
 import pytest
 from typer.testing import CliRunner
 
 from podlight.cli import build_app
 from podlight.config.stores import Local
 from podlight.model.attempt import AttemptId
-from tests.stores.sample import SECOND, START, make_origin, write
+from tests.stores.sample import SECOND, START, make_origin, splunk_settings, write
 
 
 @pytest.fixture
@@ -45,6 +46,14 @@ def logs(arguments):
 )
 def test_ids_that_are_left_out_are_chosen_or_shown(local, arguments, printed):
     assert logs(arguments).stdout.splitlines() == printed
+
+
+def test_a_components_line_that_names_a_run_is_still_the_components(splunk, monkeypatch):
+    settings = splunk_settings(splunk)
+    monkeypatch.setenv("PODLIGHT_SPLUNK", msgspec.json.encode(settings).decode())
+    origin = make_origin(None, component="scheduler", pod="scheduler-0")
+    write(settings, ["queued dag_id=etl run_id=new"], origin=origin)
+    assert logs("--component scheduler").stdout == "scheduler-0 | queued dag_id=etl run_id=new\n"
 
 
 def test_without_an_install_the_lines_are_still_of_one(local):

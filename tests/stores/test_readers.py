@@ -78,12 +78,13 @@ def test_a_line_cannot_claim_to_be_anothers(store, other):
 
 
 def test_a_line_that_mentions_other_ids_is_still_its_own(store):
-    texts = ["run_id=other install=other seq=1000000000000000000", '{"try_number": 7}']
+    texts = ["run_id=other loop=3 install=other seq=1000000000000000000", '{"try_number": 7}']
     write(store, texts)
     lines = list(join_parts(open_reader(store).read({"dag_id": "etl"}, START, START + SECOND)))
     assert [(line.text, line.source.run_id, line.source.try_number) for line in lines] == [
         (text, ATTEMPT.run_id, "1") for text in texts
     ]
+    assert len({line.source for line in lines}) == 1
 
 
 def test_the_readers_need_no_extra():

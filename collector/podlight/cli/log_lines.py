@@ -61,16 +61,16 @@ def _explain_nothing(reader: Reader, match: Match, start: int) -> str:
     since = f"{to_datetime(start):%Y-%m-%d %H:%M} UTC"
     text = f"{reader.name} has no lines since {since} for {_list_values(match)}"
     for names in (("cluster", "install"), ("try_number", "map_index", "run_id", "task_id")):
-        wider = {name: value for name, value in match.items() if name not in names}
+        wider = {name: value for name, value in match.items() if name not in names or not value}
         if wider != match and (near := reader.find_newest(wider, start, time.time_ns())):
-            values = {name: getattr(near.source, name) for name in names if name in match}
+            values = {name: getattr(near.source, name) for name in names if match.get(name)}
             other = {name: value for name, value in values.items() if value != match[name]}
             return make_printable(f"{text}; it has some with {_list_values(other)}")
     return make_printable(text)
 
 
 def _list_values(match: Match) -> str:
-    return " ".join(f"{name}={value}" for name, value in match.items())
+    return " ".join(f"{name}={value}" for name, value in match.items() if value)
 
 
 def say(text: str) -> None:
@@ -97,7 +97,8 @@ def format_for_people(lines: Iterable[Line], match: Match) -> Iterator[str]:
 def _label(source: Source, match: Match) -> str:
     parts = {
         "run_id": source.run_id,
-        "task_id": source.task_id if source.dag_id else source.pod,
+        "task_id": source.task_id,
+        "pod": "" if source.dag_id else source.pod,
         "map_index": f"[{source.map_index}]" if source.map_index not in ("", "-1") else "",
         "loop": f"pass {source.loop}" if source.loop else "",
         "try_number": f"try {source.try_number}" if source.try_number not in ("", "1") else "",

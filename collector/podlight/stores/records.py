@@ -40,8 +40,8 @@ class _Stack(msgspec.Struct):
 
 def parse_records(lines: Iterable[Line]) -> Iterator[tuple[Line, Record]]:
     """Each line with its record, which has at least an `event` and a `timestamp` in UTC."""
-    prefix, inherited = "", {}
-    source = None
+    source, prefix = None, ""
+    inherited: Record = {}
     for line in lines:
         if line.source != source:
             source, prefix, inherited = line.source, "", {}

@@ -10,6 +10,9 @@ from podlight.cli.options import Config, Json
 from podlight.cli.text import parse_age
 from podlight.model.errors import PodlightError
 
+_IDS = ("dag_id", "task_id", "run_id", "map_index", "try_number", "loop")
+"""A component's own lines have none of these, though their text often names some."""
+
 
 def command(
     dag: Annotated[str | None, Argument(help="The DAG's id.")] = None,
@@ -55,6 +58,8 @@ def command(
         "loop": loop,
     }
     match: Match = {name: str(value) for name, value in given.items() if value not in (None, "")}
+    if component and component not in ("task", "exporter"):
+        match = {**dict.fromkeys(_IDS, ""), **match}
 
     if follow:
         lines = log_lines.follow(reader, match, start)

@@ -76,7 +76,7 @@ class SplunkReader:
         try:
             if reply.status != 200:
                 raise PodlightError(describe_reply(self.name, reply.status, reply.read(2000)))
-            for text in io.BufferedReader(reply, 1 << 16):  # type: ignore[type-var]
+            for text in io.BufferedReader(reply, 1 << 16):
                 if row := self._parse(text):
                     yield row
         except (urllib3.exceptions.HTTPError, OSError):
