@@ -58,6 +58,14 @@ class KubeApi(LoopbackServer):
             self._oldest = len(self._history)
             self._changed.notify_all()
 
+    def bookmark(self):
+        """As the real API writes it: an empty pod, whose lists are null."""
+        with self._changed:
+            metadata = {"resourceVersion": str(len(self._history) + 1)}
+            pod = {"kind": "Pod", "metadata": metadata, "spec": {"containers": None}, "status": {}}
+            self._history.append({"type": "BOOKMARK", "object": pod})
+            self._changed.notify_all()
+
     def _record(self, change, item):
         with self._changed:
             item = copy.deepcopy(item)

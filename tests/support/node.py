@@ -11,6 +11,7 @@ import sys
 import time
 from contextlib import ExitStack
 from datetime import UTC, datetime
+from pathlib import Path
 
 import msgspec
 import urllib3
@@ -149,6 +150,11 @@ class Agent:
             for sample in family.samples
             if sample.name == f"podlight_agent_{name}" and labels.items() <= sample.labels.items()
         )
+
+    def wait_until_held(self, log):
+        """A kubelet leaves a log for at least half a second, which a busy test machine may need."""
+        folder = Path(f"/proc/{self.process.pid}/fd")
+        wait_for(lambda: any(os.path.realpath(link) == str(log.path) for link in folder.iterdir()))
 
     def stop(self):
         self.process.send_signal(signal.SIGTERM)

@@ -54,7 +54,7 @@ def tune_process() -> None:
     # The agent holds every log open, and the usual soft limit is only 1,024.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    # glibc would hand each chunk's buffers back to the kernel, and fault them in again for the next.
+    # glibc would give each chunk's buffers back to the kernel, and fault them in for the next.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_MMAP_THRESHOLD, 4 << 20)
         mallopt(_TRIM_THRESHOLD, 16 << 20)

@@ -30,7 +30,8 @@ def _from_kubeconfig() -> Endpoint:
 
     found = client.Configuration()
     try:
-        config.load_kube_config(client_configuration=found, persist_config=False)
+        file = os.environ.get("KUBECONFIG")
+        config.load_kube_config(file, client_configuration=found, persist_config=False)
         header = found.auth_settings().get("BearerToken", {}).get("value") or ""
         return Endpoint(
             url=found.host,

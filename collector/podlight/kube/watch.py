@@ -41,6 +41,7 @@ class Listed(NamedTuple):
 
 
 class _Position(msgspec.Struct, rename="camel"):
+    uid: str = ""
     resource_version: str = ""
     next_page: str = msgspec.field(default="", name="continue")
 
@@ -53,6 +54,9 @@ class _Page(msgspec.Struct):
 class _Event(msgspec.Struct):
     type: str
     object: msgspec.Raw
+
+
+_decode_place = msgspec.json.Decoder(_Page).decode
 
 
 class _Expired(Exception):
@@ -116,10 +120,9 @@ class Watch(Generic[T]):
             for event in self._events():
                 if event.type == "ERROR":
                     raise _Expired
-                item = self._decode(event.object)
                 if event.type != "BOOKMARK":
-                    self._report(Changed(item, deleted=event.type == "DELETED"))
-                self._version = item.metadata.resource_version
+                    self._pass_on(event.object, deleted=event.type == "DELETED")
+                self._version = _decode_place(event.object).metadata.resource_version
         except _Expired:
             self._version = ""
             self._pause(0.2)
@@ -129,13 +132,21 @@ class Watch(Generic[T]):
         query = {"limit": "500"}
         while True:
             page = msgspec.json.decode(self._get(query).data, type=_Page)
-            for item in map(self._decode, page.items or ()):
-                uids.add(item.metadata.uid)
-                self._report(Changed(item))
+            for item in page.items or ():
+                uids.add(_decode_place(item).metadata.uid)
+                self._pass_on(item, deleted=False)
             if not page.metadata.next_page:
                 self._report(Listed(frozenset(uids)))
                 return page.metadata.resource_version
             query["continue"] = page.metadata.next_page
+
+    def _pass_on(self, data: msgspec.Raw, deleted: bool) -> None:
+        try:
+            item = self._decode(data)
+        except msgspec.ValidationError as error:
+            log.warning("skipping an object of %s that cannot be read: %s", self._path, error)
+        else:
+            self._report(Changed(item, deleted))
 
     def _events(self) -> Iterator[_Event]:
         query = {

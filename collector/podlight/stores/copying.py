@@ -25,7 +25,7 @@ def scatter(body: Buffer, offsets: Offsets, rows: NDArray[np.uint8]) -> None:
 
 
 def stamp(body: Buffer, offsets: Offsets, texts: Sequence[bytes], counts: Sequence[int]) -> None:
-    """Copy the first of *texts* to the first so many *offsets*, the second to the next, and so on."""
+    """Copy each of *texts* over *body* at as many of the *offsets*, in turn, as *counts* says."""
     done = 0
     for text, count in zip(texts, counts, strict=True):
         if text:
@@ -36,7 +36,7 @@ def stamp(body: Buffer, offsets: Offsets, texts: Sequence[bytes], counts: Sequen
 def lay_out(
     data: Buffer, starts: Offsets, sizes: Offsets, offsets: Offsets, length: int
 ) -> NDArray[np.uint8]:
-    """*length* bytes with texts of *data* at rising *offsets*. The caller fills what lies between."""
+    """*length* bytes with texts of *data* at rising *offsets*. The caller fills the gaps."""
     counts = (sizes + (BLOCK - 1)) // BLOCK
     ends = counts.cumsum()
     steps = np.arange(0, ends[-1] * BLOCK, BLOCK)

@@ -1,0 +1,135 @@
+"""A real agent process decides which pods ship, where to, and as whose lines."""
+
+import msgspec
+
+from podlight.model.attempt import ATTEMPT_ANNOTATION, RELAYED_ANNOTATION
+from podlight.model.facts.task import Ended, Started
+from tests.support.node import SCHEDULER, WORKER, PodLog, attempt, framed
+from tests.support.waiting import wait_for
+
+OPERATOR = {"kubernetes_pod_operator": "True"}
+
+
+def operator_pod(node, name, **notes):
+    notes[ATTEMPT_ANNOTATION] = msgspec.json.encode(attempt(name)).decode()
+    return node.pod(name, OPERATOR, notes=notes)
+
+
+def test_by_default_only_airflows_pods_ship(node, loki):
+    node.pod("shop", {"app": "shop"}).print(framed("hello", attempt("forged"), ""), "a stranger")
+    node.pod("redis", {"tier": "airflow", "component": "redis"}).print("a stranger")
+    node.pod("worker-0", WORKER).print("a component")
+    node.task("load").print("a task")
+    agent = node.start(loki={"url": loki.url})
+    wait_for(lambda: len(loki.entries) == 2)
+    agent.stop()
+
+    assert {(entry.line, entry.fields["component"]) for entry in loki.entries} == {
+        ("a component", "worker"),
+        ("a task", "task"),
+    }
+    assert {fact.pod.name for fact in node.facts.facts} == {"worker-0", "load"}
+
+
+def test_each_install_reaches_its_own_store_alone(node, loki, splunk):
+    for namespace in ("pay", "pay-jobs", "ads", "unlisted"):
+        node.task("same", namespace).print(f"in {namespace}")
+    installs = {
+        "payments": {"namespaces": ["pay", "pay-jobs"]},
+        "ads": {"splunk": {"url": splunk.url, "token": "hec-token"}},
+    }
+    agent = node.start(loki={"url": loki.url}, installs=installs)
+    wait_for(lambda: len(loki.entries + splunk.entries) == 3)
+    agent.stop()
+
+    assert sorted(loki.lines(install="payments")) == ["in pay", "in pay-jobs"]
+    assert splunk.lines(install="ads", **attempt("same").fields()) == ["in ads"]
+    assert len(loki.entries + splunk.entries) == 3
+
+
+def test_rules_include_and_exclude_pods(node, loki):
+    node.pod("etl", {"app": "etl-loader"}).print("included")
+    node.task("noisy", annotations={"logs": "off"}).print("excluded")
+    node.task("sandbox", "test-1").print("excluded")
+    node.task("plain").print("a task")
+    rules = {
+        "include": [{"labels": {"app": "etl-*"}}],
+        "exclude": [{"annotations": {"logs": "off"}}, {"namespaces": ["test-*"]}],
+    }
+    agent = node.start(loki={"url": loki.url}, agent=rules)
+    wait_for(lambda: len(loki.entries) == 2)
+    agent.stop()
+    assert sorted(loki.lines()) == ["a task", "included"]
+
+
+def test_patterns_are_redacted_in_lines_and_facts(node, loki):
+    ended = Ended(started_at=1, ended_at=2, state="failed", error="bad card 4111-1111")
+    node.task("pay").print("card 4111-1111, 4222-2222", framed("fact", attempt("pay"), ended))
+    node.start(loki={"url": loki.url}, agent={"redact": [r"\d{4}-\d{4}"]})
+    wait_for(lambda: loki.lines() == ["card ***, ***"])
+    assert wait_for(lambda: node.facts.of(Ended))[0].body.error == "bad card ***"
+
+
+def test_consoles_that_bypass_the_masker_are_withheld_counted_and_explained(node, loki):
+    logs = [
+        node.task("old", version="2.11.2"),
+        node.pod("scheduler-0", SCHEDULER),
+        operator_pod(node, "child"),
+    ]
+    PodLog(node.logs_dir, logs[1].pod, "git-sync").print("a sidecar")
+    for log in logs:
+        log.print("hunter2", "hunter2")
+        node.finish(log)
+    agent = node.start(loki={"url": loki.url})
+
+    assert node.facts.delivered(attempt("old")).withheld == {"unmasked": 2}
+    assert node.facts.delivered(attempt("child")).withheld == {"unmasked": 2}
+    wait_for(lambda: agent.metric("lines_withheld_total", reason="unmasked") == 6)
+    assert loki.lines() == ["a sidecar"]
+    assert agent.output().count("ship_unmasked") == 3
+
+
+def test_they_ship_from_their_first_line_once_the_plugin_announces_itself(node, loki):
+    agent = node.start(loki={"url": loki.url})
+    old, scheduler = node.task("old", version="2.11.2"), node.pod("scheduler-0", SCHEDULER)
+    for log in (old, scheduler):
+        log.print("booting")
+    wait_for(lambda: agent.metric("logs", state="waiting") == 2)
+    old.print(framed("hello", attempt("old"), ""))
+    scheduler.print(framed("hello", None, "scheduler"))
+    wait_for(lambda: loki.lines() == ["booting", "booting"])
+
+
+def test_ship_unmasked_ships_them_but_never_a_relayed_copy(node, loki):
+    node.task("old", version="2.11.2").print("old")
+    operator_pod(node, "child").print("child")
+    relayed = operator_pod(node, "relayed", **{RELAYED_ANNOTATION: "base"})
+    relayed.print("twice")
+    node.finish(relayed)
+    node.start(loki={"url": loki.url}, ship_unmasked=True)
+
+    assert node.facts.delivered(attempt("relayed")).withheld == {"relayed": 1}
+    assert sorted(loki.lines()) == ["child", "old"]
+
+
+def test_without_kubernetes_a_shared_console_gives_lines_and_facts_by_attempt(node, loki):
+    one, two = attempt("one"), attempt("two")
+    node.pod("scheduler-0", {}, "team-a", known=False).print(
+        framed("hello", None, "scheduler"),
+        framed("fact", one, Started(started_at=1)),
+        framed("line", one, "first"),
+        framed("line", two, "other"),
+        "its own",
+        framed("line", one, "second"),
+        framed("fact", one, '{"type": "shipped", "container": "", "restart": 0, "since": 0}'),
+        framed("fact", one, Ended(started_at=1, ended_at=2, state="success")),
+    )
+    node.start(loki={"url": loki.url}, kubernetes=False)
+
+    assert node.facts.delivered(one).lines == 2
+    assert loki.lines(component="task", **one.fields()) == ["first", "second"]
+    assert loki.lines(component="task", **two.fields()) == ["other"]
+    assert loki.lines(component="scheduler") == ["its own"]
+    (ended,) = node.facts.of(Ended)
+    assert (ended.install, ended.attempt, ended.pod.name) == ("team-a", one, "scheduler-0")
+    assert all(fact.body.since for fact in node.facts.facts if hasattr(fact.body, "since"))
