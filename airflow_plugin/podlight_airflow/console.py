@@ -15,8 +15,9 @@ _long_records = itertools.count()
 
 
 def is_executor_pod() -> bool:
-    """Whether the KubernetesExecutor started this container for one attempt."""
-    return os.environ.get("AIRFLOW_IS_K8S_EXECUTOR_POD", "").lower() == "true"
+    """Whether an executor started this container for one attempt."""
+    names = ("AIRFLOW_IS_K8S_EXECUTOR_POD", "AIRFLOW_IS_EXECUTOR_CONTAINER")
+    return any(os.environ.get(name, "").lower() == "true" for name in names)
 
 
 def say_hello(component: str, attempt: AttemptId | None = None) -> None:

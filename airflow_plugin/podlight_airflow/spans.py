@@ -19,6 +19,7 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
 from podlight.config.otlp import open_exporter
 from podlight.model.trace import SpanRef, derive_attempt_span, describe_attempt, parse_traceparent
+from podlight_airflow.guard import harmless
 from podlight_airflow.notes import Brief
 from podlight_airflow.settings import get_settings
 from podlight_airflow.versions import redact
@@ -85,9 +86,10 @@ def _under(span: SpanRef) -> context.Context:
 
 def _mask_span(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     """Hand every provider's processors a masked copy: Airflow's own records exceptions as is."""
-    span: ReadableSpan = args[0] if args else kwargs["span"]
-    return wrapped(
-        ReadableSpan(
+    masked = None
+    with harmless("mask a span"):
+        span: ReadableSpan = args[0] if args else kwargs["span"]
+        masked = ReadableSpan(
             name=redact(span.name),
             context=span.context,
             parent=span.parent,
@@ -104,7 +106,7 @@ def _mask_span(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
             end_time=span.end_time,
             instrumentation_scope=span.instrumentation_scope,
         )
-    )
+    return wrapped(masked) if masked else None
 
 
 class _Ids(RandomIdGenerator):

@@ -10,14 +10,12 @@ test-airflows: $(VENV) $(call airflow_env,$(AIRFLOWS))
 test-every-airflow:
 	$(MAKE) test-airflows AIRFLOWS="2.11 3.0 3.1 3.2 3.3 3.4"
 
-# Airflow 2.11 cannot defer a task with cryptography 51.
-.tools/airflow/%/.installed: pyproject.toml | $(VENV)
+# pins.txt is what that Airflow needs without Podlight.
+.tools/airflow/%/.installed: pyproject.toml tests/plugin/airflow.in | $(VENV)
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
-	$(BIN)/uv pip install --quiet --python $(@D)/bin/python "apache-airflow==$*.*" \
-		apache-airflow-providers-celery apache-airflow-providers-cncf-kubernetes "cryptography<51" \
-		asyncpg "psycopg[binary]" psycopg2-binary
-	$(BIN)/uv pip freeze --quiet --python $(@D)/bin/python --exclude-editable > $(@D)/before.txt
-	$(BIN)/uv pip install --quiet --python $(@D)/bin/python -e .
+	echo "apache-airflow==$*.*" | $(BIN)/uv pip compile --quiet --python $(@D)/bin/python \
+		--no-header --no-annotate - tests/plugin/airflow.in --output-file $(@D)/pins.txt
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python -r $(@D)/pins.txt -e .
 	touch $@
 
 OTELCOL := tests/plugin/otelcol

@@ -2,6 +2,7 @@
 
 import re
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -98,13 +99,26 @@ def test_a_killed_task_has_its_signal_cpu_and_peak(killed):
 def test_a_killed_task_has_the_state_that_airflow_gives_it(killed, airflow):
     # Airflow 2 leaves it running until its scheduler finds the zombie.
     expected = "up_for_retry" if airflow.is_2 else killed.state_in_airflow
-    assert killed.ended().state in (expected, "up_for_retry")
+    assert killed.ended().state == expected
     assert killed.started().max_tries == 1
 
 
 def test_a_time_out_is_told_from_other_failures(run_pod, spoken):
     assert run_pod("slow", "json").ended().timed_out
     assert not spoken.ended().timed_out
+
+
+def test_a_task_that_is_started_anew_and_not_forked_is_followed_alike(run_pod, airflow):
+    printed = run_pod(
+        "impersonated",
+        "json",
+        AIRFLOW__CORE__EXECUTE_TASKS_NEW_PYTHON_INTERPRETER="True",
+        PATH=f"{Path(airflow.python).parent}:{airflow.env['PATH']}",
+    )
+    for line in SPOKEN:
+        assert sum(event.endswith(line) for event in printed.events()) == 1
+    assert printed.ended().error == "raised ***"
+    assert CANARY not in printed.data.decode() + printed.stderr
 
 
 def test_text_has_the_prefix_on_every_line_of_the_task(run_pod):

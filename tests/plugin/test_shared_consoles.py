@@ -58,6 +58,12 @@ def test_a_deferred_attempt_has_two_processes_and_its_triggers_lines(local, cons
     assert events.count("the trigger logged ***") == 1
 
 
+def test_each_pass_of_a_loop_is_an_attempt_of_its_own(local, version):
+    attempts = [attempt for attempt in local.items if attempt.task_id == "looping.nothing"]
+    has_loops = version in (None, "3.4")
+    assert [(one.map_index, one.loop) for one in attempts] == [(-1, "1"), (-1, "2")] * has_loops
+
+
 def test_a_celery_worker_prints_its_tasks_lines(consoles, version):
     # Only the other versions' environments have Celery.
     worker = consoles["worker" if version else "scheduler"]

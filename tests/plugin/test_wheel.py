@@ -27,7 +27,7 @@ def wheel(tmp_path_factory):
 
 @pytest.mark.parametrize("version", OTHER_VERSIONS)
 def test_the_wheel_changes_the_version_of_no_package(wheel, version, tmp_path):
-    before = Path(find_python(version)).parents[1] / "before.txt"
+    before = Path(find_python(version)).parents[1] / "pins.txt"
     python = tmp_path / "bin/python"
     run_uv("venv", "-p", sys.executable, tmp_path)
     run_uv("pip", "sync", "-p", python, before)

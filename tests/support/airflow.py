@@ -59,11 +59,7 @@ class Airflow(SmallAirflow):
     def start_component(self, *args):
         """Start `scheduler`, `triggerer` or `celery worker`, and return the path of its pod log."""
         log = name_pod_log(self.logs_dir, "airflow", args[0], args[0])
-        # Airflow 2 has the `celery` command only if that executor comes first.
-        env = (
-            {"AIRFLOW__CORE__EXECUTOR": "CeleryExecutor,LocalExecutor"} if "celery" in args else {}
-        )
-        self.start(*args, "--skip-serve-logs", pod_log=log, **env)
+        self.start(*args, "--skip-serve-logs", pod_log=log)
         return log
 
     def stop_component(self, name):

@@ -17,11 +17,17 @@ from podlight_airflow.airflow2 import raw
 from podlight_airflow.airflow2.channel import Parser, Sender
 from podlight_airflow.airflow2.records import format_time, send_records
 from podlight_airflow.console import write_all
-from podlight_airflow.guard import harmless, warn_of
+from podlight_airflow.guard import harmless
 from podlight_airflow.notes import Note
 from podlight_airflow.recording import Recording
 
 DRAIN_SECONDS = 10
+
+# Airflow's masker holds a lock of RE2's while it works. A fork must not inherit that lock held.
+_masking = threading.Lock()
+os.register_at_fork(
+    before=_masking.acquire, after_in_parent=_masking.release, after_in_child=_masking.release
+)
 
 
 def attach(module: Any) -> None:
@@ -59,9 +65,9 @@ class _Watch:
 
     def close(self) -> None:
         self.sender.send("end", None)
-        self._reader.join(DRAIN_SECONDS)
         raw.withdraw()
         os.close(self.sender.fd)
+        self._reader.join(DRAIN_SECONDS)
         if self._began:
             # A killed task stays `running` until the scheduler notices, and then becomes this.
             fate = "up_for_retry" if self._ti.is_eligible_to_retry() else "failed"
@@ -72,16 +78,15 @@ class _Watch:
         """Nothing here may log: that would write to the pipe which only this thread empties."""
         parser, ended = Parser(self.sender.token), False
         while not ended and (data := os.read(self._fd, 1 << 16)):
-            try:
+            with _masking, harmless("read the task's lines"):
                 for kind, body in parser.feed(data):
                     ended = ended or kind == "end"
                     self._take(kind, body)
-            except Exception as error:
-                warn_of("write a line", error)
         for kind, body in parser.finish():
             self._take(kind, body)
         os.close(self._fd)
 
+    @harmless("write a line")
     def _take(self, kind: str, body: Any) -> None:
         if kind == "output":
             at = format_time(time.time())

@@ -56,12 +56,13 @@ def _supervise(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     with harmless("follow the task"):
         if log_path := kwargs.get("log_path"):
             supervision = _Supervision(kwargs["ti"], log_path)
+    # Airflow's own copy would double each line, and under the LocalExecutor is not masked.
+    kwargs = {**kwargs, "subprocess_logs_to_stdout": False}
     if supervision is None:
         return wrapped(*args, **kwargs)
     token = _current.set(supervision)
     try:
-        # Airflow's own copy would double each line, and under the LocalExecutor is not masked.
-        return wrapped(*args, **{**kwargs, "subprocess_logs_to_stdout": False})
+        return wrapped(*args, **kwargs)
     finally:
         _current.reset(token)
         with harmless("report the task's end"):

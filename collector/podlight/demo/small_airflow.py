@@ -71,13 +71,12 @@ class SmallAirflow:
         }
         self._http = urllib3.PoolManager(retries=False, timeout=60)
 
-    def start(self, *args: str, pod_log: Path | None = None, **env: str) -> str:
+    def start(self, *args: str, pod_log: Path | None = None) -> str:
         """Start an `airflow` command, and return its name among the processes."""
         name = f"airflow {args[0]}"
         log = pod_log or self.home / f"{args[0]}.log"
         command = [self.python, "-m", "airflow", *args]
-        env = self.env | env
-        self.processes.start(name, command, env, log, as_pod=bool(pod_log), grace_seconds=3)
+        self.processes.start(name, command, self.env, log, as_pod=bool(pod_log), grace_seconds=3)
         return name
 
     def run(self, *args: str) -> None:

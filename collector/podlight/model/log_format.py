@@ -51,7 +51,7 @@ def format_text(record: Record, prefix: str = "", trace_id: str = "") -> list[by
 
 def _format_traceback(stacks: Any) -> Iterator[str]:
     """Python's own layout, from structlog's, which lists the last exception first."""
-    if not isinstance(stacks, list):
+    if not (isinstance(stacks, list) and all(isinstance(stack, dict) for stack in stacks)):
         yield str(stacks)
         return
     for left, stack in reversed(list(enumerate(stacks))):

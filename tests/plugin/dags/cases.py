@@ -1,5 +1,6 @@
 """Tasks that print in every way there is. They run unchanged on Airflow 2 and 3."""
 
+import getpass
 import logging
 import os
 import signal
@@ -131,6 +132,7 @@ with DAG(
 ):
     for one in (nothing, speak, killed, slow, traced, spans, own_provider, flood):
         one()
+    speak.override(task_id="impersonated", run_as_user=getpass.getuser())()
 
 with DAG("shared", schedule=None, max_active_tasks=32):
     speak()
@@ -139,3 +141,12 @@ with DAG("shared", schedule=None, max_active_tasks=32):
     long_lines.expand(letter=[chr(65 + index) for index in range(CROWD)])
     other_python("{{ var.value.canary_password }}")
     Deferring(task_id="deferring")
+
+    if tuple(map(int, airflow.__version__.split(".")[:2])) >= (3, 4):
+        from airflow.sdk import task_group
+
+        @task_group
+        def looping():
+            nothing()
+
+        looping.loop(max_iterations=2)
