@@ -110,6 +110,7 @@ def run_airflow(kube, namespace, everywhere, api_server):
         "AIRFLOW__CORE__PARALLELISM": "7",
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": "True",
         "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": "sqlite:////airflow/airflow.db?timeout=60",
+        "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "60",
         f"{executor}DELETE_WORKER_PODS_ON_FAILURE": "True",
         f"{executor}NAMESPACE": namespace,
         f"{executor}POD_TEMPLATE_FILE": "/airflow/pod.json",

@@ -79,9 +79,9 @@ def podlight(kube, values):
 
 
 @pytest.fixture(scope="session")
-def prometheus(podlight, values, tmp_path_factory):
+def prometheus(kube, podlight, values, tmp_path_factory):
     chart = Rendered(values | {"podMonitor": {"enabled": True}})
-    with monitor(chart, tmp_path_factory.mktemp("prometheus")) as server:
+    with monitor(kube, chart, tmp_path_factory.mktemp("prometheus")) as server:
         yield server
 
 

@@ -2,58 +2,77 @@
 
 import json
 import re
+from contextlib import contextmanager
 
-from tests.cluster.harness.layout import KUBECONFIG, NODE_IP
+from tests.cluster.harness.layout import NODE_IP
 from tests.servers.prometheus import prometheus
+from tests.support.loopback import LoopbackServer
 
-_POD = "__meta_kubernetes_pod"
+
+class _Discovery(LoopbackServer):
+    """Finds the pods that a PodMonitor selects, as Debian's Prometheus is built without that."""
+
+    def __init__(self, kube, monitors):
+        super().__init__()
+        self._kube = kube
+        self._monitors = monitors
+
+    def handle(self, request):
+        monitor = self._monitors[int(request.query["monitor"])]
+        wanted = monitor["spec"]["selector"]["matchLabels"]
+        selector = ",".join(f"{label}={value}" for label, value in wanted.items())
+        groups = [
+            {
+                "targets": [f"{pod['status']['podIP']}:{port['containerPort']}"],
+                "labels": {
+                    "namespace": pod["metadata"]["namespace"],
+                    "pod": pod["metadata"]["name"],
+                    "container": container["name"],
+                    "__meta_kubernetes_pod_node_name": pod["spec"]["nodeName"],
+                },
+            }
+            for pod in self._kube.pods(monitor["metadata"]["namespace"], selector)
+            for container in pod["spec"]["containers"]
+            for port in container["ports"]
+            if "podIP" in pod["status"] and port["name"] == _endpoint(monitor)["port"]
+        ]
+        request.reply(200, json.dumps(groups).encode(), {"Content-Type": "application/json"})
 
 
-def _scrape_config(monitor):
+def _endpoint(monitor):
     (endpoint,) = monitor["spec"]["podMetricsEndpoints"]
-    namespace = monitor["metadata"]["namespace"]
-    wanted = {
-        f"{_POD}_label_{re.sub('[^a-z]', '_', label)}": value
-        for label, value in monitor["spec"]["selector"]["matchLabels"].items()
-    } | {f"{_POD}_container_port_name": endpoint["port"]}
-    attached = {
-        "namespace": "__meta_kubernetes_namespace",
-        "pod": f"{_POD}_name",
-        "container": f"{_POD}_container_name",
-    }
-    own = [
-        {re.sub("[A-Z]", lambda found: f"_{found[0].lower()}", key): rule[key] for key in rule}
-        for rule in endpoint["relabelings"]
-    ]
+    return endpoint
+
+
+def _scrape_config(monitor, discovery_url):
+    endpoint = _endpoint(monitor)
     return {
-        "job_name": f"{namespace}/{monitor['metadata']['name']}",
+        "job_name": f"{monitor['metadata']['namespace']}/{monitor['metadata']['name']}",
         "scrape_interval": endpoint["interval"],
         "honor_labels": endpoint["honorLabels"],
-        "kubernetes_sd_configs": [
-            {
-                "role": "pod",
-                "kubeconfig_file": str(KUBECONFIG),
-                "namespaces": {"names": [namespace]},
-            }
-        ],
+        "http_sd_configs": [{"url": discovery_url, "refresh_interval": "5s"}],
         "relabel_configs": [
-            *(
-                {"action": "keep", "source_labels": [name], "regex": wanted[name]}
-                for name in wanted
-            ),
-            *({"source_labels": [attached[name]], "target_label": name} for name in attached),
-            *own,
+            {re.sub("([A-Z])", r"_\1", key).lower(): value for key, value in rule.items()}
+            for rule in endpoint["relabelings"]
         ],
     }
 
 
-def monitor(chart, folder):
-    """Scrape by the chart's PodMonitors, and evaluate its PrometheusRules each second."""
+@contextmanager
+def monitor(kube, chart, folder):
+    """Scrape by the chart's PodMonitors, and evaluate its PrometheusRules every few seconds."""
     groups = [
-        group | {"interval": "1s"}
+        group | {"interval": "3s"}
         for rules in chart.all("PrometheusRule")
         for group in rules["spec"]["groups"]
     ]
     (folder / "rules.yml").write_text(json.dumps({"groups": groups}))
-    scrapes = [_scrape_config(one) for one in chart.all("PodMonitor")]
-    return prometheus(folder, host=NODE_IP, scrape_configs=scrapes, rule_files=["rules.yml"])
+    monitors = chart.all("PodMonitor")
+    with _Discovery(kube, monitors) as discovery:
+        scrapes = [
+            _scrape_config(one, f"{discovery.url}/?monitor={at}") for at, one in enumerate(monitors)
+        ]
+        with prometheus(
+            folder, host=NODE_IP, scrape_configs=scrapes, rule_files=["rules.yml"]
+        ) as server:
+            yield server

@@ -75,4 +75,4 @@ class Release:
             headers={"Authorization": f"Bearer {API_TOKEN}"},
         )
         assert reply.status == 200, reply.data
-        return {one["task_id"]: one for one in reply.json()}
+        return {one["attempt"][1]: one for one in reply.json()["attempts"]}

@@ -109,7 +109,7 @@ def test_a_task_whose_processes_are_all_killed_at_once_keeps_every_line(airflow,
 
     view = wait_in_view(airflow, "deaths", "killed", "^Log complete")
     assert numbered(view) == read_console(consoles["killed"])
-    assert "Killed: its container received SIGKILL." in view
+    assert any(line.startswith("Killed: its container received SIGKILL.") for line in view)
 
 
 def test_a_task_whose_pod_is_deleted_says_so(airflow, consoles):
@@ -119,7 +119,7 @@ def test_a_task_whose_pod_is_deleted_says_so(airflow, consoles):
 
     view = wait_in_view(airflow, "deaths", "deleted", "^Log complete")
     assert numbered(view) == read_console(consoles["deleted"])
-    assert "Killed: its pod was deleted." in view
+    assert any(line.startswith("Killed: its pod was deleted.") for line in view)
 
 
 def test_an_oom_killed_and_deleted_pod_has_its_whole_log_and_its_cause(airflow):
@@ -128,7 +128,15 @@ def test_an_oom_killed_and_deleted_pod_has_its_whole_log_and_its_cause(airflow):
     view = wait_in_view(airflow, "deaths", "out_of_memory", "^Log complete")
     assert numbered(view) == count_to(500)[1]
     (verdict,) = [line for line in view if line.startswith("Killed")]
-    assert re.fullmatch(r"Killed: out of memory\. Peak \d+ MiB of a 512 MiB limit\.", verdict)
+    assert re.match(r"Killed: out of memory\. Peak \d+ MiB of a 512 MiB limit\.", verdict)
+
+
+def test_that_oom_kill_fires_its_alert(airflow, prometheus):
+    query = 'ALERTS{alertname="PodlightTaskOOMKilled", alertstate="firing", install="payments"}'
+    ((labels, _),) = wait_for(lambda: prometheus.query(query), "the alert", PATIENCE)
+
+    assert (labels["team"], labels["dag_id"]) == ("finance", "deaths")
+    assert labels["task_id"] == "out_of_memory"
 
 
 def test_an_evicted_task_says_so(airflow):

@@ -79,7 +79,9 @@ def load(images):
     """Import them as one archive of the kind that `docker save` writes."""
     files = {file for stack, _ in images.values() for file in stack}
     digests = {}
-    archive = RUN / "tmp/images.tar"
+    # Within the node, this folder is in memory.
+    inside = "/var/lib/containerd/images.tar"
+    archive = Path(f"/proc/{sandbox.first_process().pid}/root{inside}")
     with tarfile.open(archive, "w", copybufsize=1 << 20) as tar:
         for file in files:
             with file.open("rb") as stream:
@@ -97,7 +99,7 @@ def load(images):
             names = [file.name for file in stack]
             manifest.append({"Config": f"{number}.json", "RepoTags": [name], "Layers": names})
         _add_json(tar, "manifest.json", manifest)
-    command = ["ctr", "--namespace=k8s.io", "images", "import", archive]
+    command = ["ctr", "--namespace=k8s.io", "images", "import", inside]
     sandbox.enter(command, check=True, stdout=subprocess.DEVNULL)
     archive.unlink()
 

@@ -43,6 +43,8 @@ def _own_folders():
     for folder in ("var/lib", "var/log"):
         (RUN / folder).mkdir(parents=True)
         _mount("--bind", RUN / folder, f"/{folder}")
+    # The images take 2 GiB in 50,000 files, which a disk can take a minute to write and remove.
+    _mount("--mkdir", "-t", "tmpfs", "-o", "size=6g", "tmpfs", "/var/lib/containerd")
 
 
 def _own_cgroups():
