@@ -10,6 +10,7 @@ from podlight.config.databases import Database
 from podlight.config.exporter import Exporter
 from podlight.config.plugin import Plugin
 from podlight.config.stores import Stores
+from podlight.config.tracker import Tracker
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
 
@@ -55,6 +56,7 @@ class Settings(Stores, frozen=True, kw_only=True):
     agent: Agent = Agent()
     exporter: Exporter = Exporter()
     plugin: Plugin = Plugin()
+    tracker: Tracker = Tracker()
 
     def __post_init__(self) -> None:
         owners: dict[str, str] = {}
@@ -66,6 +68,9 @@ class Settings(Stores, frozen=True, kw_only=True):
                     raise ValueError(
                         f"installs: both {owners[namespace]} and {name} have namespace {namespace}"
                     )
+        for rule in self.tracker.prices.nodes:
+            if unkept := rule.labels.keys() - self.exporter.node_labels:
+                raise ValueError(f"tracker.prices.nodes: add {min(unkept)} to exporter.node_labels")
 
     def find_install(self, namespace: str) -> str | None:
         """The name of the install that has *namespace*, or None if that is not collected."""
