@@ -31,6 +31,8 @@ class Loki(Endpoint, frozen=True, kw_only=True):
     """Lines asked for in one query. Keep it within Loki's `max_entries_limit_per_query`."""
     grafana_url: str = ""
     """Grafana's address. Airflow's log view links each attempt to the logs dashboard there."""
+    grafana_datasource: str = ""
+    """The name of this Loki's data source in Grafana, which the logs dashboard then selects."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

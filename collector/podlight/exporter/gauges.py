@@ -16,15 +16,25 @@ from podlight.model.summary import Summary
 _STORED = {one.name: one for one in vars(metrics).values() if isinstance(one, Metric)}
 
 
+def _strip_login(url: str) -> str:
+    scheme, slashes, rest = url.rstrip("/").partition("://")
+    host, slash, path = rest.partition("/")
+    return f"{scheme}{slashes}{host.rpartition('@')[2]}{slash}{path}"
+
+
 def sample_installs(settings: Settings, counters: Counters, names: set[str]) -> Iterator[Sample]:
     for name in sorted(names):
         install = settings.resolve_install(name)
-        index = install.splunk.index if install.splunk else ""
-        # The address may hold a user and a password.
-        scheme, slashes, rest = install.airflow_url.rstrip("/").partition("://")
-        host, slash, path = rest.partition("/")
-        address = f"{scheme}{slashes}{host.rpartition('@')[2]}{slash}{path}"
-        labels = (name, install.team, address, ",".join(install.stores()), index)
+        splunk, loki = install.splunk, install.loki
+        labels = (
+            name,
+            install.team,
+            _strip_login(install.airflow_url),
+            ",".join(install.stores()),
+            splunk.index if splunk else "",
+            _strip_login(splunk.web_url) if splunk else "",
+            loki.grafana_datasource if loki else "",
+        )
         yield metrics.INSTALL_INFO, labels, 1
         yield metrics.TRACKED_TASKS, (name,), counters.sizes[name, 3]
         yield metrics.TRACKED_TASKS_LIMIT, (name,), settings.exporter.max_tasks

@@ -158,7 +158,7 @@ INSTALL_INFO = Metric(
     "podlight_install_info",
     "gauge",
     "Always 1. Join on `cluster` and `install` for the team, the Airflow address and the stores.",
-    (*_INSTALL, "team", "airflow_url", "stores", "splunk_index"),
+    (*_INSTALL, "team", "airflow_url", "stores", "splunk_index", "splunk_url", "loki_datasource"),
 )
 PLUGIN_ACTIVE = Metric(
     "podlight_plugin_active",
