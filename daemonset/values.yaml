@@ -122,6 +122,58 @@ podMonitor:
   # What your Prometheus selects by. For kube-prometheus-stack: {release: ITS-RELEASE-NAME}.
   labels: {}
 
+# A PrometheusRule with the alerts of docs/runbooks.md.
+alerts:
+  enabled: false
+  # What your Prometheus selects rules by. The PodMonitors' labels are added.
+  labels: {}
+  # Grafana's address, for links to dashboards and runbooks. Without it, loki.grafana_url.
+  grafanaUrl: ""
+  # Your own copy of docs/runbooks.md. Without it, alerts link to the Runbooks dashboard.
+  runbookUrl: ""
+  # The names of alerts to leave out.
+  disabled: []
+  # By alert: critical, warning or info. Only critical ones are meant to page.
+  severities: {}
+  thresholds:
+    oom_kills: 0
+    memory_ratio: 0.9
+    throttled_ratio: 0.5
+    throttled_min_seconds: 300
+    slow_factor: 3
+    slow_min_seconds: 600
+    failure_ratio: 0.25
+    failure_min_count: 5
+    pending_seconds: 300
+    heartbeat_seconds: 120
+    queued_seconds: 300
+    schedule_delay_seconds: 300
+    overdue_seconds: 900
+    import_errors: 0
+    pool_waiting_slots: 0
+    connections_ratio: 0.9
+    connections_horizon_seconds: 3600
+    pooler_wait_seconds: 1
+    lost_lines: 0
+    log_gaps: 0
+    lag_seconds: 300
+    spool_ratio: 0.7
+    missing_agents: 0
+    facts_lag_seconds: 300
+  # Thresholds for one install.
+  #   payments: {queued_seconds: 120, memory_ratio: 0.8}
+  installs: {}
+
+# ConfigMaps for Grafana's dashboard sidecar.
+dashboards:
+  enabled: false
+  # Where the sidecar looks. Without it, the release's namespace.
+  namespace: ""
+  labels:
+    grafana_dashboard: "1"
+  annotations:
+    grafana_folder: Podlight
+
 networkPolicy:
   # Let only Podlight's own pods, and the peers below, connect to the agents and the exporter.
   enabled: false

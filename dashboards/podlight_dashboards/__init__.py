@@ -1,1 +1,1 @@
-"""Grafana dashboards and Prometheus rules, as Python."""
+"""Grafana dashboards and alert rules. Only `boards` and `generate` need the Foundation SDK."""

@@ -1,0 +1,164 @@
+"""Alerts on Podlight itself. None is per node: a store's outage reaches every node at once."""
+
+from podlight.model.metrics import Metric, agent, attempts, exporter, usage
+from podlight_dashboards.alerts import INSTALL, Alert, by, label, scoped, show_value
+
+_CLUSTER = ("cluster",)
+_LANE = (*INSTALL, "store")
+_NAME = f"cluster {label('cluster')}"
+_DURATION = show_value("humanizeDuration")
+_STORES, _FACTS = 'store!="facts"', 'store="facts"'
+
+
+def _count(subject: tuple[str, ...], metric: Metric, *matchers: str) -> str:
+    """An agent may lose lines before its first scrape, which `increase()` cannot see."""
+    now = scoped(metric, *matchers)
+    new = f"{now} unless last_over_time({now}[1h] offset 15m)"
+    return f"round({by('sum', subject, f'({new}) or increase({now}[15m])')})"
+
+
+def _name_cause(cause: str, expression: str) -> str:
+    return f'label_replace({expression}, "cause", "{cause}", "", "")'
+
+
+_EXPORTERS = by("count", _CLUSTER, scoped(exporter.INFO))
+_AGENTS = by("count", _CLUSTER, scoped(agent.SPOOL_LIMIT))
+_NODES = by("max", _CLUSTER, scoped(exporter.NODES))
+_ONCE_SEEN = by("group", _CLUSTER, f"last_over_time({scoped(exporter.INFO)}[1h])")
+_FULLEST = by(
+    "max",
+    _CLUSTER,
+    f"sum without (install, store) ({scoped(agent.SPOOL)}) / {scoped(agent.SPOOL_LIMIT)}",
+)
+_AGENT_FAULTS = " or ".join(
+    (
+        f"{scoped(agent.PROBLEMS)} > 0",
+        _name_cause("cgroups", f"{scoped(usage.CGROUPS_READABLE)} == 0"),
+        _name_cause("unreadable", scoped(agent.LOGS, 'state="unreadable"') + " > 0"),
+    )
+)
+_EXPORTER_FAULTS = " or ".join(
+    (
+        _name_cause("kubernetes", f"{scoped(exporter.WATCH_UP)} == 0"),
+        _name_cause("outbox", f"{scoped(exporter.OUTBOX_AGE)} > 900"),
+        _name_cause("errors", f"increase({scoped(exporter.ERRORS)}[5m]) > 0"),
+    )
+)
+
+ALERTS = (
+    Alert(
+        name="PodlightLogLinesLost",
+        topic="logs",
+        audience="platform",
+        severity="critical",
+        subject=(*_LANE, "reason"),
+        condition=f"{_count((*_LANE, 'reason'), agent.LINES_LOST, _STORES)} > $lost_lines",
+        thresholds={"lost_lines": 0},
+        summary=f"Lines of {label('install')} will never reach {label('store')} "
+        f"({label('reason')}): about {show_value()} in 15 minutes.",
+        dashboard="podlight-pipeline",
+        install_source=agent.LINES_LOST,
+    ),
+    Alert(
+        name="PodlightLogsHaveGaps",
+        topic="logs",
+        audience="platform",
+        subject=INSTALL,
+        condition=f"{_count(INSTALL, agent.GAPS)} > $log_gaps",
+        thresholds={"log_gaps": 0},
+        summary=f"Log files of {label('install')} went before an agent had read them.",
+        dashboard="podlight-pipeline",
+        install_source=agent.GAPS,
+    ),
+    Alert(
+        name="PodlightShippingLags",
+        topic="logs",
+        audience="platform",
+        severity="critical",
+        subject=_LANE,
+        condition=f"{by('max', _LANE, scoped(agent.LAG, _STORES))} > $lag_seconds",
+        thresholds={"lag_seconds": 300},
+        lasts="5m",
+        summary=f"Lines of {label('install')} have waited {_DURATION} for {label('store')}.",
+        dashboard="podlight-pipeline",
+        install_source=agent.LAG,
+    ),
+    Alert(
+        name="PodlightSpoolFilling",
+        topic="logs",
+        audience="platform",
+        subject=_CLUSTER,
+        condition=f"{_FULLEST} > $spool_ratio",
+        thresholds={"spool_ratio": 0.7},
+        lasts="2m",
+        summary=f"The fullest spool in {_NAME} is at {show_value('humanizePercentage')}.",
+        dashboard="podlight-pipeline",
+    ),
+    Alert(
+        name="PodlightAgentMissing",
+        topic="podlight",
+        audience="platform",
+        severity="critical",
+        subject=_CLUSTER,
+        condition=f"({_NODES} or {_EXPORTERS} ^ 0) - ({_AGENTS} or 0 * {_EXPORTERS}) "
+        "> $missing_agents",
+        thresholds={"missing_agents": 0},
+        lasts="15m",
+        summary=f"Nodes of {_NAME} with no agent that Prometheus can reach: {show_value()}.",
+        dashboard="podlight-pipeline",
+    ),
+    Alert(
+        name="PodlightAgentImpaired",
+        topic="podlight",
+        audience="platform",
+        subject=(*_CLUSTER, "cause"),
+        condition=by("count", (*_CLUSTER, "cause"), _AGENT_FAULTS),
+        lasts="15m",
+        summary=f"Agents of {_NAME} with the fault {label('cause')}: {show_value()}.",
+        dashboard="podlight-pipeline",
+    ),
+    Alert(
+        name="PodlightExporterMissing",
+        topic="podlight",
+        audience="platform",
+        severity="critical",
+        subject=_CLUSTER,
+        condition=f"(({_AGENTS} or {_ONCE_SEEN}) unless {_EXPORTERS}) "
+        f"or on () absent({scoped(exporter.INFO)})",
+        lasts="10m",
+        summary=f"Prometheus reaches no exporter in {_NAME}, so most other alerts are blind.",
+        dashboard="podlight-pipeline",
+    ),
+    Alert(
+        name="PodlightExporterImpaired",
+        topic="podlight",
+        audience="platform",
+        subject=(*_CLUSTER, "cause"),
+        condition=by("count", (*_CLUSTER, "cause"), _EXPORTER_FAULTS),
+        lasts="15m",
+        summary=f"The exporter of {_NAME} has the fault {label('cause')}.",
+        dashboard="podlight-pipeline",
+    ),
+    Alert(
+        name="PodlightFactsDelayed",
+        topic="podlight",
+        audience="platform",
+        subject=_CLUSTER,
+        condition=f"{by('max', _CLUSTER, scoped(agent.LAG, _FACTS))} > $facts_lag_seconds "
+        f"and {_EXPORTERS}",
+        thresholds={"facts_lag_seconds": 300},
+        lasts="5m",
+        summary=f"Facts have waited {_DURATION} for the exporter of {_NAME}, although it runs.",
+        dashboard="podlight-pipeline",
+    ),
+    Alert(
+        name="PodlightPluginMissing",
+        topic="podlight",
+        audience="team",
+        subject=INSTALL,
+        condition=f"{by('max', INSTALL, scoped(attempts.PLUGIN_ACTIVE))} == 0",
+        lasts="15m",
+        summary=f"The task pods of {label('install')} run without Podlight's plugin.",
+        dashboard="podlight-pipeline",
+    ),
+)

@@ -1,0 +1,105 @@
+"""Alerts on tasks and their pods."""
+
+from podlight.model.metrics import Metric
+from podlight.model.metrics import attempts as metrics
+from podlight_dashboards.alerts import INSTALL, TASK, Alert, by, label, scoped, show_value
+
+_NAME = f"{label('dag_id')}.{label('task_id')} in {label('install')}"
+# The tasks beyond the cap share their series, so one's peak would meet another's limit.
+_OWN = f'dag_id!="{metrics.OTHER}"'
+
+
+def _figure(metric: Metric) -> str:
+    return by("max", TASK, scoped(metric, _OWN))
+
+
+def _count(subject: tuple[str, ...], selector: str, window: str) -> str:
+    return f"round({by('sum', subject, f'increase({selector}[{window}])')})"
+
+
+def _in_a_week(metric: Metric, *matchers: str) -> str:
+    """A stored counter outlives restarts, so two samples do the work of a week of them."""
+    now = scoped(metric, _OWN, *matchers)
+    return by("max", TASK, f"{now} - last_over_time({now}[10m] offset 7d) >= 0 or {now}")
+
+
+# The figures of a task's latest run stay until its next, which may be a week away.
+_FRESH = f"({_figure(metrics.TASK_RUNNING)} or {_figure(metrics.TASK_LAST_ENDED)} > time() - 1800)"
+_FAILED = _count(INSTALL, scoped(metrics.ATTEMPTS, 'state="failed"'), "15m")
+_DECIDED = _count(INSTALL, scoped(metrics.ATTEMPTS, 'state=~"failed|success"'), "15m")
+_SUCCESSES = _in_a_week(metrics.TASK_ATTEMPTS, 'state="success"')
+
+ALERTS = (
+    Alert(
+        name="PodlightTaskOOMKilled",
+        topic="tasks",
+        audience="team",
+        subject=TASK,
+        condition=f"{_count(TASK, scoped(metrics.TASK_OOM_KILLS), '30m')} > $oom_kills",
+        thresholds={"oom_kills": 0},
+        summary=f"{_NAME} ran out of memory in the last 30 minutes.",
+        dashboard="podlight-task",
+    ),
+    Alert(
+        name="PodlightTaskMemoryNearLimit",
+        topic="tasks",
+        audience="team",
+        subject=TASK,
+        condition=f"{_figure(metrics.TASK_PEAK_MEMORY)} / "
+        f"({_figure(metrics.TASK_MEMORY_LIMIT)} > 0) > $memory_ratio and {_FRESH}",
+        thresholds={"memory_ratio": 0.9},
+        summary=f"{_NAME} reached {show_value('humanizePercentage')} of its memory limit.",
+        dashboard="podlight-task",
+    ),
+    Alert(
+        name="PodlightTaskThrottled",
+        topic="tasks",
+        audience="team",
+        severity="info",
+        subject=TASK,
+        # Python's start takes all the CPU that it can get, so every short task is throttled.
+        condition=f"{_figure(metrics.TASK_THROTTLED)} > $throttled_ratio and {_FRESH} and "
+        f"({_figure(metrics.TASK_RUNNING_FOR)} or {_figure(metrics.TASK_LAST_DURATION)}) "
+        "> $throttled_min_seconds",
+        thresholds={"throttled_ratio": 0.5, "throttled_min_seconds": 300},
+        summary=f"{_NAME} was held back by its CPU limit "
+        f"{show_value('humanizePercentage')} of the time.",
+        dashboard="podlight-task",
+    ),
+    Alert(
+        name="PodlightTaskSlow",
+        topic="tasks",
+        audience="team",
+        subject=TASK,
+        # Dividing by successes alone keeps skips and quick failures from lowering the usual time.
+        condition=f"({_figure(metrics.TASK_RUNNING_FOR)} > $slow_min_seconds) > $slow_factor * "
+        f"{_in_a_week(metrics.TASK_DURATION)} / ({_SUCCESSES} >= 3)",
+        thresholds={"slow_factor": 3, "slow_min_seconds": 600},
+        summary=f"{_NAME} has run for {show_value('humanizeDuration')}, far longer than usual.",
+        dashboard="podlight-task",
+    ),
+    Alert(
+        name="PodlightFailuresSpiking",
+        topic="tasks",
+        audience="team",
+        subject=INSTALL,
+        condition=f"({_FAILED} >= $failure_min_count) / {_DECIDED} > $failure_ratio",
+        thresholds={"failure_ratio": 0.25, "failure_min_count": 5},
+        lasts="2m",
+        summary=f"{show_value('humanizePercentage')} of the attempts in {label('install')} "
+        "failed in the last 15 minutes.",
+        dashboard="podlight-overview",
+    ),
+    Alert(
+        name="PodlightPodsPending",
+        topic="scheduler",
+        audience="platform",
+        subject=INSTALL,
+        condition=f"{by('max', INSTALL, scoped(metrics.OLDEST_PENDING))} > $pending_seconds",
+        thresholds={"pending_seconds": 300},
+        lasts="2m",
+        summary=f"A task pod of {label('install')} has been pending "
+        f"for {show_value('humanizeDuration')}.",
+        dashboard="podlight-capacity",
+    ),
+)
