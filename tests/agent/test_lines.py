@@ -47,9 +47,9 @@ def test_the_sample_of_edge_cases_comes_out_right(node):
     assert texts[10:] == [
         "b" * 16384,
         "c" * 16383 + "€ tail",
-        "E" * (16384 + 4624),
+        "E" * 21000 + "-end-err",
         "short err",
-        "O" * (16384 + 4624),
+        "O" * 21000 + "-end-out",
         "no newline err",
         "no newline out",
     ]

@@ -40,7 +40,7 @@ class AgentProcess:
         self._lock = open_lock(self._folder)
         if not self._try_lock() and not settings.agent.take_over:
             raise PodlightError(f"another agent is using the state folder {settings.state_dir}")
-        self._epoch = time.time() - time.monotonic()
+        self._epoch = 0.0
         self._woken, self._waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._counters = Counters()
         self._node = Node(settings, self._folder, self._counters, self._wake)
@@ -145,7 +145,8 @@ class AgentProcess:
         return True
 
     def _now(self) -> float:
-        """Unix time that never steps, so that no change of the clock stalls a timer."""
+        """Unix time that never steps back, so that no change of the clock stalls a timer."""
+        self._epoch = max(self._epoch, time.time() - time.monotonic())
         return self._epoch + time.monotonic()
 
     def _wake(self, *_: object) -> None:

@@ -12,6 +12,7 @@ from podlight.model.origin import Origin
 IDLE_SECONDS = 15
 """A stretch that no fact or container's end will close, as in a triggerer, closes when idle."""
 _LONGEST_SILENCE = 7 * 86_400
+_MAX_AWAITED = 2000
 
 Place = tuple[str, str, int]
 """A pod's UID, a container and its restart count."""
@@ -76,13 +77,14 @@ class Tallies:
             self._note(tally)
 
     def close_idle(self, now: float, followed: Container[Place]) -> None:
-        for tally in self:
-            limit = _LONGEST_SILENCE if tally.expects_end else IDLE_SECONDS
-            if not tally.read and place_of(tally.origins[0]) not in followed:
-                tally.gap = True  # Its pod stopped being collected.
-                self.close(tally)
-            elif now - tally.touched > limit:
-                self.close(tally)
+        for place, tallies in self._places.items():
+            patience = _LONGEST_SILENCE if len(tallies) <= _MAX_AWAITED else IDLE_SECONDS
+            for tally in tallies.values():
+                if not tally.read and place not in followed:
+                    tally.gap = True  # Its pod stopped being collected.
+                    self.close(tally)
+                elif now - tally.touched > (patience if tally.expects_end else IDLE_SECONDS):
+                    self.close(tally)
 
     def has_news(self) -> bool:
         return bool(self._changed)

@@ -52,7 +52,7 @@ class Lines:
 
     @classmethod
     def of(cls, lines: Sequence[tuple[int, bytes]], data: bytearray | None = None) -> "Lines":
-        made = cls(data or bytearray(), np.empty((5, len(lines)), np.int64))
+        made = cls(data or bytearray(PADDING), np.empty((5, len(lines)), np.int64))
         for at, (time, text) in enumerate(lines):
             made.replace(at, time, text, classify(text))
         return made
@@ -108,8 +108,9 @@ class Lines:
         self.replace(at, self.table.item(0, at), text, self.table.item(3, at))
 
     def replace(self, at: int, time: int, text: bytes, flags: int) -> None:
-        self.table[:, at] = time, len(self.data), len(text), flags, max(text.find(b"\t"), 0)
-        self.data += text + PADDING
+        end = len(self.data) - BLOCK
+        self.table[:, at] = time, end, len(text), flags, max(text.find(b"\t"), 0)
+        self.data[end:] = text + PADDING
 
     def without(self, positions: list[int]) -> "Lines":
         if not positions:

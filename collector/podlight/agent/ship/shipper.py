@@ -154,8 +154,9 @@ class Shipper:
             case Accepted(refused, problem, receipt, slow_down):
                 self._recover(now)
                 self.resume_at = now + 1 if slow_down else 0
+                if problem:
+                    self._warn(f"{refused} lines were refused: " * bool(refused) + problem, now)
                 if refused:
-                    self._warn(f"{refused} lines were refused: {problem}", now)
                     self._losses.refuse_some(self.lane.id, header.shares, refused)
                 if receipt is None:
                     self._finish(flight, refused)
