@@ -80,7 +80,7 @@ def podlight(kube, values):
 
 @pytest.fixture(scope="session")
 def prometheus(kube, podlight, values, tmp_path_factory):
-    chart = Rendered(values | {"podMonitor": {"enabled": True}})
+    chart = Rendered(values | {"podMonitor": {"enabled": True}, "alerts": {"enabled": True}})
     with monitor(kube, chart, tmp_path_factory.mktemp("prometheus")) as server:
         yield server
 

@@ -33,7 +33,7 @@ class Release:
         return self.helm("install", chart, "--wait", "--timeout=3m", *options, values=values)
 
     def upgrade(self, *options, chart=CHART):
-        self.helm("upgrade", chart, "--wait", "--timeout=3m", "--reuse-values", *options)
+        self.helm("upgrade", chart, "--wait", "--timeout=3m", "--reset-then-reuse-values", *options)
         self.wait_for_roll()
 
     def wait_for_roll(self):

@@ -21,12 +21,13 @@ def wait_for_causes(podlight, dag_id, count):
 
 
 def test_a_one_second_pod_reports_its_cpu_and_memory_within_a_tenth(kube, podlight):
-    # Both figures are the whole process's, however long the kernel takes to find the pages.
+    # With Python's own 8 MiB that is 300. It says what it burnt, as finding pages may take longer.
     script = (
-        "import time\n"
-        "touched = b'x' * (292 << 20)\n"
-        "while time.process_time() < 0.48: pass\n"
-        "print(max(time.process_time(), 0.5), file=open('/dev/termination-log', 'w'))"
+        "import os, time\n"
+        "len(b'x' * (292 << 20))\n"
+        "while time.process_time() < 0.5: pass\n"
+        "print(time.process_time(), file=open('/dev/termination-log', 'w'), flush=True)\n"
+        "os._exit(0)"
     )
     # The first pod to read Python's files may be charged for their pages.
     kube.wait_for_phase(
