@@ -8,7 +8,6 @@ import sys
 from contextlib import ExitStack, contextmanager
 
 import msgspec
-import pytest
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -22,8 +21,6 @@ from podlight.model.query import Answer, Query
 from podlight.net.exposition import render
 from tests.support.facts import NOON, encode_facts
 from tests.support.waiting import free_port, wait_for
-
-DATABASES = ["sqlite", pytest.param("postgresql", marks=pytest.mark.servers)]
 
 
 def pick_series(text, name, **labels):
@@ -90,12 +87,13 @@ class Desk(_Measured):
         with self.ledger.read() as connection:
             return find_attempts(connection, Query(**query))
 
-    def told(self, lane="airflow/local"):
+    def told(self, lane="airflow/local", costs=False):
         """The texts of the closing lines in the outbox."""
         with self.ledger.read() as connection:
             payloads = outbox.peek(connection, CHANNEL, lane, 1000).values()
         lines = (text for one in payloads for _, text in msgspec.msgpack.decode(one)[1])
-        return [json.loads(line)["event"] for line in lines]
+        texts = [json.loads(line)["event"] for line in lines]
+        return [text for text in texts if costs or "Estimated cost" not in text]
 
     def metrics(self):
         return render(self.process.samples(), {}).decode()

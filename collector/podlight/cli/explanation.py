@@ -6,7 +6,7 @@ from podlight.cli.attempt_views import format_cell, format_time, name_task
 from podlight.model.closing import describe_log, describe_outcome, list_usage
 from podlight.model.summary import Summary
 from podlight.model.timeline import RUN_PHASES
-from podlight.model.units import format_seconds
+from podlight.model.units import format_bytes, format_seconds
 
 _BAR = 40
 
@@ -79,9 +79,13 @@ def _list_context(summary: Summary) -> list[tuple[str, str]]:
 
 
 def _list_pods(summary: Summary) -> list[tuple[str, str]]:
-    places = {
-        f"{stay.pod.namespace}/{stay.pod.name}{stay.pod.node and f' on {stay.pod.node}'}": stay.role
-        for stay in summary.stays
-        if stay.pod.name
-    }
-    return [(role, format_cell(place)) for place, role in places.items()]
+    rows = []
+    for stay in summary.stays:
+        pod, cpu, peak = stay.pod, stay.cpu_seconds, stay.peak_memory_bytes
+        parts = [f"{pod.namespace}/{pod.name}{pod.node and f' on {pod.node}'}"]
+        if len(summary.stays) > 1:
+            parts += [f"CPU {format_seconds(cpu)}"] if cpu is not None else []
+            parts += [f"peak {format_bytes(peak)}"] if peak is not None else []
+        if pod.name:
+            rows.append((str(stay.role), format_cell(", ".join(parts))))
+    return rows

@@ -28,7 +28,7 @@ MISSING_SECONDS = 20
 _DELETED_NODE_SECONDS = 3600
 _EARLY_WARNINGS = 5000
 _BACKLOG = 20_000
-_BATCH = 2000
+_BATCH = 5000
 
 
 class _Node(NamedTuple):
@@ -85,10 +85,12 @@ class Cluster:
 
     def flush(self) -> None:
         """Submit the facts so far. They stay if that fails."""
-        while count := min(len(self._facts), _BATCH):
+        waiting = len(self._facts)
+        while count := min(waiting, _BATCH):
             self._submit(self.add_nodes([self._facts[at] for at in range(count)]))
             for _ in range(count):
                 self._facts.popleft()
+            waiting -= count
 
     def add_nodes(self, facts: Sequence[Fact]) -> list[Fact]:
         """*facts*, and the labels of the nodes of the pods that they describe."""

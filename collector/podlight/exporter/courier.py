@@ -10,7 +10,6 @@ from podlight.ledger.writer import Ledger
 from podlight.model.metrics import Sample
 from podlight.model.metrics import exporter as metrics
 
-_KEEP_SECONDS = 86400
 _KEEP_MESSAGES = 200_000
 _TIDY_SECONDS = 10
 _LONGEST_PAUSE = 30
@@ -34,12 +33,14 @@ class Courier:
         channel: str,
         deliver: Callable[[str, Sequence[bytes]], None],
         batch: int = 300,
+        keep_seconds: float = 86400,
     ) -> None:
         self.channel = channel
         self._ledger = ledger
         self._health = health
         self._deliver = deliver
         self._batch = batch
+        self._keep_seconds = keep_seconds
         self._lanes: dict[str, _Lane] = {}
         self._backlog = outbox.Backlog(0, None)
         self._tidied_at = 0.0
@@ -79,7 +80,7 @@ class Courier:
 
     def _tidy(self, now: float) -> None:
         with self._ledger.write() as transaction:
-            expired = outbox.expire(transaction, self.channel, _KEEP_SECONDS, _KEEP_MESSAGES)
+            expired = outbox.expire(transaction, self.channel, self._keep_seconds, _KEEP_MESSAGES)
             self._backlog = outbox.measure(transaction.connection, self.channel)
         self._health.count(metrics.OUTBOX_EXPIRED, self.channel, expired)
         self._tidied_at = now

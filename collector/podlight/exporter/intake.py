@@ -1,10 +1,15 @@
-"""Gathers the facts of many senders into one transaction."""
+"""Gathers the facts of many senders into one transaction.
+
+An attempt costs about the same to load, summarize and save for one new fact as for ten. So the
+busier the exporter is, the longer it gathers, while the agents' own batches grow too.
+"""
 
 import queue
 import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 
 from podlight.exporter.health import Health
 from podlight.exporter.keeper import Keeper
@@ -13,8 +18,10 @@ from podlight.ledger.writer import Ledger
 from podlight.model.facts import Fact
 from podlight.model.metrics.exporter import FACTS
 
-_GATHER_SECONDS = 0.05
-_BATCH = 5000
+SENDERS = 240
+"""The most that wait for one commit, each in a thread of the server."""
+_PAUSES = (0.02, 1.0)
+_BATCH = 15_000
 
 _Parcel = tuple[Sequence[Fact], Future[None]]
 
@@ -43,15 +50,9 @@ class Intake:
         done.result()
 
     def _run(self) -> None:
-        while first := self._parcels.get():
-            time.sleep(_GATHER_SECONDS)
-            parcels, size = [first], len(first[0])
-            while size < _BATCH and not self._parcels.empty():
-                if not (parcel := self._parcels.get()):
-                    self._parcels.put(None)
-                    break
-                parcels.append(parcel)
-                size += len(parcel[0])
+        pause = _PAUSES[0]
+        while parcels := self._gather(pause):
+            spent = time.thread_time()
             try:
                 self._commit([fact for facts, _ in parcels for fact in facts])
             except LedgerError as error:
@@ -61,6 +62,22 @@ class Intake:
             else:
                 for _, done in parcels:
                     done.set_result(None)
+            pause = min(max(_PAUSES[0], 2 * (time.thread_time() - spent)), _PAUSES[1])
+
+    def _gather(self, seconds: float) -> list[_Parcel]:
+        """What arrives within *seconds* of the first parcel. Nothing means stop."""
+        parcels: list[_Parcel] = []
+        size, deadline = 0, 0.0
+        with suppress(queue.Empty):
+            while size < _BATCH and len(parcels) < SENDERS:
+                wait = max(deadline - time.monotonic(), 0) if parcels else None
+                if not (parcel := self._parcels.get(timeout=wait)):
+                    self._parcels.put(None)
+                    break
+                deadline = deadline or time.monotonic() + seconds
+                parcels.append(parcel)
+                size += len(parcel[0])
+        return parcels
 
     def _commit(self, facts: list[Fact]) -> None:
         """One fact that cannot be merged must not stop the others, nor be sent again for ever."""

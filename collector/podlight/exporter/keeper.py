@@ -13,11 +13,12 @@ from podlight.ledger.counters import list_ripe
 from podlight.ledger.merging import merge_facts
 from podlight.ledger.records import (
     Change,
+    index_attempts,
     load_attempts,
     load_summaries,
     pick_pods,
-    save_attempts,
     save_pods,
+    save_records,
 )
 from podlight.ledger.retention import read_horizon
 from podlight.ledger.writer import Ledger, Transaction
@@ -64,7 +65,7 @@ class Keeper:
     ) -> None:
         """Merge *facts*, and review the attempts that they touch and those with keys in *due*."""
         connection, counters = transaction.connection, transaction.counters
-        merged = merge_facts(connection, facts, due)
+        merged = merge_facts(connection, facts, due, self._pods)
         horizon = read_horizon(connection)
         pods = {}
         for name, old in merged.replaced_pods.items():
@@ -73,7 +74,7 @@ class Keeper:
                 pods[name] = pod
                 counts.count_pod(counters, old, pod)
 
-        changes, told = [], []
+        changes, told, altered = [], [], {}
         for key, (record, progress) in merged.attempts.items():
             own = pick_pods(record, merged.pods)
             summary = summarize(record, own)
@@ -81,8 +82,9 @@ class Keeper:
                 if summary.began_at < horizon:
                     continue
                 counts.prepare_task(counters, summary)
-            lines = [line for compose in self.composers for line in compose(summary)]
-            review = review_attempt(summary, lines, progress, transaction.now)
+            review = review_attempt(summary, self._compose, progress, transaction.now)
+            if review.progress.digest != progress.digest:
+                altered[key] = summary
             if review.settles:
                 counts.count_attempt(counters, record, summary)
             if review.lines:
@@ -90,12 +92,17 @@ class Keeper:
             changes.append(Change(key, record, own, summary, review.progress, review.settles))
 
         save_pods(connection, pods)
-        save_attempts(connection, changes)
+        save_records(connection, changes)
+        index_attempts(connection, altered)
         self._closing.post(transaction, told)
         for hook in self.on_change if changes else ():
             with self._health.guard("hooks"), connection.begin_nested():
                 hook(transaction, changes)
         transaction.after_commit.append(lambda: self._remember(changes, pods))
+
+    def _compose(self, summary: Summary) -> list[Line]:
+        lines = (line for compose in self.composers for line in compose(summary))
+        return sorted(lines, key=lambda line: line.topic == "log")
 
     def _remember(self, changes: list[Change], pods: dict[str, PodRecord]) -> None:
         for change in changes:

@@ -18,7 +18,7 @@ from podlight.exporter.courier import Courier
 from podlight.exporter.databases.outlet import Outlet
 from podlight.exporter.databases.service import Databases
 from podlight.exporter.health import Health
-from podlight.exporter.intake import Intake
+from podlight.exporter.intake import SENDERS, Intake
 from podlight.exporter.keeper import Keeper
 from podlight.exporter.spans.service import Spans
 from podlight.ledger.retention import Extent, trim_ledger
@@ -29,8 +29,7 @@ from podlight.model.metrics import exporter as metrics
 from podlight.net.server import serve
 
 log = logging.getLogger(__name__)
-_HTTP_THREADS = 64
-"""Each agent's request holds one until the next commit."""
+_HTTP_THREADS = SENDERS + 16
 
 
 class Source(Protocol):
@@ -150,5 +149,6 @@ def run_exporter(settings: Settings) -> None:
     access = Access(settings)
     with open_ledger(settings) as ledger, ExporterProcess(settings, ledger).running(access):
         gc.freeze()
+        gc.set_threshold(50_000)  # A batch makes many objects, and next to no cycles.
         log.info("the exporter listens on %s", settings.exporter.listen)
         stopped.wait()

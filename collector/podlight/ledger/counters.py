@@ -26,10 +26,10 @@ class Tally(msgspec.Struct, array_like=True, gc=False):
     """One subject's series. Once committed it is never changed, so a scrape needs no lock."""
 
     touched_at: float
-    totals: dict[_Series, float | tuple[float, ...]] = {}
+    totals: dict[_Series, int | float | tuple[int | float, ...]] = {}
     held: dict[_Series, float] = {}
     """New series, and since when. They are served at zero, or `increase()` would miss a count."""
-    gauges: dict[str, float] = {}
+    gauges: dict[str, int | float] = {}
     run_id: str = ""
     """The run that `gauges` describe."""
 

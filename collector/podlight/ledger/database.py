@@ -90,7 +90,7 @@ def read_ledger(settings: Settings) -> Iterator[sa.Connection]:
     engine = _create_engine(url)
     try:
         with explain_errors(url), engine.connect() as connection:
-            if not (revision := check_revision(connection)):
+            if not (revision := _read_revision(connection)):
                 raise missing
             if revision != _newest_revision():
                 raise PodlightError(
@@ -139,6 +139,7 @@ def _lock(engine: sa.Engine) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise taken from None
+        _take_restored(path)
         yield
 
 
@@ -147,22 +148,36 @@ def _newest_revision() -> str:
     return max(file.name[:4] for file in (_MIGRATIONS / "versions").glob("[0-9]*.py"))
 
 
-def check_revision(connection: sa.Connection) -> str:
-    """The schema's revision, or nothing in an empty database. A newer one is refused."""
+def _read_revision(connection: sa.Connection) -> str:
+    """The schema's revision, or nothing in an empty database."""
     if not sa.inspect(connection).has_table("podlight_version"):
         return ""
     revision = str(connection.scalar(sa.text("SELECT version_num FROM podlight_version")))
-    if revision > _newest_revision():
-        raise PodlightError(
-            f"the ledger {name_ledger(connection.engine.url)} was written by a newer Podlight "
-            f"(schema {revision}): upgrade, or restore a backup"
-        )
+    check_revision(revision, f"the ledger {name_ledger(connection.engine.url)}")
     return revision
+
+
+def check_revision(revision: str, what: str) -> None:
+    if revision > _newest_revision():
+        raise PodlightError(f"{what} was written by a newer Podlight (schema {revision}): upgrade")
+
+
+def name_restored(ledger: Path) -> Path:
+    """Where a backup waits to become the SQLite ledger."""
+    return ledger.with_suffix(".restored")
+
+
+def _take_restored(ledger: Path) -> None:
+    """The log goes first: it belongs to the old file, and would corrupt the new."""
+    if (restored := name_restored(ledger)).exists():
+        for suffix in ("-wal", "-shm"):
+            Path(f"{ledger}{suffix}").unlink(missing_ok=True)
+        restored.replace(ledger)
 
 
 def _upgrade(engine: sa.Engine) -> None:
     with engine.begin() as connection:
-        if check_revision(connection) != _newest_revision():
+        if _read_revision(connection) != _newest_revision():
             from alembic import command, config
 
             alembic = config.Config(attributes={"connection": connection})
@@ -174,15 +189,23 @@ def _upgrade(engine: sa.Engine) -> None:
 
 
 def upsert(connection: sa.Connection, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:
-    """Insert *rows*, each of which replaces any row that has its primary key."""
+    """Insert *rows*, each of which replaces any row that has its primary key.
+
+    They go straight to the driver, which is three times as quick. So each must have every column,
+    as a number, text, bytes, a boolean or None.
+    """
     if rows:
-        connection.execute(_build_upsert(table, connection.dialect.name), rows)
+        connection.exec_driver_sql(_write_upsert(table, connection.dialect.name), list(rows))
 
 
 @cache
-def _build_upsert(table: sa.Table, dialect: str) -> sa.Insert:
-    from sqlalchemy.dialects import postgresql, sqlite
-
-    insert = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
-    rest = {one.name: insert.excluded[one.name] for one in table.c if not one.primary_key}
-    return insert.on_conflict_do_update(index_elements=table.primary_key.columns, set_=rest)
+def _write_upsert(table: sa.Table, dialect: str) -> str:
+    names = [f'"{column.name}"' for column in table.c]
+    keys = [f'"{column.name}"' for column in table.primary_key]
+    mark = ":{}" if dialect == "sqlite" else "%({})s"
+    return (
+        f"INSERT INTO {table.name} ({', '.join(names)}) "
+        f"VALUES ({', '.join(mark.format(column.name) for column in table.c)}) "
+        f"ON CONFLICT ({', '.join(keys)}) DO UPDATE SET "
+        + ", ".join(f"{name} = excluded.{name}" for name in names if name not in keys)
+    )

@@ -1,6 +1,6 @@
 """Merges a batch of facts into the stored records, and finds the attempts that this touches."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -35,13 +35,21 @@ class Merged(NamedTuple):
 
 
 def merge_facts(
-    connection: sa.Connection, facts: Sequence[Fact], also: Collection[bytes] = ()
+    connection: sa.Connection,
+    facts: Sequence[Fact],
+    also: Collection[bytes],
+    known: Mapping[str, PodRecord],
 ) -> Merged:
-    """The result holds the attempts with the keys in *also* too."""
+    """The result holds the attempts with the keys in *also* too. *known* pods need no loading."""
+
+    def load(keys: set[str]) -> dict[str, PodRecord]:
+        found = {key: known[key] for key in keys if key in known}
+        return found | load_pods(connection, keys - found.keys())
+
     keyed = [
         (make_pod_key(fact.install, fact.pod.uid), fact.pod, fact) for fact in facts if fact.pod
     ]
-    before = load_pods(connection, {key for key, _, _ in keyed})
+    before = load({key for key, _, _ in keyed})
     pods = dict(before)
     seen_at: dict[str, float] = {}
     for key, ref, fact in keyed:
@@ -65,7 +73,7 @@ def merge_facts(
         record, progress = attempts.get(name) or (None, Progress())
         attempts[name] = Stored(merge_attempt(record, attempt, fact), progress)
     wanted = {key for one in attempts.values() for key in list_pod_keys(one.record).values()}
-    pods.update(load_pods(connection, wanted - pods.keys()))
+    pods.update(load(wanted - pods.keys()))
     return Merged(attempts, new, pods, replaced)
 
 

@@ -112,21 +112,22 @@ def save_pods(connection: sa.Connection, pods: Mapping[str, PodRecord]) -> None:
     upsert(connection, schema.pods, rows)
 
 
-def save_attempts(connection: sa.Connection, changes: Iterable[Change]) -> None:
-    records, attempts = [], []
-    for key, record, _, summary, progress, _ in changes:
-        records.append(
-            {
-                "key": key,
-                "open": summary.ended_at is None,
-                "due_at": progress.due_at,
-                "progress": _encode(progress),
-                "record": _encode(record),
-            }
-        )
-        attempts.append(_index(key, summary))
-    upsert(connection, schema.records, records)
-    upsert(connection, schema.attempts, attempts)
+def save_records(connection: sa.Connection, changes: Iterable[Change]) -> None:
+    rows = [
+        {
+            "key": key,
+            "open": summary.ended_at is None,
+            "due_at": progress.due_at,
+            "progress": _encode(progress),
+            "record": _encode(record),
+        }
+        for key, record, _, summary, progress, _ in changes
+    ]
+    upsert(connection, schema.records, rows)
+
+
+def index_attempts(connection: sa.Connection, summaries: Mapping[bytes, Summary]) -> None:
+    upsert(connection, schema.attempts, [_index(key, one) for key, one in summaries.items()])
 
 
 def _index(key: bytes, summary: Summary) -> dict[str, Any]:

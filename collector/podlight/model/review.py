@@ -5,7 +5,7 @@ settling waits for the witnesses that are still expected, while the lines go out
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -21,18 +21,25 @@ STRAGGLER_SECONDS = 30
 AGENT_SECONDS = 120
 """For an agent that has not been heard, as after an outage, when Kubernetes is heard first."""
 _TOPICS = 32
+_encode = msgspec.msgpack.Encoder().encode
 
 
 class Progress(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """What the exporter has done about an attempt, by its own clock."""
 
+    digest: int = 0
+    """A checksum of the summary as last reviewed."""
     over_at: float | None = None
     settled: bool = False
+    settle_at: float | None = None
     told: dict[str, int] = {}
     """For each topic, a checksum of the gist."""
-    untold_since: float | None = None
-    due_at: float | None = None
-    """When to review it again, if no fact comes first."""
+    tell_at: float | None = None
+
+    @property
+    def due_at(self) -> float | None:
+        """When to review it again, if no fact comes first."""
+        return min(filter(None, (self.settle_at, self.tell_at)), default=None)
 
 
 class Review(NamedTuple):
@@ -41,31 +48,35 @@ class Review(NamedTuple):
     settles: bool
 
 
-def review_attempt(summary: Summary, lines: Sequence[Line], old: Progress, now: float) -> Review:
-    """*lines* are those that the log should hold as things stand."""
+def review_attempt(
+    summary: Summary, compose: Callable[[Summary], Sequence[Line]], old: Progress, now: float
+) -> Review:
+    """*compose* gives the lines that the log should hold as things stand."""
+    digest = zlib.crc32(_encode(summary))
     over_at = None if summary.ended_at is None else old.over_at or now
     settle_at = None if over_at is None or old.settled else over_at + _patience(summary)
     settles = settle_at is not None and settle_at <= now
 
-    sums = {line.topic: zlib.crc32((line.gist or line.text).encode()) for line in lines}
-    untold = [line for line in lines if old.told.get(line.topic) != sums[line.topic]]
-    untold_since = (old.untold_since or now) if untold else None
-    tell_at = None if untold_since is None else untold_since + QUIET_SECONDS
-    if untold and over_at is not None and "outcome" not in old.told:
-        tell_at = over_at + _closing_delay(summary)
-
-    told = old.told
-    if tell_at is not None and tell_at <= now:
-        told = dict(list({**told, **sums}.items())[-_TOPICS:])
-        untold = [_correct(line, old) for line in untold]
-        tell_at = untold_since = None
-    else:
-        untold = []
-    times = [at for at in (tell_at, None if settles else settle_at) if at is not None]
+    closing_at = None
+    if over_at is not None and "outcome" not in old.told:
+        closing_at = over_at + _closing_delay(summary)
+    tell_at, told, lines = closing_at, old.told, []
+    news = digest != old.digest or old.tell_at is not None
+    if news if closing_at is None else closing_at <= now:
+        untold = [line for line in compose(summary) if told.get(line.topic) != _checksum(line)]
+        tell_at = (closing_at or old.tell_at or now + QUIET_SECONDS) if untold else None
+        if tell_at is not None and tell_at <= now:
+            tell_at, lines = None, [_correct(line, old) for line in untold]
+            checksums = [*told.items(), *((line.topic, _checksum(line)) for line in untold)]
+            told = dict(checksums[-_TOPICS:])
     progress = Progress(
-        over_at, old.settled or settles, told, untold_since, min(times, default=None)
+        digest, over_at, old.settled or settles, None if settles else settle_at, told, tell_at
     )
-    return Review(progress, untold, settles)
+    return Review(progress, lines, settles)
+
+
+def _checksum(line: Line) -> int:
+    return zlib.crc32((line.gist or line.text).encode())
 
 
 def _patience(summary: Summary) -> float:

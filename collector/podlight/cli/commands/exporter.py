@@ -2,16 +2,42 @@
 
 import logging
 import os
+import sys
+from typing import Annotated
+
+from typer import Option
 
 from podlight.cli.options import Config
+from podlight.model.errors import PodlightError
 
 
-def command(config: Config = None) -> None:
+def command(
+    backup: Annotated[
+        bool, Option("--backup", help="Only write a copy of the SQLite ledger to standard output.")
+    ] = False,
+    restore: Annotated[
+        bool,
+        Option("--restore", help="Only read such a copy from standard input, for the next start."),
+    ] = False,
+    config: Config = None,
+) -> None:
     """Keep the ledger of attempts, serve their metrics and write their closing lines."""
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     from podlight.config.load import load_settings
+
+    settings = load_settings(config)
+    if backup or restore:
+        from podlight.ledger import backup as backups
+
+        if backup == restore or (sys.stdout if backup else sys.stdin).isatty():
+            raise PodlightError("use either `--backup > FILE` or `--restore < FILE`")
+        if backup:
+            return backups.back_up(settings, sys.stdout.buffer)
+        backups.restore(settings, sys.stdin.buffer)
+        return print("The backup is whole. It replaces the ledger when the exporter next starts.")
+
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # The codecs load NumPy, but do no algebra.
     from podlight.exporter.process import run_exporter
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("alembic").setLevel(logging.WARNING)
-    run_exporter(load_settings(config))
+    return run_exporter(settings)

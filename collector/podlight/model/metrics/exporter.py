@@ -52,7 +52,7 @@ OUTBOX_AGE = Metric(
 OUTBOX_EXPIRED = Metric(
     "podlight_outbox_expired_total",
     "counter",
-    "Messages dropped after a day of failed delivery, or as the oldest of 200,000.",
+    "Messages dropped as too old (a day, for closing lines), or as the oldest of 200,000.",
     ("channel",),
 )
 CLOSING_LINES = Metric(

@@ -1,0 +1,113 @@
+"""How long `podlight attempts` and `podlight explain` take on a million records, start-up included.
+
+The ledger is SQLite, with 35 days of 5,000 tasks in 50 installs, one pod for each attempt and one
+failure in 50. Give a folder to keep it in for the next run.
+"""
+
+import random
+import resource
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from podlight.ledger.records import (
+    Change,
+    index_attempts,
+    make_key,
+    make_pod_key,
+    save_pods,
+    save_records,
+)
+from podlight.model.review import Progress
+from tests.support.exporter import Desk, run_command
+from tests.support.facts import MIB, Story, make_attempt, merge_all, tell
+
+RECORDS, TASKS, INSTALLS, BATCH, DAYS = 1_000_000, 5000, 50, 20_000, 35
+QUESTIONS = [
+    "attempts",
+    "attempts dag_7",
+    "attempts --install team-7 --state failed",
+    "attempts --run scheduled__2027-01-02T12:00:00+00:00-3",
+    "attempts --cause evicted",
+    "attempts --state skipped --install team-7",
+    "attempts --sort memory",
+    "attempts --sort cpu --since 30d",
+    "attempts --sort duration --install team-7 --state success",
+    "explain dag_7 transform_orders_7",
+    "explain dag_7 transform_orders_7 --run scheduled__2027-01-02T12:00:00+00:00-3 --try 1",
+]
+
+
+def make_model(story):
+    attempts, pods = merge_all(story.facts)
+    return attempts[story.attempt], pods[story.ref.uid], tell(story)
+
+
+def fill(desk):
+    """Copies of two attempts under a million keys, each with figures of its own to sort by."""
+    models = make_model(Story().whole()), make_model(Story().out_of_memory())
+    dice, first = random.Random(6), time.time() - DAYS * 86400
+    for start in range(0, RECORDS, BATCH):
+        changes, pods = [], {}
+        for number in range(start, start + BATCH):
+            record, pod, summary = models[dice.random() < 0.02]
+            task, uid = number % TASKS, f"{dice.getrandbits(144):036x}"
+            install, began = f"team-{task % INSTALLS}", first + number * DAYS * 86400 / RECORDS
+            run = f"scheduled__2027-01-02T12:00:00+00:00-{number // TASKS}"
+            attempt = make_attempt(f"transform_orders_{task}", run, dag=f"dag_{task % 500}")
+            record = replace(
+                record,
+                install=install,
+                attempt=attempt,
+                pods={uid: began},
+                processes=tuple(replace(one, pod_uid=uid) for one in record.processes),
+                stretches=tuple(replace(one, pod_uid=uid) for one in record.stretches),
+            )
+            ref = replace(pod.ref, uid=uid)
+            pod = replace(pod, install=install, ref=ref, attempts=((began, attempt),))
+            pods[make_pod_key(install, uid)] = pod
+            peak = dice.randrange(4096 * MIB)
+            summary = replace(
+                summary,
+                install=install,
+                attempt=attempt,
+                began_at=began,
+                started_at=began,
+                ended_at=began + dice.expovariate(0.01),
+                used=replace(summary.used, cpu_seconds=dice.random() * 90, peak_memory_bytes=peak),
+            )
+            key, progress = make_key(install, attempt), Progress(settled=True)
+            changes.append(Change(key, record, {}, summary, progress, settles=False))
+        with desk.ledger.write() as transaction:
+            save_pods(transaction.connection, pods)
+            save_records(transaction.connection, changes)
+            index_attempts(transaction.connection, {one.key: one.summary for one in changes})
+
+
+def time_command(question, folder):
+    def spent():
+        return time.monotonic(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    env = {"PODLIGHT_STATE_DIR": str(folder), "PYTHONDONTWRITEBYTECODE": ""}
+    before = spent()
+    run_command(*question.split(), env=env, check=True)
+    return [after - start for start, after in zip(before, spent(), strict=True)]
+
+
+def main(folder):
+    if not (folder / "ledger.db").exists():
+        with Desk(folder) as desk:
+            fill(desk)
+    print(f"{(folder / 'ledger.db').stat().st_size / RECORDS:.0f} bytes for each attempt")
+    print("  wall   CPU  (best of 3)")
+    for question in QUESTIONS:
+        wall, cpu = map(min, zip(*(time_command(question, folder) for _ in range(3)), strict=True))
+        print(f"{wall:6.2f}{cpu:6.2f}  {question}")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(sys.argv[1] if sys.argv[1:] else scratch))

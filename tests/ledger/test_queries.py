@@ -1,0 +1,20 @@
+from tests.support.facts import MIB, NOON, Story, make_attempt
+
+
+def test_filters_and_sorts(desk):
+    desk.merge(
+        Story(make_attempt("a"), start=NOON).whole(peak_rss_bytes=300 * MIB),
+        Story(make_attempt("b", map_index=0), start=NOON + 1).out_of_memory(),
+        Story(make_attempt("c", run="r2", try_number=2), start=NOON + 2).whole(cpu_seconds=9),
+        Story(make_attempt("d", dag="other"), install="ads", start=NOON + 3).created(),
+    )
+
+    def tasks(**query):
+        return "".join(one.attempt.task_id for one in desk.attempts(**query))
+
+    assert (tasks(), tasks(limit=2)) == ("dcba", "dc")
+    assert (tasks(sort="memory"), tasks(sort="cpu", limit=1)) == ("bacd", "c")
+    assert (tasks(dag_id="etl"), tasks(install="ads"), tasks(run_id="r2")) == ("cba", "d", "c")
+    assert (tasks(map_index=0), tasks(try_number=2), tasks(task_id="%")) == ("b", "c", "")
+    assert (tasks(state="success"), tasks(cause="oom_killed")) == ("ca", "b")
+    assert tasks(since=NOON + 1, until=NOON + 3) == "cb"

@@ -1,0 +1,47 @@
+import random
+
+from podlight.ledger.queries import iterate_pods
+from podlight.ledger.retention import trim_ledger
+from tests.support.facts import MIB, NOON, Story, make_attempt
+
+DAY = 86400
+
+
+def test_old_attempts_go_with_their_pods_and_change_no_counter(desk):
+    kept = Story(make_attempt("kept"), start=NOON + 2 * DAY, name="kept").whole()
+    desk.merge(Story().whole(), kept, Story(make_attempt("open"), name="open").up())
+    desk.wait(36 * DAY)
+    trim_ledger(desk.ledger)
+    assert [one.attempt.task_id for one in desk.attempts()] == ["kept", "open"]
+    with desk.ledger.read() as connection:
+        assert {pod.ref.name for _, pod in iterate_pods(connection, 0)} == {"kept", "open"}
+    assert desk.metric("attempts_total") == 2
+
+
+def test_a_pod_that_lingers_in_kubernetes_is_not_counted_again(desk):
+    story = Story().whole()
+    story.facts = desk.merge(story)
+    desk.wait(36 * DAY)
+    trim_ledger(desk.ledger)
+    desk.merge(story)
+    assert desk.attempts() == []
+    assert (desk.metric("attempts_total"), desk.metric("pods_created_total")) == (1, 1)
+
+
+def test_a_full_ledger_gives_up_its_oldest_attempts(desk):
+    desk.config["local"] = None
+    desk.restart(ledger_mib=1)
+    desk.merge(
+        *(
+            Story(make_attempt(map_index=n), "worker", start=NOON + n)
+            .started(owner=random.Random(n).randbytes(900).hex())
+            .ended()
+            .shipped()
+            for n in range(600)
+        )
+    )
+    trim_ledger(desk.ledger)
+    assert trim_ledger(desk.ledger).size_bytes <= MIB
+    indexes = [one.attempt.map_index for one in desk.attempts(limit=1000)]
+    assert 100 < len(indexes) < 600
+    assert indexes == list(range(599, 599 - len(indexes), -1))
