@@ -5,7 +5,7 @@ import pytest
 from podlight.exporter.keeper import ABANDON_SECONDS
 from podlight.model.facts.pod import NodeState, PodMissing
 from podlight.model.review import AGENT_SECONDS
-from tests.support.facts import Story, make_attempt, tell
+from tests.support.facts import NOON, Story, make_attempt, tell
 
 OOM = "Killed: out of memory. Peak 512 MiB of a 512 MiB limit."
 
@@ -101,12 +101,25 @@ def test_a_wait_of_a_moment_is_not_told(desk):
 def test_an_attempt_that_never_started_is_closed_too(desk):
     story = Story().created().condition(0, "PodScheduled", "False", message="Insufficient cpu")
     desk.merge(story.deleted(20))
-    desk.wait(3)
+    desk.wait(6)
     assert desk.told() == [
         "Never started: no node can take its pod. Insufficient cpu.",
         "Took 20 s: unscheduled 20 s.",
         "Log complete: no container started, so nothing was printed.",
     ]
+
+
+def test_a_try_that_airflow_gives_a_second_pod_is_settled_by_that_one(desk):
+    settled = record_settling(desk)
+    desk.merge(Story().created().condition(0, "PodScheduled", "False").deleted(600))
+    desk.wait(10)
+    second = Story(start=NOON + 610)
+    desk.merge(second.created())
+    desk.wait(100)
+    desk.merge(second.whole())
+    desk.wait(3)
+    assert [summary.state for summary in settled] == ["success"]
+    assert "Correction: Succeeded." in desk.told()
 
 
 def test_a_lost_node_is_told_within_seconds(desk):
@@ -125,6 +138,15 @@ def test_a_workers_death_reaches_each_attempt_that_it_ran(desk):
     desk.merge(worker.restarted(20, 137, "OOMKilled"))
     assert {one.attempt.task_id for one in desk.attempts(cause="oom_killed")} == {"a", "b"}
     assert desk.keeper.open_attempts() == []
+
+
+def test_a_sigkill_on_a_shared_worker_waits_for_the_workers_next_sample(desk):
+    settled = record_settling(desk)
+    worker = Story(role="worker").up().started().ended(state="failed", signal=9).shipped()
+    desk.merge(worker)
+    desk.wait(10)
+    desk.merge(worker.used(30, final=False, oom_kills=1))
+    assert [summary.cause.kind for summary in settled] == ["oom_killed"]
 
 
 def test_the_same_ids_in_two_installs_never_mix(desk):
@@ -170,7 +192,7 @@ def test_a_transaction_that_fails_leaves_no_trace(desk):
 
 
 def test_a_broken_hook_costs_no_fact(desk):
-    desk.keeper.on_change.append(lambda one, _: one.connection.exec_driver_sql("SELECT nonsense"))
+    desk.keeper.on_change.append(lambda *_: 1 / 0)
     desk.merge(Story().whole())
     assert len(desk.attempts()) == 1
     assert desk.metric("exporter_errors_total", job="hooks") == 1

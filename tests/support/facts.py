@@ -108,7 +108,7 @@ class Story:
 
     def running(self, at=5):
         self._running_at = self._time(at)
-        self.pod["status"]["phase"] = "Running"
+        self.pod["status"].update(phase="Running", podIP="10.244.0.5")
         return self.container(at, running={"startedAt": self._running_at})
 
     def up(self, at=0):

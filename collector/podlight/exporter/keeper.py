@@ -96,8 +96,13 @@ class Keeper:
         index_attempts(connection, altered)
         self._closing.post(transaction, told)
         for hook in self.on_change if changes else ():
-            with self._health.guard("hooks"), connection.begin_nested():
-                hook(transaction, changes)
+            try:
+                with connection.begin_nested():
+                    hook(transaction, changes)
+            except sa.exc.OperationalError:
+                raise
+            except Exception as error:
+                self._health.report("hooks", error)
         transaction.after_commit.append(lambda: self._remember(changes, pods))
 
     def _compose(self, summary: Summary) -> list[Line]:

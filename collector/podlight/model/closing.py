@@ -30,6 +30,8 @@ def compose_lines(summary: Summary) -> list[Line]:
             return []
         topic = f"wait {cause.kind} {cause.pod_uid}"
         return [Line(topic, "warning", describe_outcome(summary), cause.kind)]
+    if not (cause or summary.stays or summary.log.lines):
+        return []  # Only the scheduler knows of it, as of an EmptyOperator.
     lines = [Line("outcome", _rate(summary), describe_outcome(summary), _gist(summary))]
     if used := " ".join(filter(None, (describe_time(summary), describe_usage(summary)))):
         lines.append(Line("usage", "info", used, describe_usage(summary) or "time"))

@@ -70,6 +70,7 @@ def list_stays(record: AttemptRecord, pods: Pods, ended_at: float | None) -> tup
                 role="shared",
                 since=process.started_at,
                 until=ended.ended_at if ended else ended_at,
+                ip=pod.state.ip if pod and pod.state else "",
                 node_labels=pod.node_labels if pod else {},
                 reserved=pod.state.reserved if pod and pod.state else Resources(),
                 cpu_seconds=ended.cpu_seconds if ended else None,

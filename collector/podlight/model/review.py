@@ -80,12 +80,14 @@ def _checksum(line: Line) -> int:
 
 
 def _patience(summary: Summary) -> float:
-    shared = any(stay.role == "shared" and stay.reserved.memory_bytes for stay in summary.stays)
+    shared = any(stay.role == "shared" and stay.ip for stay in summary.stays)
     if shared and summary.cause and summary.cause.kind == "killed":
         return STRAGGLER_SECONDS  # The worker's next sample may show an OOM kill.
     if summary.log.state == "empty":
-        return QUIET_SECONDS
+        return STRAGGLER_SECONDS  # Airflow may give the same try another pod.
     if summary.log.read and summary.stays and summary.measured:
+        if summary.log.state == "shipping":
+            return CLOSING_SECONDS
         return 0 if summary.reported else QUIET_SECONDS
     return STRAGGLER_SECONDS if summary.reported else AGENT_SECONDS
 
