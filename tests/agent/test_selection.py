@@ -75,7 +75,9 @@ def test_consoles_that_bypass_the_masker_are_withheld_counted_and_explained(node
         node.task("old", version="2.11.2"),
         node.pod("scheduler-0", SCHEDULER),
         operator_pod(node, "child"),
+        node.pod("worker-0", WORKER),
     ]
+    logs[3].pod["spec"]["containers"][0]["image"] = "apache/airflow:slim-2.11.2"
     PodLog(node.logs_dir, logs[1].pod, "git-sync").print("a sidecar")
     for log in logs:
         log.print("hunter2", "hunter2")
@@ -84,9 +86,9 @@ def test_consoles_that_bypass_the_masker_are_withheld_counted_and_explained(node
 
     assert node.facts.delivered(attempt("old")).withheld == {"unmasked": 2}
     assert node.facts.delivered(attempt("child")).withheld == {"unmasked": 2}
-    wait_for(lambda: agent.metric("lines_withheld_total", reason="unmasked") == 6)
+    wait_for(lambda: agent.metric("lines_withheld_total", reason="unmasked") == 8)
     assert loki.lines() == ["a sidecar"]
-    assert agent.output().count("ship_unmasked") == 3
+    assert agent.output().count("ship_unmasked") == 4
 
 
 def test_they_ship_from_their_first_line_once_the_plugin_announces_itself(node, loki):

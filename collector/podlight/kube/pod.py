@@ -26,6 +26,7 @@ class Requirements(msgspec.Struct, frozen=True):
 
 class Container(msgspec.Struct, frozen=True, rename="camel"):
     name: str
+    image: str = ""
     resources: Requirements = Requirements()
     restart_policy: str = ""
     """`Always` makes an init container a sidecar."""

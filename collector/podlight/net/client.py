@@ -26,7 +26,7 @@ class Client:
         self._path = self._parts.path.rstrip("/")
         self.url = f"{self._parts.scheme}://{self._host}{self._path}"
         """The base URL without credentials, safe to print."""
-        self._pool: urllib3.PoolManager | None = None
+        self._pool: urllib3.HTTPConnectionPool | urllib3.ProxyManager | None = None
 
     def request(
         self,
@@ -43,9 +43,10 @@ class Client:
         search = "&".join(filter(None, [self._parts.query, urlencode(query) if query else ""]))
         try:
             self._pool = self._pool or self._open_pool()
+            base = self.url if isinstance(self._pool, urllib3.ProxyManager) else self._path
             return self._pool.urlopen(
                 method,
-                f"{self.url}{path}{'?' if search else ''}{search}",
+                f"{base}{path}{'?' if search else ''}{search}",
                 body=body,
                 headers={**self._authorization(), **(headers or {})},
                 timeout=timeout or self._endpoint.timeout_seconds,
@@ -57,14 +58,14 @@ class Client:
             self._pool = None  # The next request reads the certificates again: they rotate.
             raise Unreachable(f"cannot reach {self.url}: {_explain(error)}") from None
 
-    def _open_pool(self) -> urllib3.PoolManager:
+    def _open_pool(self) -> urllib3.HTTPConnectionPool | urllib3.ProxyManager:
         endpoint = self._endpoint
         context = self._tls_context() if self._parts.scheme == "https" else None
         proxy = endpoint.proxy
         if not proxy and not proxy_bypass(self._host):
             proxy = getproxies_environment().get(self._parts.scheme, "")
         if not proxy:
-            return urllib3.PoolManager(maxsize=4, ssl_context=context)
+            return urllib3.PoolManager(maxsize=4, ssl_context=context).connection_from_url(self.url)
         login = urllib3.util.parse_url(proxy).auth
         return urllib3.ProxyManager(
             proxy if "://" in proxy else f"http://{proxy}",

@@ -1,5 +1,6 @@
 """Decides whether a container's lines are shipped, and as whose."""
 
+import re
 from typing import NamedTuple, get_args
 
 import msgspec
@@ -13,6 +14,7 @@ from podlight.model.attempt import RELAYED_ANNOTATION, AttemptId
 from podlight.model.origin import Component, Origin
 
 _SCHEDULERS = ("scheduler", "airflow-scheduler")
+_AIRFLOW_2 = re.compile(r"airflow[^/:]*:(?:[a-z]+-)?2\.\d+")
 
 
 class Treatment(msgspec.Struct, frozen=True, array_like=True):
@@ -75,7 +77,11 @@ def treat_known(settings: Settings, node: str, log: LogId, pod: Pod) -> Treatmen
         return Treatment(origin, "plain", "relayed" if relayed else "unmasked" * careful)
     if role.kind == "component":
         scheduler = role.component == "scheduler" and (main or log.container in _SCHEDULERS)
-        return Treatment(origin, "shared", needs_plugin=scheduler and careful)
+        # A worker has no label with Airflow's version, but its image's tag usually tells.
+        old = (
+            role.component == "worker" and main and _AIRFLOW_2.search(pod.spec.containers[0].image)
+        )
+        return Treatment(origin, "shared", needs_plugin=careful and bool(scheduler or old))
     if not main and log.container != "base":
         return Treatment(origin, "plain")
     major = labels.get("airflow_version", "").partition(".")[0]

@@ -62,7 +62,6 @@ class Shipper:
         self._request: tuple[Future[Outcome], _Flight, bytes] | None = None
         self._poll: Future[set[int]] | None = None
         self._unacknowledged: dict[int, _Flight] = {}
-        self._limit = codec.batch_bytes
         self._failures = 0
         self._warned_at = -math.inf
         self._poll_at = 0.0
@@ -74,6 +73,10 @@ class Shipper:
     @property
     def busy(self) -> bool:
         return bool(self._request or self._poll)
+
+    @property
+    def _limit(self) -> int:
+        return self.lane.lowered_limit or self._codec.batch_bytes
 
     def is_catching_up(self, now: float) -> bool:
         """Whether it is in the middle of a request that is likely to end any moment."""
@@ -163,18 +166,17 @@ class Shipper:
                 else:
                     self._await(receipt, flight, now)
             case TooLarge(problem) if header.lines() > 1:
-                self._limit = max(self._codec.weigh(body) // 2, 1)
+                self.lane.lowered_limit = max(self._codec.weigh(body) // 2, 1)
                 self._warn(f"sending at most {self._limit} bytes at once: {problem}", now)
             case TooLarge(problem):
-                self._warn(f"a line was refused: {problem}", now)
-                self._limit = self._codec.batch_bytes
+                self._note_refusal(problem, now)
                 self._losses.drop(self.lane, queue, batch, header, "refused")
             case Stopped(taken, hopeless, problem):
                 if taken or hopeless:
                     rest = cut_runs(self._unpack(header, body), taken)[1]
                     refused_runs, rest = cut_runs(rest, hopeless)
                     for run in refused_runs:
-                        self._warn(f"a line was refused: {problem}", now)
+                        self._note_refusal(problem, now)
                         self._losses.lose(self.lane.id, [Share(run.origin, 1, run.size)], "refused")
                     self._counters.add(metrics.LINES_SENT, self.lane.id, taken)
                     self._replace(queue, [(batch, header)], rest)
@@ -183,6 +185,10 @@ class Shipper:
                     self._back_off(Retry("rejected", problem), now)
             case Retry():
                 self._back_off(outcome, now)
+
+    def _note_refusal(self, problem: str, now: float) -> None:
+        self._warn(f"a line was refused: {problem}", now)
+        self.lane.lowered_limit = None  # That one line may be what made batches fail.
 
     def _await(self, receipt: int, flight: _Flight, now: float) -> None:
         if earlier := self._unacknowledged.get(receipt):

@@ -60,8 +60,8 @@ class Intake:
             self._facts = []
         for (lane_id, window, _, producer), runs in self._gathered.items():
             codecs = self.codecs(lane_id.install)
-            codec = codecs[lane_id]
-            for shares, body in pack(codec, runs, codec.batch_bytes):
+            codec, lane = codecs[lane_id], self._spool.lane(lane_id)
+            for shares, body in pack(codec, runs, lane.lowered_limit or codec.batch_bytes):
                 header = Header(
                     order=(window, self._spool.numbered),
                     producer=producer,
@@ -71,7 +71,7 @@ class Intake:
                     recipe=codec.recipe,
                     siblings=tuple(sibling.store for sibling in codecs),
                 )
-                self._spool.add(self._spool.lane(lane_id), header, body)
+                self._spool.add(lane, header, body)
         self._gathered.clear()
         self._busy.clear()
 

@@ -83,6 +83,8 @@ class Lane:
         self.folder = folder
         self.queues: dict[tuple[str, str], Queue] = {}
         self.disk_bytes = 0
+        self.lowered_limit: int | None = None
+        """The size of a batch, since the store refused one of the size that is set."""
         self._windows: Counter[int] = Counter()
         self._quiet_turn = True
 
