@@ -1,0 +1,4 @@
+.PHONY: docs
+
+docs: $(VENV)
+	$(BIN)/python -m tests.docs.references
