@@ -84,7 +84,7 @@ optional, since one team's missing Secret must not keep every team's agent from 
 {{- else if kindIs "map" $node -}}
   {{- range $key, $value := omit $node "labels" "annotations" -}}
     {{- $where := printf "%s.%s" $path $key | trimPrefix "." -}}
-    {{- $isSecret := or (has $key (list "token" "password")) (eq $where "tracker.routes.url") -}}
+    {{- $isSecret := or (has $key (list "token" "password")) (regexMatch "^tracker\\.routes\\..+\\.url$" $where) -}}
     {{- if and $isSecret $value (not (kindIs "map" $value)) -}}
       {{- fail (printf "%s would end up in a ConfigMap: put it in a Secret and set %s_secret" $where $where) -}}
     {{- else if and (hasSuffix "_secret" $key) (not (kindIs "map" $value)) -}}

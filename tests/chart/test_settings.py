@@ -147,7 +147,7 @@ def test_wrong_values_are_refused_by_name(values, message):
         ({"loki": {"url": "https://me:hunter2@loki"}}, "loki.url"),
         ({"installs": {"a": {"splunk": SPLUNK | {"token": "hunter2"}}}}, "installs.a.splunk.token"),
         ({"config": {"exporter": {"ledger_url": "postgresql://a:hunter2@db/x"}}}, "ledger_url"),
-        ({"config": {"tracker": {"routes": [{"url": "slack://hunter2"}]}}}, "tracker.routes.url"),
+        ({"config": {"tracker": {"routes": {"a": {"url": "slack://hunter2"}}}}}, "routes.a.url"),
     ],
 )
 def test_a_secret_that_is_written_out_is_refused_and_not_repeated(values, key):

@@ -48,7 +48,7 @@ def airflow(kube, podlight, prometheus, loki, spans, consoles):
     everywhere = {"OTEL_EXPORTER_OTLP_ENDPOINT": spans.url}
     with run_airflow(kube, "payments", everywhere, {"PODLIGHT_LOKI__URL": loki.url}) as airflow:
         airflow.call("POST", "variables", {"key": "canary_password", "value": CANARY})
-        for dag_id in ("waits", "deaths", "lines", "operator"):
+        for dag_id in ("waits", "deaths", "lines", "operator", "stock"):
             airflow.trigger(dag_id)
         yield airflow
 
@@ -223,6 +223,16 @@ def test_an_operator_pod_that_is_not_relayed_is_withheld_and_the_log_says_so(air
 
     view = wait_in_view(airflow, "operator", "not_relayed", "1 line withheld")
     assert not [line for line in view if "child says" in line]
+
+
+def test_with_the_plugin_switched_off_a_tasks_lines_and_usage_still_arrive(airflow, podlight):
+    assert airflow.wait_for_end("stock") == "success"
+
+    view = wait_in_view(airflow, "stock", "switched_off", "^Log complete")
+    attempt = podlight.attempts("payments", "stock")["switched_off"]
+    assert numbered(view) == count_to(10)[1]
+    assert not attempt["reported"]
+    assert attempt["used"]["cpu_seconds"] > 0.5
 
 
 def test_the_canary_is_in_no_store_span_fact_or_log_of_ours(

@@ -1,4 +1,4 @@
-"""Tasks that die, or never start."""
+"""Tasks with unusual pods: they die, never start, or have the plugin switched off."""
 
 import itertools
 import time
@@ -57,3 +57,13 @@ with DAG("waits", default_args={"priority_weight": 3}):
 
     task(task_id="unschedulable", executor_config=pod_with(resources=huge))(print_without_end)()
     task(task_id="unpullable", executor_config=pod_with(image=absent))(print_without_end)()
+
+
+with DAG("stock"):
+
+    @task(executor_config=pod_with(env=[k8s.V1EnvVar(name="PODLIGHT_ENABLED", value="false")]))
+    def switched_off():
+        for number in range(1, 11):
+            print(f"line {number}")
+
+    switched_off()
