@@ -1,6 +1,7 @@
 """A real Airflow on PostgreSQL, with the plugin, an agent, the exporter and a Collector."""
 
 import json
+import re
 import sys
 from collections import defaultdict
 from pathlib import Path
@@ -22,7 +23,7 @@ from tests.servers.otelcol import otelcol
 from tests.support.airflow import OTHER_VERSIONS, run_airflow
 from tests.support.waiting import free_port
 
-pytestmark = pytest.mark.airflows
+pytestmark = [pytest.mark.airflows, pytest.mark.timeout(600)]
 VERSIONS = [
     pytest.param(one, id=one or "newest", marks=pytest.mark.xdist_group(f"databases{one}"))
     for one in (*OTHER_VERSIONS, None)
@@ -47,7 +48,7 @@ def night(request, postgres, tmp_path_factory):
             "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": postgres.url(database).replace(
                 ":", f"+{driver}:", 1
             ),
-            "AIRFLOW__SCHEDULER__ZOMBIE_DETECTION_INTERVAL": "1",
+            "AIRFLOW__SCHEDULER__ZOMBIE_DETECTION_INTERVAL": "4",
             "AIRFLOW__SCHEDULER__MIN_FILE_PROCESS_INTERVAL": "600",
             "OTEL_EXPORTER_OTLP_ENDPOINT": collector.http_url,
             "OTEL_BSP_SCHEDULE_DELAY": "200",
@@ -74,18 +75,19 @@ def night(request, postgres, tmp_path_factory):
 
             view.poll(session)
             airflow.processes.wait_for(lambda: 'view="scheduler"} 1' in scrape(), "the first poll")
-            for component in ("triggerer", "scheduler"):
-                airflow.start_component(component)
+            log = airflow.start_component("scheduler")
             if airflow.is_2:
                 airflow.start("dag-processor")  # There, it is what fails a task with no heartbeat.
-            airflow.processes.wait_for(has_counted_every_run, "the runs", 280)
+
+            def has_deferred():
+                # Airflow fails a task that is resumed before its executor has reported the pause.
+                view.poll(session)
+                return len(re.findall("executor event.*deferring", log.read_text())) == 2
+
+            airflow.processes.wait_for(has_deferred, "the deferrals")
+            airflow.start_component("triggerer")
+            airflow.processes.wait_for(has_counted_every_run, "the runs")
             session.close()
-            for name in (
-                "scheduler",
-                "triggerer",
-                "dag-processor" if airflow.is_2 else "api-server",
-            ):
-                airflow.stop_component(name)
 
             yield SimpleNamespace(
                 airflow=airflow,
@@ -158,7 +160,7 @@ def test_the_plugin_and_the_database_agree_on_every_record(night):
     for summary in night.ask():
         phases = list(summary.phase_seconds())
         assert ("run_delay" in phases) == (summary.attempt.try_number == 1)
-        assert len(summary.stays) == (2 if summary.attempt.task_id == "deferring" else 1)
+        assert ("deferred" in phases) == (summary.attempt.task_id == "deferring")
         assert "queued" in phases or summary.attempt.task_id == "deferring"
 
 

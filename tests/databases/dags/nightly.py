@@ -21,13 +21,14 @@ else:
 
 class Deferring(BaseOperator):
     def execute(self, context):
-        self.defer(trigger=TimeDeltaTrigger(timedelta(seconds=2)), method_name="resume")
+        self.defer(trigger=TimeDeltaTrigger(timedelta(0)), method_name="resume")
 
     def resume(self, context, event=None):
         pass
 
 
-@task(retries=1, retry_delay=timedelta(seconds=1))
+# Airflow 2 may report one kill twice, and would fail the retry if that had begun by then.
+@task(retries=1, retry_delay=timedelta(seconds=8 if airflow.__version__ < "3" else 1))
 def killed(ti=None):
     if ti.try_number == 1:
         os.kill(os.getpid(), signal.SIGKILL)
