@@ -3,9 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from podlight.model.metrics import Metric
-
-Sample = tuple[Metric, tuple[str, ...], float]
+from podlight.model.metrics import Metric, Sample
 
 
 class Counters:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from podlight.agent.counters import Sample
-from podlight.net.exposition import render
+from podlight.model.metrics import Sample
+from podlight.net.exposition import CONTENT_TYPE, render
 
 
 def make_app(
@@ -21,7 +21,7 @@ def make_app(
             status, body = "200 OK", render(samples(), {"cluster": cluster})
         elif probe := probes.get(request["PATH_INFO"]):
             status = "200 OK" if probe() else "503 Service Unavailable"
-        respond(status, [("Content-Type", "text/plain; version=0.0.4; charset=utf-8")])
+        respond(status, [("Content-Type", CONTENT_TYPE)])
         return [body]
 
     return app

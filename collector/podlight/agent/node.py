@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from podlight.agent.counters import Counters, Sample
+from podlight.agent.counters import Counters
 from podlight.agent.logs.pods import Pods
 from podlight.agent.logs.roster import Roster
 from podlight.agent.pipeline import FINISHED_SECONDS
@@ -14,6 +14,7 @@ from podlight.config.settings import Settings
 from podlight.kube.pod import Pod
 from podlight.kube.watch import Changed, Listed, Watch
 from podlight.model.facts.usage import Usage
+from podlight.model.metrics import Sample
 from podlight.model.metrics import agent as metrics
 
 _SCAN_SECONDS = 120

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from podlight.agent.counters import Counters, Sample
+from podlight.agent.counters import Counters
 from podlight.agent.files.discovery import LogId
 from podlight.agent.logs.log import LogState
 from podlight.agent.logs.pods import Pods
@@ -24,6 +24,7 @@ from podlight.agent.spool.lane import LaneId
 from podlight.agent.spool.spool import Spool
 from podlight.agent.tally import Tallies, Tally
 from podlight.config.settings import Settings
+from podlight.model.metrics import Sample
 from podlight.model.metrics import agent as metrics
 from podlight.stores.writing import Sender
 

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from podlight.agent.counters import Counters, Sample
+from podlight.agent.counters import Counters
 from podlight.agent.endpoints import make_app
 from podlight.agent.node import Node
 from podlight.agent.pipeline import Pipeline
@@ -20,6 +20,7 @@ from podlight.agent.spool.lane import FACTS, LaneId
 from podlight.agent.startup import check_settings, open_lock, tune_process
 from podlight.config.settings import Settings
 from podlight.model.errors import PodlightError
+from podlight.model.metrics import Sample
 from podlight.net.server import serve
 from podlight.stores.writers import open_sender
 from podlight.stores.writing import Sender

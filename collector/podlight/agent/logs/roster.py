@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from podlight.agent.counters import Counters, Sample
+from podlight.agent.counters import Counters
 from podlight.agent.files.discovery import Discovery, LogId, walk
 from podlight.agent.files.follower import Follower
 from podlight.agent.logs import treatment
@@ -14,6 +14,7 @@ from podlight.agent.logs.log import Log, LogState
 from podlight.agent.logs.pods import Pods
 from podlight.config.settings import Settings
 from podlight.kube.pod import Pod
+from podlight.model.metrics import Sample
 from podlight.model.metrics import agent as metrics
 
 logger = logging.getLogger(__name__)

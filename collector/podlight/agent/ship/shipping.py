@@ -5,13 +5,14 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
 
-from podlight.agent.counters import Counters, Sample
+from podlight.agent.counters import Counters
 from podlight.agent.ship.losses import Losses
 from podlight.agent.ship.shipper import Shipper
 from podlight.agent.spool.intake import Intake
 from podlight.agent.spool.lane import FACTS, Lane, LaneId
 from podlight.agent.spool.spool import Spool
 from podlight.config.settings import Settings
+from podlight.model.metrics import Sample
 from podlight.model.metrics import agent as metrics
 from podlight.stores.writing import Sender
 
