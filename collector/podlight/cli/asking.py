@@ -1,7 +1,8 @@
 """Puts a command's question to the exporter, or to the ledger itself."""
 
 import re
-from typing import get_args
+import time
+from typing import TypeVar, cast, get_args
 
 import msgspec
 
@@ -12,6 +13,9 @@ from podlight.model.errors import PodlightError
 from podlight.model.query import Answer, Query, Sort
 from podlight.model.states import State
 from podlight.model.summary import Summary
+from podlight.tracker.questions import AdviceQuestion, ReportQuestion
+
+T = TypeVar("T")
 
 _CHOICES = {"state": State, "cause": CauseKind, "sort": Sort}
 _OPTIONS = {"dag_id": "DAG", "task_id": "TASK", "run_id": "--run", "try_number": "--try"}
@@ -35,7 +39,7 @@ def make_query(**parts: object) -> Query:
 
 def ask_ledger(settings: Settings, query: Query) -> list[Summary]:
     if settings.exporter.url:
-        return _ask_exporter(settings, query)
+        return _ask_exporter(settings, "/v1/attempts", query, Answer).attempts
     from podlight.ledger.database import read_ledger
     from podlight.ledger.queries import find_attempts
 
@@ -43,7 +47,18 @@ def ask_ledger(settings: Settings, query: Query) -> list[Summary]:
         return find_attempts(connection, query)
 
 
-def _ask_exporter(settings: Settings, query: Query) -> list[Summary]:
+def ask_tracker(
+    settings: Settings, path: str, question: ReportQuestion | AdviceQuestion, kind: type[T]
+) -> T:
+    if settings.exporter.url:
+        return _ask_exporter(settings, path, question, kind)
+    from podlight.ledger.database import read_ledger
+
+    with read_ledger(settings) as connection:
+        return cast(T, question.answer(connection, settings, time.time()))
+
+
+def _ask_exporter(settings: Settings, path: str, query: msgspec.Struct, kind: type[T]) -> T:
     from podlight.net.client import Client
 
     exporter = settings.exporter
@@ -53,16 +68,17 @@ def _ask_exporter(settings: Settings, query: Query) -> list[Summary]:
             token=exporter.token,
             token_file=exporter.token_file,
             ca_file=exporter.ca_file,
+            timeout_seconds=120,
         )
     )
     parts = msgspec.structs.asdict(query)
     given = {name: str(value) for name, value in parts.items() if value is not None}
-    reply = client.request("GET", "/v1/attempts", query=given)
+    reply = client.request("GET", path, query=given)
     if reply.status == 401:
         raise PodlightError(f"{client.url} needs a valid token: set PODLIGHT_EXPORTER__TOKEN")
     try:
         if reply.status == 200:
-            return msgspec.json.decode(reply.data, type=Answer).attempts
+            return msgspec.json.decode(reply.data, type=kind)
         why = msgspec.json.decode(reply.data, type=_Refusal).description
     except (msgspec.DecodeError, UnicodeError):
         why = "is it a Podlight exporter, of this version?"

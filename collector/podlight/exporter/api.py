@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import falcon
 import msgspec
@@ -20,8 +20,11 @@ from podlight.model.metrics import Sample
 from podlight.model.metrics.exporter import FACTS, REFUSED
 from podlight.model.query import Answer, Query
 from podlight.net.exposition import CONTENT_TYPE, render
+from podlight.tracker.periods import WrongPeriod
+from podlight.tracker.questions import AdviceQuestion, ReportQuestion
 
 MAX_BODY_BYTES = 4 << 20
+Question = TypeVar("Question", Query, ReportQuestion, AdviceQuestion)
 
 
 class Api:
@@ -43,6 +46,7 @@ class Api:
         # Each of these takes tens of MiB in a large cluster.
         self._scraping = threading.Lock()
         self._querying = threading.Semaphore(2)
+        self._reporting = threading.Lock()
         for route in ("facts", "api"):
             health.count(REFUSED, route, 0)
 
@@ -54,6 +58,8 @@ class Api:
         app.add_route("/metrics", self, suffix="metrics")
         app.add_route("/v1/facts", self, suffix="facts")
         app.add_route("/v1/attempts", self, suffix="attempts")
+        app.add_route("/v1/report", self, suffix="report")
+        app.add_route("/v1/advice", self, suffix="advice")
         app.add_error_handler(PodlightError, self._on_outage)
         return app
 
@@ -99,10 +105,30 @@ class Api:
         reply.status = falcon.HTTP_204
 
     def on_get_attempts(self, request: falcon.Request, reply: falcon.Response) -> None:
+        query = self._read_question(request, Query)
+        with self._querying, self._ledger.read() as connection:
+            reply.data = msgspec.json.encode(Answer(find_attempts(connection, query)))
+
+    def on_get_report(self, request: falcon.Request, reply: falcon.Response) -> None:
+        reply.data = self._ask_tracker(self._read_question(request, ReportQuestion))
+
+    def on_get_advice(self, request: falcon.Request, reply: falcon.Response) -> None:
+        reply.data = self._ask_tracker(self._read_question(request, AdviceQuestion))
+
+    def _ask_tracker(self, question: ReportQuestion | AdviceQuestion) -> bytes:
+        with self._reporting, self._ledger.read() as connection:
+            try:
+                answer = question.answer(connection, self._settings, self._ledger.clock())
+            except WrongPeriod as error:
+                raise falcon.HTTPBadRequest(description=str(error)) from None
+        return msgspec.json.encode(answer)
+
+    def _read_question(self, request: falcon.Request, kind: type[Question]) -> Question:
+        """Narrowed to the install that the request's token is good for."""
         if not (grant := self._access.find_grant(_read_token(request))):
             raise self._refuse("api", "the API needs a valid token")
         try:
-            query = msgspec.convert(request.params, Query, strict=False)
+            query = msgspec.convert(request.params, kind, strict=False)
         except msgspec.ValidationError as error:
             raise falcon.HTTPBadRequest(description=str(error)) from None
         if grant.installs is not None:
@@ -111,8 +137,7 @@ class Api:
             if query.install not in grant.installs:
                 names = ", ".join(sorted(grant.installs))
                 raise falcon.HTTPForbidden(description=f"this token is good only for {names}")
-        with self._querying, self._ledger.read() as connection:
-            reply.data = msgspec.json.encode(Answer(find_attempts(connection, query)))
+        return query
 
     def _refuse(self, route: str, why: str) -> falcon.HTTPUnauthorized:
         self._health.count(REFUSED, route)

@@ -21,6 +21,7 @@ from podlight.exporter.health import Health
 from podlight.exporter.intake import SENDERS, Intake
 from podlight.exporter.keeper import Keeper
 from podlight.exporter.spans.service import Spans
+from podlight.exporter.tracking import Tracking
 from podlight.ledger.retention import Extent, trim_ledger
 from podlight.ledger.writer import Ledger, open_ledger
 from podlight.model.facts import Fact
@@ -78,6 +79,9 @@ class ExporterProcess:
         keeper.on_change.append(spans.note_changes)
         if self.cluster:
             self.cluster.on_pod.append(databases.note_pod)
+        self.tracking = Tracking(settings, ledger, keeper, health)
+        self.couriers.append(self.tracking.courier)
+        self.jobs += [Job(name, *job) for name, job in self.tracking.jobs.items()]
 
     def submit(self, facts: Sequence[Fact]) -> None:
         """Return once *facts* are committed."""
@@ -94,6 +98,7 @@ class ExporterProcess:
             yield metrics.LEDGER_OLDEST, (), self._extent.oldest_at
         yield from self.health.samples()
         yield from self.keeper.samples()
+        yield from self.tracking.samples()
         for courier in self.couriers:
             yield from courier.samples()
         for source in self.sources:

@@ -1,0 +1,1 @@
+"""Notices, cost, advice and the report, all drawn from the ledger."""

@@ -1,0 +1,1 @@
+"""Where money can be saved."""

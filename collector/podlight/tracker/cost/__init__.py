@@ -1,0 +1,1 @@
+"""What attempts and Airflow's own pods cost, and the books in which that is kept."""

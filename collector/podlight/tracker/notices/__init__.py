@@ -1,0 +1,1 @@
+"""Tells a task's owners when it fails or runs away."""

@@ -1,0 +1,158 @@
+"""Which attempts call for a notice, and what it says of them."""
+
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+from urllib.parse import quote, urlencode
+
+import msgspec
+
+from podlight.config.settings import Settings
+from podlight.config.tracker import Event, Prices, Threshold
+from podlight.model.attempt import AttemptId
+from podlight.model.closing import describe_outcome, describe_time, describe_usage
+from podlight.model.summary import Summary
+from podlight.model.units import format_count, format_number, format_seconds
+from podlight.tracker.cost.pricing import (
+    GIB,
+    Size,
+    compose_cost_line,
+    format_amount,
+    measure_stay,
+    price_attempt,
+)
+
+_OPT_OUTS = ("remediate=false", "remediate:false")
+
+
+class Limits(NamedTuple):
+    minutes: float = 480
+    cores: float = 40
+    gib: float = 160
+
+
+class Notice(msgspec.Struct, frozen=True, array_like=True):
+    """Stored by position: add a field only at the end, with a default."""
+
+    event: Event
+    install: str
+    attempt: AttemptId
+    owner: str
+    tags: tuple[str, ...]
+    cause: str
+    """A few words that many attempts can share."""
+    lines: list[str]
+    link: str
+
+
+def find_limits(rules: Iterable[Threshold], summary: Summary) -> Limits:
+    limits, attempt = Limits(), summary.attempt
+    for rule in rules:
+        names = (summary.install, attempt.dag_id, attempt.task_id)
+        if all(map(fnmatchcase, names, (rule.install, rule.dag, rule.task))):
+            given = {name: getattr(rule, name) for name in Limits._fields}
+            limits = limits._replace(**{k: v for k, v in given.items() if v is not None})
+    return limits
+
+
+def is_silenced(summary: Summary) -> bool:
+    tags = (tag.replace(" ", "").lower() for tag in summary.context.tags)
+    label = summary.pod_labels.get("remediate", "")
+    return label.lower() == "false" or any(tag in _OPT_OUTS for tag in tags)
+
+
+def judge_end(summary: Summary) -> Event | None:
+    """A failure counts as final unless a retry is known to follow."""
+    if summary.state == "stopped":
+        return "stopped"
+    if summary.state != "failed":
+        return None
+    if summary.cause and summary.cause.kind in ("timeout", "deadline"):
+        return "timed_out"
+    return None if summary.will_retry else "failed"
+
+
+def time_run(summary: Summary, now: float) -> float:
+    return (summary.ended_at or now) - (summary.started_at or summary.ended_at or now)
+
+
+def is_too_long(summary: Summary, limits: Limits, now: float) -> bool:
+    return 0 < limits.minutes * 60 < time_run(summary, now)
+
+
+def measure_hold(summaries: Iterable[Summary], prices: Prices, now: float) -> Size:
+    """What the attempts hold now. For one that has ended, the most that it held at once."""
+    cores = gib = 0.0
+    for summary in summaries:
+        stays = [stay for stay in summary.stays if stay.since is not None]
+        if summary.ended_at is None:
+            moments = [[stay for stay in stays if stay.until is None]]
+        else:
+            spans = [(stay.since or 0, stay.until or now, stay) for stay in stays]
+            moments = [[one for a, b, one in spans if a <= at < b] for at, _, _ in spans]
+        sizes = [[measure_stay(stay, prices, now).held for stay in some] for some in moments]
+        cores += max((sum(size.cores for size in some) for some in sizes), default=0)
+        live = (summary.used.memory_bytes or 0) / GIB
+        gib += max([live, *(sum(size.gib for size in some) for some in sizes)])
+    return Size(cores, gib)
+
+
+def is_too_large(held: Size, limits: Limits) -> bool:
+    return 0 < limits.cores < round(held.cores, 3) or 0 < limits.gib < round(held.gib, 3)
+
+
+def write_notice(
+    event: Event, summaries: Sequence[Summary], settings: Settings, now: float
+) -> Notice:
+    """About the first of *summaries*. Only `too_large` has others: those that run beside it."""
+    summary, prices = summaries[0], settings.tracker.prices
+    limits = find_limits(settings.tracker.thresholds, summary)
+    over = summary.ended_at is not None
+    if event == "too_long":
+        took, limit = format_seconds(time_run(summary, now)), format_seconds(limits.minutes * 60)
+        lines = [f"{'Ran' if over else 'Still running, now'} for {took}. The threshold is {limit}."]
+    elif event == "too_large":
+        held = measure_hold(summaries, prices, now)
+        bounds = [format_count(limits.cores, "core")] if limits.cores else []
+        bounds += [f"{format_number(limits.gib)} GiB"] if limits.gib else []
+        lines = [
+            f"{'Held' if over else 'Holds'} {format_count(held.cores, 'core')} and "
+            f"{format_number(held.gib)} GiB in {format_count(len(summaries), 'attempt')}. "
+            f"The threshold is {' or '.join(bounds)}."
+        ]
+    else:
+        retry = {True: " Airflow will retry it.", None: " Whether it will be retried is not known."}
+        failed = summary.state == "failed"
+        lines = [describe_outcome(summary) + (retry.get(summary.will_retry, "") if failed else "")]
+    lines += [describe_time(summary) if over else "", describe_usage(summary)]
+    if over:
+        lines += [line.text for line in compose_cost_line(summary, prices)]
+    elif cost := sum(
+        sum(price_attempt(msgspec.structs.replace(one, ended_at=now), prices)) for one in summaries
+    ):
+        lines.append(f"Estimated cost so far: {format_amount(cost)} {prices.currency}.")
+    return Notice(
+        event,
+        summary.install,
+        summary.attempt,
+        summary.context.owner,
+        summary.context.tags,
+        summary.cause.text if summary.cause and over else "",
+        list(filter(None, lines)),
+        link_attempt(settings.resolve_install(summary.install).airflow_url, summary),
+    )
+
+
+def link_attempt(airflow_url: str, summary: Summary) -> str:
+    """Airflow 2's pages take no try's number, so there the link opens the task instance's logs."""
+    if not airflow_url:
+        return ""
+    attempt = summary.attempt
+    dag = f"{airflow_url.rstrip('/')}/dags/{quote(attempt.dag_id, safe='')}"
+    if summary.context.airflow_version.startswith("2."):
+        query = {"dag_run_id": attempt.run_id, "task_id": attempt.task_id, "tab": "logs"}
+        index = {"map_index": attempt.map_index} if attempt.map_index >= 0 else {}
+        return f"{dag}/grid?{urlencode({**query, **index})}"
+    run, task = quote(attempt.run_id, safe=""), quote(attempt.task_id, safe="")
+    mapped = f"/mapped/{attempt.map_index}" if attempt.map_index >= 0 else ""
+    return f"{dag}/runs/{run}/tasks/{task}{mapped}?try_number={attempt.try_number}"

@@ -1,0 +1,87 @@
+"""Days, weeks and months by the clock on the wall, which may go forward or back within them."""
+
+import re
+from datetime import date, datetime, time, timedelta, tzinfo
+from typing import NamedTuple
+
+from podlight.model.errors import PodlightError
+
+WEEK = timedelta(days=7)
+_YEARS = range(2000, 2200)
+_MOST_DAYS = 1000
+_UNITS = {"m": "minutes", "h": "hours", "d": "days"}
+
+
+class WrongPeriod(PodlightError):
+    """The question is at fault, and not the ledger."""
+
+
+class Period(NamedTuple):
+    """From `since` up to, but without, `until`."""
+
+    since: float
+    until: float
+
+
+def start_day(at: float, zone: tzinfo, later: int = 0) -> float:
+    """The midnight that began the day of *at*, or the day that is *later* days on."""
+    day = datetime.fromtimestamp(at, zone).date() + timedelta(days=later)
+    return datetime.combine(day, time(), zone).timestamp()
+
+
+def end_day(at: float, zone: tzinfo) -> float:
+    """The first midnight at or after *at*."""
+    return at if start_day(at, zone) == at else start_day(at, zone, 1)
+
+
+def go_back(at: float, length: timedelta, zone: tzinfo) -> float:
+    return (datetime.fromtimestamp(at, zone) - length).timestamp()
+
+
+def format_moment(at: float, zone: tzinfo) -> str:
+    moment = datetime.fromtimestamp(at, zone)
+    return f"{moment.day} {moment:%b %Y}" + (f", {moment:%H:%M}" if moment.time() != time() else "")
+
+
+def _span_month(first: date, zone: tzinfo) -> Period:
+    after = (first + timedelta(days=31)).replace(day=1)
+    return Period(*(datetime.combine(day, time(), zone).timestamp() for day in (first, after)))
+
+
+def find_previous(period: Period, zone: tzinfo) -> Period:
+    """The month before a calendar month. Otherwise, as long a time just before."""
+    since, until = (datetime.fromtimestamp(at, zone) for at in period)
+    if period == _span_month(since.date().replace(day=1), zone):
+        return _span_month((since.date() - timedelta(days=1)).replace(day=1), zone)
+    return Period(go_back(period.since, abs(until - since), zone), period.since)
+
+
+def parse_period(since: str, until: str, month: str, now: float, zone: tzinfo) -> Period:
+    """From a command's options. With none, the last seven days."""
+    if month:
+        if since or until:
+            raise WrongPeriod("give --month, or --since and --until, but not both")
+        found = re.fullmatch(r"(\d{4})-(0[1-9]|1[0-2])", month)
+        if not found or int(found[1]) not in _YEARS:
+            raise WrongPeriod(f"--month must look like 2027-03, not {month!r}")
+        return _span_month(date(int(found[1]), int(found[2]), 1), zone)
+    end = _parse_time("--until", until, now, zone) if until else now
+    start = _parse_time("--since", since, now, zone) if since else go_back(end, WEEK, zone)
+    if start >= end:
+        raise WrongPeriod("--since must be before --until, which is now unless it is given")
+    if end - start > _MOST_DAYS * 86400:
+        raise WrongPeriod(f"a report covers at most {_MOST_DAYS} days")
+    return Period(start, end)
+
+
+def _parse_time(option: str, text: str, now: float, zone: tzinfo) -> float:
+    if age := re.fullmatch(r"(\d{1,4})([mhd])", text):
+        length = timedelta(**{_UNITS[age[2]]: int(age[1])})
+        return go_back(now, length, zone) if age[2] == "d" else now - length.total_seconds()
+    try:
+        moment = datetime.fromisoformat(text)
+        if moment.year in _YEARS:
+            return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
+    except ValueError:
+        pass
+    raise WrongPeriod(f"{option} must look like 2027-03-01, 2027-03-01T08:00 or 30d, not {text!r}")

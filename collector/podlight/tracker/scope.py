@@ -1,0 +1,58 @@
+"""Whose tasks a route, a report or advice is about."""
+
+import msgspec
+import sqlalchemy as sa
+
+from podlight.config.settings import Settings
+from podlight.config.tracker import Route
+from podlight.tracker.schema import days
+
+
+class Scope(msgspec.Struct, frozen=True, kw_only=True):
+    """A part that is empty lets everything through."""
+
+    installs: tuple[str, ...] = ()
+    teams: tuple[str, ...] = ()
+    owners: tuple[str, ...] = ()
+    dag_id: str = ""
+    task_id: str = ""
+
+    def has_install(self, settings: Settings, install: str) -> bool:
+        named = not self.installs or install in self.installs
+        return named and (not self.teams or find_team(settings, install) in self.teams)
+
+    def has_owner(self, owner: str) -> bool:
+        """Airflow keeps several owners in one string, with commas."""
+        return not self.owners or any(one.strip() in self.owners for one in owner.split(","))
+
+    def describe(self) -> str:
+        parts = (("install", self.installs), ("team", self.teams), ("owner", self.owners))
+        words = [f"{noun} {', '.join(names)}" for noun, names in parts if names]
+        return "; ".join(words) or "all installs"
+
+
+def scope_route(route: Route) -> Scope:
+    return Scope(installs=route.installs, teams=route.teams, owners=route.owners)
+
+
+def find_team(settings: Settings, install: str) -> str:
+    return settings.installs[install].team if install in settings.installs else ""
+
+
+class Selection:
+    """A scope as conditions on the charges or the daily totals."""
+
+    def __init__(self, connection: sa.Connection, settings: Settings, scope: Scope) -> None:
+        self._allowed: dict[str, list[str]] = {}
+        if scope.installs or scope.teams:
+            names = scope.installs or settings.installs
+            self._allowed["install"] = [one for one in names if scope.has_install(settings, one)]
+        if scope.owners:
+            owners = connection.scalars(sa.select(days.c.owner).distinct())
+            self._allowed["owner"] = list(filter(scope.has_owner, owners))
+        for name in ("dag_id", "task_id"):
+            if value := getattr(scope, name):
+                self._allowed[name] = [value]
+
+    def narrow(self, table: sa.Table) -> list[sa.ColumnElement[bool]]:
+        return [table.c[name].in_(values) for name, values in self._allowed.items()]

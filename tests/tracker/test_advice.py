@@ -1,0 +1,144 @@
+import math
+import random
+
+import pytest
+from kubernetes.client import models as k8s
+from pytest import approx
+
+from podlight.config.tracker import Prices, WarmWorkers
+from podlight.tracker.advice.sample import take_sample
+from podlight.tracker.advice.samples import split_by_task
+from podlight.tracker.advice.sizing import size_task
+from podlight.tracker.advice.warm import replay
+from podlight.tracker.advice.wording import list_tips
+from tests.support.exporter import Desk
+from tests.support.facts import NOON
+from tests.tracker.asking import ask_advice
+from tests.tracker.seeding import DAY, HOUR, WEEK, book, make_summary
+from tests.tracker.workloads import SHAPES, try_advice
+
+
+def run_hourly(count=24, end=NOON, **details):
+    return [make_summary(end - (count + 1 - n) * HOUR, **details) for n in range(count)]
+
+
+def size(summaries):
+    (samples,) = split_by_task(b"".join(take_sample(one, Prices()) for one in summaries))
+    return size_task(("airflow", "etl", "load"), samples, NOON - WEEK, 20)
+
+
+def paste(snippet):
+    return eval(f"dict({snippet})", {"k8s": k8s})
+
+
+def test_an_oversized_task_gets_a_snippet_its_sample_size_and_its_saving(desk):
+    book(desk, run_hourly(startup=0, seconds=HOUR / 2))
+    (sizing,) = ask_advice(desk).sizing
+    (container,) = paste(sizing.snippet)["executor_config"]["pod_override"].spec.containers
+    assert container.name == "base"
+    assert container.resources.requests == {"cpu": "600m", "memory": "1248Mi"}
+    assert container.resources.limits == {"memory": "1536Mi"}
+    assert sizing.samples == 24
+    assert sizing.weekly_saving == approx(12 * (1.4 * 0.04 + (4 - 1248 / 1024) * 0.005))
+
+
+def test_an_operators_pod_is_sized_through_the_operator():
+    resources = paste(size(run_hourly(child=True)).snippet)["container_resources"]
+    assert resources.requests["cpu"] == "600m"
+
+
+def test_nothing_is_said_on_too_few_samples():
+    assert size(run_hourly(19)) is None
+    assert size([*run_hourly(19), *run_hourly(19, NOON - DAY, cause="exception")]) is None
+
+
+def test_nothing_is_said_of_a_task_that_has_taken_the_advice():
+    taken = make_summary(NOON - HOUR, cores=0.6, gib=1248 / 1024, limit=1.5)
+    assert size([*run_hourly(), taken]) is None
+
+
+def test_memory_is_never_lowered_after_an_oom_kill(desk):
+    killed = make_summary(NOON - 20 * DAY, cause="oom_killed", peak=0.2)
+    book(desk, [killed, *run_hourly()])
+    (sizing,) = ask_advice(desk).sizing
+    assert (sizing.advised.request_mib, sizing.advised.limit_mib) == (4096, 6144)
+    assert sizing.oom_kills == 1
+
+
+def test_a_task_close_to_its_limit_is_told_to_raise_it_though_that_saves_nothing():
+    sizing = size(run_hourly(cores=0.6, peak=3.9))
+    assert sizing.advised.limit_mib > 4096
+    assert sizing.weekly_saving < 0
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_one_weeks_advice_kills_under_one_percent_of_the_next_weeks_attempts(shape):
+    trial = try_advice(shape, tasks=12)
+    assert trial.advised >= 9
+    assert trial.killed / trial.attempts < 0.01
+    assert trial.saved > 0.25
+
+
+def test_the_replay_matches_the_schedule_worked_out_in_the_docs():
+    pool = WarmWorkers(slots=2, idle_seconds=60, task_start_seconds=1)
+    result = replay([(0, 10), (5, 40), (10, 10), (50, 10), (200, 10)], 20, pool)
+    assert result.workers == 3
+    assert result.start_seconds == 21 + 16 + 21 + 1 + 21
+    assert result.worker_seconds == 121 + 91 + 91
+
+
+def replay_plainly(arrivals, worker_start, pool):
+    workers, waited = [], 0
+    for at, seconds in arrivals:
+        fit = (
+            (born, ends)
+            for born, ends in workers
+            if max(ends) + pool.idle_seconds > at and sum(end > at for end in ends) < pool.slots
+        )
+        born, ends = next(fit, (at, []))
+        if not ends:
+            workers.append((born, ends))
+        start = max(at, born + worker_start) + pool.task_start_seconds
+        waited += start - at
+        ends.append(start + seconds)
+    return len(workers), waited, sum(max(ends) + pool.idle_seconds - born for born, ends in workers)
+
+
+def test_the_replay_agrees_with_a_plain_one():
+    rng = random.Random(1)
+    for _ in range(200):
+        pool = WarmWorkers(slots=rng.randint(1, 4), idle_seconds=rng.choice([0, 5, 60]))
+        arrivals = sorted((rng.randrange(400), rng.randrange(60)) for _ in range(40))
+        assert replay(arrivals, 20, pool) == replay_plainly(arrivals, 20, pool)
+
+
+def test_only_short_small_tasks_are_named_for_a_queues_pool(desk):
+    brief = {"seconds": 5, "startup": 30, "peak": 0.25}
+    book(
+        desk,
+        [
+            *(make_summary(NOON - HOUR + 10 * n, "ping", **brief) for n in range(100)),
+            *run_hourly(task="mostly_short", **brief),
+            make_summary(NOON - 2 * DAY, "mostly_short", seconds=31 * 60),
+            *run_hourly(task="large", seconds=5, peak=3),
+            *run_hourly(task="launcher", child=True, **brief),
+            *run_hourly(3, task="rare", queue="other", **brief),
+        ],
+    )
+    advice = ask_advice(desk)
+    (pool,) = advice.warm_pools
+    assert (pool.queue, pool.tasks) == ("default", [("etl", "ping")])
+    assert (pool.recorded.pods, pool.recorded.start_seconds) == (100, 3000)
+    assert (pool.model.pods, pool.model.start_seconds) == (1, 31 + 21 + 11 + 97)
+    assert pool.recorded.cost == approx(100 * 35 / HOUR * 0.1)
+    assert pool.model.cost == approx((996 + 300) / HOUR * (5 * 0.04 + 2.5 * 0.005))
+    assert any("(a model)" in tip.title for tip in list_tips(advice))
+
+
+def test_a_launcher_that_only_waits_is_told_to_defer(tmp_path):
+    with Desk(tmp_path) as desk:
+        book(desk, run_hourly(3, child=True, startup=36, seconds=HOUR))
+        book(desk, run_hourly(3, task="quick", child=True, seconds=30))
+        (deferral,) = ask_advice(desk).deferrals
+    assert (deferral.task_id, deferral.attempts, deferral.waited_seconds) == ("load", 3, 3 * HOUR)
+    assert math.isclose(deferral.weekly_saving, 3 * 0.99 * 0.045, rel_tol=1e-6)

@@ -1,0 +1,220 @@
+from pathlib import Path
+
+import msgspec
+import pytest
+from pytest import approx
+
+from podlight.config.load import load_settings
+from podlight.config.tracker import Prices
+from podlight.model.errors import PodlightError
+from podlight.model.facts.pod import NodeLabels
+from podlight.tracker.cost.charges import name_capacity
+from podlight.tracker.cost.pricing import find_rates, format_amount, price_attempt
+from tests.support.exporter import Desk
+from tests.support.facts import NOON, Story, make_attempt, tell
+from tests.tracker.asking import ask_report, run_jobs
+from tests.tracker.seeding import DAY, GIB, HOUR, SPOT, book, make_summary
+
+MINUTE = 60
+
+
+def sized(story, cpu="2", memory="8Gi"):
+    story.pod["spec"]["containers"][0]["resources"] = {"requests": {"cpu": cpu, "memory": memory}}
+    return story
+
+
+def test_the_worked_example_in_the_docs(tmp_path):
+    first = sized(Story(make_attempt(try_number=1))).created(0).placed(5 * MINUTE)
+    first.running(6 * MINUTE).started(6 * MINUTE, 7 * MINUTE)
+    first.ended(35 * MINUTE, "up_for_retry", peak_rss_bytes=10 * GIB).exited(35 * MINUTE)
+    first.used(35 * MINUTE, cpu_seconds=1800.0).shipped(35 * MINUTE)
+    second = sized(Story(make_attempt(try_number=2), start=NOON + HOUR)).created(0).placed(0)
+    second.say(0, NodeLabels(SPOT)).running(14 * MINUTE).started(14 * MINUTE, 15 * MINUTE)
+    second.ended(HOUR, peak_rss_bytes=4 * GIB).exited(HOUR)
+    second.used(HOUR, cpu_seconds=3600.0).shipped(HOUR)
+    prices = {"nodes": [{"labels": SPOT, "factor": 0.5}]}
+
+    with Desk(tmp_path, tracker={"prices": prices}) as desk:
+        desk.now = NOON + 2 * HOUR + 5
+        desk.merge(first, second)
+        run_jobs(desk, 200)
+        totals = ask_report(desk).period.totals
+        told = desk.told(costs=True)
+        desk.wait(100)
+        assert desk.metric("task_cost_total", task_id="load") == approx(0.125)
+        assert desk.metric("cost_total", part="startup") == approx(0.015)
+
+    parts = (totals.failed, totals.startup, totals.used, totals.idle, totals.cost)
+    assert parts == approx((0.065, 0.015, 0.0225, 0.0225, 0.125))
+    assert (totals.attempts, totals.retries, totals.failures) == (2, 1, 1)
+    line = "Estimated cost: 0.060 USD (used 38%, idle 38%, start-up 25%)."
+    assert {"Estimated cost: 0.065 USD.", line} <= set(told)
+    page = (Path(__file__).parents[2] / "docs" / "cost.md").read_text()
+    assert all(text in page for text in (line, *(f"{part:.4f}" for part in parts)))
+
+
+def test_a_pod_that_never_had_a_node_costs_nothing():
+    assert sum(price_attempt(tell(Story().created().deleted(600)), Prices())) == 0
+
+
+def test_a_launcher_and_its_child_are_both_charged():
+    summary = make_summary(NOON, child=True, startup=0, seconds=HOUR, cores=2, gib=4)
+    assert sum(price_attempt(summary, Prices())) == approx(0.045 + 0.1)
+
+
+def test_a_gpu_is_charged_as_requested():
+    story = sized(Story(), "1", "1Gi")
+    story.pod["spec"]["containers"][0]["resources"]["requests"]["nvidia.com/gpu"] = "2"
+    story.created().placed(0).running(0).started(0, 0).ended(HOUR).exited(HOUR).used(HOUR)
+    assert sum(price_attempt(tell(story), Prices())) == approx(2.045)
+
+
+def test_every_price_rule_that_matches_applies():
+    rules = [
+        {"labels": {"type": "g5.*"}, "gpu_hour": 3, "core_hour": 0.1},
+        {"labels": {"type": "m5.*"}, "core_hour": 9},
+        {"labels": SPOT, "factor": 0.5},
+    ]
+    prices = msgspec.convert({"nodes": rules}, Prices)
+    assert find_rates(prices, {"type": "g5.xlarge", **SPOT}) == approx((0.05, 0.0025, 1.5))
+    assert find_rates(prices, {}) == (0.04, 0.005, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("prices: {nodes: [{labels: {pool: big}}]}", "add pool to exporter.node_labels"),
+        ("prices: {core_hour: -1}", "tracker.prices.core_hour"),
+        ("timezone: Mars/Olympus", "there is no 'Mars/Olympus'"),
+        ("routes: {ops: {report: true}}", "needs url or url_file"),
+        ("routes: {ops: {url: x, report: true, tags: a}}", "not by tags"),
+    ],
+)
+def test_a_wrong_setting_is_named(tmp_path, text, complaint):
+    (file := tmp_path / "podlight.yaml").write_text(f"tracker:\n  {text}")
+    with pytest.raises(PodlightError, match=complaint):
+        load_settings(file, {})
+
+
+@pytest.mark.parametrize(
+    ("labels", "name"),
+    [
+        ({"eks.amazonaws.com/capacityType": "ON_DEMAND"}, "on-demand"),
+        ({"eks.amazonaws.com/capacityType": "SPOT"}, "spot"),
+        ({"cloud.google.com/gke-spot": "true"}, "spot"),
+        ({"node.kubernetes.io/instance-type": "e2-medium"}, "on-demand"),
+        ({}, "unknown"),
+    ],
+)
+def test_capacity_types_have_one_name_in_every_cloud(labels, name):
+    assert name_capacity(labels) == name
+
+
+def test_small_amounts_keep_two_digits():
+    amounts = [format_amount(one) for one in (1234.567, 0.5, 0.000123, 0, -1e-12)]
+    assert amounts == ["1,234.57", "0.50", "0.00012", "0.00", "0.00"]
+
+
+def test_facts_that_come_twice_are_charged_once(desk):
+    story = Story().whole()
+    story.facts = desk.merge(story)
+    desk.wait(200)
+    before = ask_report(desk).period.totals
+    desk.merge(story)
+    desk.wait(200)
+    assert before.attempts == 1
+    assert ask_report(desk).period.totals == before
+
+
+def test_a_late_fact_amends_the_daily_total(desk):
+    story = Story().whole()
+    desk.merge(story)
+    desk.wait(2 * DAY)
+    desk.merge(story.say(1, NodeLabels(SPOT)))
+    assert [(one.name, one.attempts) for one in ask_report(desk).capacity_types] == [("spot", 1)]
+
+
+def test_a_change_of_prices_leaves_the_past_as_it_was(desk):
+    story = Story().whole()
+    desk.merge(story)
+    desk.wait(2 * DAY)
+    before = ask_report(desk).period.totals.cost
+    desk.config["tracker"] = {"prices": {"core_hour": 5}}
+    desk.restart()
+    desk.merge(story.say(1, NodeLabels(SPOT)))
+    assert ask_report(desk).period.totals.cost == before > 0
+
+
+def test_daily_totals_outlive_their_attempts_by_thirteen_months(desk):
+    book(desk, [make_summary(NOON, startup=0, seconds=HOUR)])
+    run_jobs(desk, 396 * DAY)
+    assert ask_report(desk, month="2027-01").period.totals.cost == approx(0.1)
+    assert ask_report(desk, since="2027-01-02T15:00").period.totals.attempts == 1
+    run_jobs(desk, 4 * DAY)
+    gone = ask_report(desk, month="2027-01").period
+    assert (gone.totals.cost, gone.why_partial) == (0, "Totals are kept for 13 months.")
+
+
+def start_component(name):
+    story = sized(Story(role="worker"), "4", "16Gi")
+    story.pod["metadata"]["labels"]["component"] = name
+    return story.created(0).placed(0).running(0)
+
+
+def host(pod, task, since, until):
+    """An attempt that uses one core and 2 GiB, at 0.05 an hour. The pod costs 0.24 an hour."""
+    pod.attempt = make_attempt(task)
+    pod.started(since, since, owner="ann")
+    return pod.ended(until, cpu_seconds=float(until - since), peak_rss_bytes=2 * GIB)
+
+
+def list_costs(desk):
+    report = ask_report(desk)
+    costs = {row.task_id: row.cost for row in report.tasks}
+    costs |= {row.component: row.cost for row in report.components}
+    assert sum(costs.values()) == approx(report.period.totals.cost)
+    return costs
+
+
+def test_a_workers_hour_is_divided_among_its_tasks_and_an_empty_hour_is_its_own(desk):
+    worker = start_component("worker")
+    host(host(worker, "long", 0, 45 * MINUTE), "short", 0, 15 * MINUTE).exited(2 * HOUR)
+    desk.now = NOON + 2 * HOUR + 10
+    desk.merge(worker)
+    for _ in range(3):
+        run_jobs(desk, 400)
+    assert list_costs(desk) == approx({"long": 0.18, "short": 0.06, "worker": 0.24})
+    assert desk.metric("cost_total") == approx(0.48)
+    assert desk.metric("task_cost_total", task_id="long") == approx(0.18)
+    assert desk.metric("component_cost_total", component="worker") == approx(0.24)
+
+
+def test_a_scheduler_that_runs_tasks_keeps_what_they_did_not_use(desk):
+    desk.now = NOON + HOUR - 200
+    desk.merge(host(start_component("scheduler"), "load", 0, 30 * MINUTE))
+    run_jobs(desk, 200)
+    assert list_costs(desk) == approx({"load": 0.025, "scheduler": 0.215})
+
+
+def test_a_long_task_takes_its_hours_over_from_the_worker_when_it_ends(desk):
+    worker = start_component("worker")
+    worker.attempt = make_attempt("long")
+    desk.merge(worker.started(0, 0))
+    desk.now = NOON + 2 * HOUR
+    run_jobs(desk)
+    assert list_costs(desk) == approx({"worker": 0.48})
+    desk.now = NOON + 3 * HOUR
+    desk.merge(worker.ended(3 * HOUR, cpu_seconds=3600.0).exited(3 * HOUR))
+    for _ in range(2):
+        run_jobs(desk, 400)
+    assert list_costs(desk) == approx({"long": 0.72})
+    assert desk.metric("cost_total") == approx(0.72)
+
+
+def test_a_task_heard_of_after_its_worker_was_booked_is_not_charged_on_top(desk):
+    worker = start_component("worker")
+    desk.merge(worker.exited(HOUR))
+    run_jobs(desk, 2 * HOUR)
+    desk.merge(host(worker, "late", 0, 600))
+    run_jobs(desk, 200)
+    assert list_costs(desk) == approx({"late": 0.24})
