@@ -1,8 +1,8 @@
-{{- /* Fills in generated/alerts.yaml. podlight_dashboards/rules.py does the same without Helm. */}}
+{{- /* Fills in generated/alerts.json. podlight_dashboards/rules.py does the same without Helm. */}}
 {{- if .Values.alerts.enabled }}
 {{- $tuning := .Values.alerts }}
 {{- $settings := include "podlight.settings" . | fromJson }}
-{{- $templates := (.Files.Get "generated/alerts.yaml" | fromYaml).alerts }}
+{{- $templates := (.Files.Get "generated/alerts.json" | fromJson).alerts }}
 {{- $grafana := $tuning.grafanaUrl | default (dig "loki" "grafana_url" "" $settings) | trimSuffix "/" }}
 
 {{- $names := list }}

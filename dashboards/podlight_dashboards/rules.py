@@ -37,8 +37,10 @@ class _Values(msgspec.Struct):
     alerts: Tuning | None = None
 
 
-def read_tuning(file: Path) -> Tuning:
-    """The `alerts` of a file of chart values."""
+def read_tuning(file: Path | None) -> Tuning:
+    """The `alerts` of a file of chart values, or the defaults."""
+    if not file:
+        return Tuning()
     try:
         tuning = msgspec.convert(read_yaml(file) or {}, _Values, strict=False).alerts or Tuning()
     except msgspec.ValidationError as error:

@@ -5,7 +5,7 @@ from typing import TypedDict
 from podlight_dashboards.alerts import Alert, databases, join_team, pipeline, scheduler, tasks
 
 ALERTS = (*tasks.ALERTS, *scheduler.ALERTS, *databases.ALERTS, *pipeline.ALERTS)
-_VARIABLES = ("cluster", "install", "dag_id", "task_id")
+_VARIABLES = ("cluster", "install", "dag_id", "task_id", "database")
 
 
 class Template(TypedDict):

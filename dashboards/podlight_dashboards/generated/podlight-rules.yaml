@@ -237,7 +237,7 @@ groups:
       summary: The database {{ $labels.database }} of {{ $labels.install }}, or its pooler, is at {{ $value
         | humanizePercentage }} of its connection limit.
       dashboard_url: /d/podlight-database?var-cluster={{ $labels.cluster | urlquery }}&var-install={{
-        $labels.install | urlquery }}
+        $labels.install | urlquery }}&var-database={{ $labels.database | urlquery }}
       runbook_url: /d/podlight-runbooks?viewPanel=13#podlightconnectionsnearlimit
   - alert: PodlightConnectionsHeadingForLimit
     expr: ((sum by (cluster, install, database) (podlight_database_connections{cluster!=""}) / sum by
@@ -258,7 +258,7 @@ groups:
       summary: The database {{ $labels.database }} of {{ $labels.install }} is at {{ $value | humanizePercentage
         }} of its connection limit, and on course to reach it.
       dashboard_url: /d/podlight-database?var-cluster={{ $labels.cluster | urlquery }}&var-install={{
-        $labels.install | urlquery }}
+        $labels.install | urlquery }}&var-database={{ $labels.database | urlquery }}
       runbook_url: /d/podlight-runbooks?viewPanel=14#podlightconnectionsheadingforlimit
   - alert: PodlightPoolerClientsWaiting
     expr: ((max by (cluster, install, database) (podlight_pooler_longest_wait_seconds{cluster!=""}) >
@@ -275,7 +275,7 @@ groups:
       summary: Clients wait {{ $value | humanizeDuration }} at the pooler of the database {{ $labels.database
         }} of {{ $labels.install }}.
       dashboard_url: /d/podlight-database?var-cluster={{ $labels.cluster | urlquery }}&var-install={{
-        $labels.install | urlquery }}
+        $labels.install | urlquery }}&var-database={{ $labels.database | urlquery }}
       runbook_url: /d/podlight-runbooks?viewPanel=15#podlightpoolerclientswaiting
   - alert: PodlightDataSourceDown
     expr: ((min by (cluster, install, database) (podlight_database_up{cluster!=""}) == 0)) * on (cluster,
@@ -291,7 +291,7 @@ groups:
       summary: The exporter cannot read the database {{ $labels.database }} of {{ $labels.install }},
         or its pooler, so their alerts are blind.
       dashboard_url: /d/podlight-database?var-cluster={{ $labels.cluster | urlquery }}&var-install={{
-        $labels.install | urlquery }}
+        $labels.install | urlquery }}&var-database={{ $labels.database | urlquery }}
       runbook_url: /d/podlight-runbooks?viewPanel=16#podlightdatasourcedown
   - alert: PodlightLogLinesLost
     expr: ((round(sum by (cluster, install, store, reason) ((podlight_agent_lines_lost_total{cluster!="",

@@ -1,0 +1,6 @@
+"""The dashboards, one a module, on Grafana's Foundation SDK."""
+
+import warnings
+
+# The second version of the dashboard format needs Grafana 12. The SDK warns as it is imported.
+warnings.filterwarnings("ignore", "Prefer using dashboardv2", DeprecationWarning)

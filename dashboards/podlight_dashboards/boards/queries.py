@@ -1,0 +1,73 @@
+"""PromQL for panels. No query needs a recording rule."""
+
+from podlight.model.metrics import Metric
+from podlight.model.metrics.attempts import INSTALL_INFO
+
+TASK = "install, dag_id, task_id"
+_VARIABLES = ("install", "dag_id", "task_id")
+
+
+def select(metric: Metric, *matchers: str, suffix: str = "") -> str:
+    """The series that the dashboard's variables select, as far as the metric has their labels."""
+    chosen = [f'{name}=~"${name}"' for name in _VARIABLES if name in metric.labels]
+    terms = ", ".join(('cluster="$cluster"', *chosen, *matchers))
+    return f"{metric.name}{suffix}{{{terms}}}"
+
+
+def aggregate(operator: str, expression: str, by: str = "") -> str:
+    return f"{operator} by ({by}) ({expression})" if by else f"{operator}({expression})"
+
+
+def add(metric: Metric, *matchers: str, by: str = "") -> str:
+    return aggregate("sum", select(metric, *matchers), by)
+
+
+def highest(metric: Metric, *matchers: str, by: str = "") -> str:
+    return aggregate("max", select(metric, *matchers), by)
+
+
+def peak(metric: Metric, *matchers: str, by: str = "") -> str:
+    """The highest value within each step, so that a long range hides no spike."""
+    return aggregate("max", f"max_over_time({select(metric, *matchers)}[$__interval])", by)
+
+
+def rate(metric: Metric, *matchers: str, by: str = "") -> str:
+    return aggregate("sum", f"rate({select(metric, *matchers)}[$__rate_interval])", by)
+
+
+def estimate(metric: Metric, *matchers: str, by: str = "") -> str:
+    """A counter's growth over the range in one pass, with Prometheus' extrapolation."""
+    return aggregate("sum", f"increase({select(metric, *matchers)}[$__range])", by)
+
+
+def total(metric: Metric, *matchers: str, by: str = "") -> str:
+    """A counter's growth over the range. It is exact, unless the counter started anew."""
+    window = f"{select(metric, *matchers)}[$__range]"
+    exact = f"last_over_time({window}) - min_over_time({window})"
+    return aggregate("sum", f"(increase({window}) and resets({window}) > 0) or ({exact})", by)
+
+
+def growth(metric: Metric, *matchers: str, by: str = "") -> str:
+    """A stored counter's growth in each step. Each count falls in one step, outages included."""
+    series = select(metric, *matchers)
+    before = f"last_over_time({series}[1h] offset $__interval)"
+    first = f"min_over_time({series}[$__interval])"
+    return aggregate("sum", f"last_over_time({series}[1h]) - ({before} or {first}) >= 0", by)
+
+
+def quantile(
+    share: float, metric: Metric, *matchers: str, by: str = "", over: str = "$__rate_interval"
+) -> str:
+    """Absent, not NaN, where nothing was observed."""
+    buckets = f"increase({select(metric, *matchers, suffix='_bucket')}[{over}])"
+    summed = aggregate("sum", buckets, f"le, {by}" if by else "le")
+    return f"histogram_quantile({share}, {summed}) >= 0"
+
+
+def or_zero(expression: str) -> str:
+    """Zero where the series are absent, but only while an exporter is there to say so."""
+    return f"{expression} or 0 * count({select(INSTALL_INFO)})"
+
+
+def top(expression: str, rows: int = 20) -> str:
+    return f"topk({rows}, {expression})"

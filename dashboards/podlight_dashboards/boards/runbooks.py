@@ -1,0 +1,27 @@
+"""The runbooks as a dashboard, so that alerts can link to them with nothing else to host."""
+
+from grafana_foundation_sdk.builders import text
+
+from podlight_dashboards.alerts.catalog import ALERTS
+from podlight_dashboards.boards.board import Board
+
+
+def make_board(markdown: str) -> Board:
+    """A panel for each alert, in their order, from the section that has its name."""
+    sections = dict(section.split("\n", 1) for section in markdown.split("\n## ")[1:])
+    panels = [
+        text.Panel()
+        .title(alert.name)
+        .description(f"For the {alert.audience}. By default its severity is {alert.severity}.")
+        .unit("string")
+        .height(9)
+        .content(sections[alert.name].strip())
+        for alert in ALERTS
+    ]
+    return Board(
+        "Runbooks",
+        "What does an alert mean, and what is to be done?",
+        [panels[at : at + 2] for at in range(0, len(panels), 2)],
+        refresh="",
+        unused=("cluster", "install", "dag_id", "task_id"),
+    )
