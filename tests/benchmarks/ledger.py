@@ -98,8 +98,8 @@ def time_command(question, folder):
 
 
 def main(folder):
-    if not (folder / "ledger.db").exists():
-        with Desk(folder) as desk:
+    with Desk(folder) as desk:
+        if not desk.attempts():
             fill(desk)
     print(f"{(folder / 'ledger.db').stat().st_size / RECORDS:.0f} bytes for each attempt")
     print("  wall   CPU  (best of 3)")
