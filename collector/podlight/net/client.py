@@ -18,7 +18,11 @@ class Unreachable(PodlightError):
 class Client:
     """Applies an endpoint's TLS, proxy and credentials. It never retries or follows a redirect."""
 
-    def __init__(self, endpoint: Endpoint, token_scheme: str = "Bearer") -> None:
+    def __init__(
+        self, endpoint: Endpoint, token_scheme: str = "Bearer", direct: bool = False
+    ) -> None:
+        """With *direct*, the environment's proxies do not apply."""
+        self._direct = direct
         self._endpoint = endpoint
         self._token_scheme = token_scheme
         self._parts = urlsplit(endpoint.url)
@@ -62,7 +66,7 @@ class Client:
         endpoint = self._endpoint
         context = self._tls_context() if self._parts.scheme == "https" else None
         proxy = endpoint.proxy
-        if not proxy and not proxy_bypass(self._host):
+        if not (proxy or self._direct or proxy_bypass(self._host)):
             proxy = getproxies_environment().get(self._parts.scheme, "")
         if not proxy:
             return urllib3.PoolManager(maxsize=4, ssl_context=context).connection_from_url(self.url)

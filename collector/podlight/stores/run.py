@@ -60,7 +60,8 @@ class Run:
         """The same lines, with each longer one split into marked parts, a nanosecond apart."""
         if self.size <= max_line_bytes:
             return [self]
-        runs, done = [], 0
+        runs: list[Run] = []
+        done = 0
         for at in (self.sizes > max_line_bytes).nonzero()[0].tolist():
             parts = split_line(self[at : at + 1].texts[0], max_line_bytes)
             runs += self[done:at], Run(self.origin, self.times[at] + np.arange(len(parts)), parts)

@@ -72,7 +72,7 @@ class Sender(Protocol):
     """Delivers bodies to one store. One thread uses it, and it raises nothing."""
 
     def send(self, body: bytes, lines: int) -> Outcome:
-        """Make one request."""
+        """Make one request. One without lines tests the address and the credentials."""
 
     def confirm(self, receipts: Collection[int]) -> set[int]:
         """Those of *receipts* that have become safe since the last call."""

@@ -50,7 +50,8 @@ def unframe(
     """Strip each record's head, and sort the lines by attempt. With *own*, all are that one's."""
     groups = _Groups(own)
     heads = lines.heads * ((lines.flags & RECORD != 0) & (lines.heads < _MAX_HEAD_BYTES))
-    keys = np.full(len(lines), _TEXT, np.int16 if len(lines) < 1 << 15 else np.int32)
+    # A chunk has room for fewer heads than 16 bits can number, and those sort in linear time.
+    keys = np.full(len(lines), _TEXT, np.int16)
     for size in (np.bincount(heads)[1:].nonzero()[0] + 1).tolist():
         same = (heads == size).nonzero()[0]
         texts = at_every_byte(lines.data, size)[lines.starts[same]].tolist()
