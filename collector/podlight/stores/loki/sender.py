@@ -28,7 +28,8 @@ class LokiSender:
             )
         except PodlightError as error:
             return retry_error(error)
-        if reply.status == 204:
+        # Newer versions answer a push without lines with a 422, once they have admitted it.
+        if reply.status == 204 or (reply.status == 422 and not lines):
             self._refusals = 0
             return Accepted()
         # A push above the tenant's burst never fits, and its 429 reads like any other. Loki stored

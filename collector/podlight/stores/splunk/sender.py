@@ -15,6 +15,7 @@ from podlight.stores.writing import Accepted, Outcome, Retry, Stopped, TooLarge
 
 _TAKEN = (0, 17)
 _NEARLY_FULL = (24, 25)
+_NO_DATA = 5
 _BAD_FORMAT = 6
 _BAD_EVENT = (_BAD_FORMAT, 12, 13, 15)
 _BAD_INDEX = 7
@@ -52,6 +53,8 @@ class SplunkSender:
             )
         except PodlightError as error:
             return retry_error(error)
+        if not lines and _parse(reply.data).code == _NO_DATA:
+            return Accepted()
         outcome = judge_reply(reply.status, reply.data, lines, reply.headers.get("Retry-After", ""))
         if not isinstance(outcome, Accepted):
             return outcome
