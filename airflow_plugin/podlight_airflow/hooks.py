@@ -23,7 +23,11 @@ def register_hooks() -> None:
 
 def handles_tasks() -> bool:
     """Whether tasks that this process starts will print through the plugin, and so be masked."""
-    name = next(iter(versions.list_hooks()))
+    return is_attached(next(iter(versions.list_hooks())))
+
+
+def is_attached(name: str) -> bool:
+    """Whether one of the modules that we wrap was recognised. This imports it."""
     importlib.import_module(name)
     return name in _attached
 

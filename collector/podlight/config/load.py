@@ -13,6 +13,7 @@ from podlight.config.settings import Settings
 from podlight.model.errors import PodlightError
 
 PREFIX = "PODLIGHT_"
+_NO_SETTING = re.compile(r"CONFIG|(\w+_)?(SERVICE_HOST|SERVICE_PORT\w*|PORT(_\d+_\w+)?)")
 _BOOLEANS = {"yes": True, "on": True, "no": False, "off": False}
 
 
@@ -31,12 +32,24 @@ def load_settings(file: Path | None = None, environ: Mapping[str, str] = os.envi
         tree = _tidy(read_yaml(Path(source)) or {}, schema, "")
     for name, value in sorted(variables.items()):
         if value:
-            _override(tree, schema, name.removeprefix(PREFIX).split("__"), value, name)
+            _override(tree, schema, name, value)
     try:
         return msgspec.convert(tree, Settings, strict=False)
     except msgspec.ValidationError as error:
         problem, _, where = str(error).partition(" - at `$.")
         raise _wrong(_name_key(tree, where.rstrip("`"), problem), problem) from None
+
+
+def list_ignored(environ: Mapping[str, str]) -> list[str]:
+    """The variables that look like settings but name none, less those that Kubernetes injects."""
+    schema = inspect.type_info(Settings)
+    return sorted(
+        name
+        for name in environ
+        if name.startswith(PREFIX)
+        and not _NO_SETTING.fullmatch(name.removeprefix(PREFIX))
+        and not _find_key({}, schema, name)
+    )
 
 
 def _wrong(key: str, problem: str) -> PodlightError:
@@ -95,21 +108,27 @@ def _tidy(value: Any, schema: inspect.Type, path: str) -> Any:
     return value
 
 
-def _override(
-    tree: dict[str, Any], schema: inspect.Type, keys: list[str], text: str, variable: str
-) -> None:
-    """Set one variable's value. One that names no key is ignored: Kubernetes injects such."""
+def _find_key(
+    tree: dict[str, Any], schema: inspect.Type, variable: str
+) -> tuple[list[str], inspect.Type] | None:
+    """The path and the type of the key that a variable names."""
     path = []
-    node: Any = tree
-    for spelled in keys:
+    for spelled in variable.removeprefix(PREFIX).split("__"):
         # A variable's name has no hyphen and no case, while an install's name may.
-        known = {re.sub(r"\W", "_", key).upper(): key for key in node}
+        known = {re.sub(r"\W", "_", key).upper(): key for key in tree}
         key = known.get(spelled.upper(), spelled.lower())
         if (child := _child(schema, key)) is None:
-            return
+            return None
         path.append(key)
-        schema, node = child, node[key] if isinstance(node.get(key), dict) else {}
+        schema, tree = child, tree[key] if isinstance(tree.get(key), dict) else {}
+    return path, schema
 
+
+def _override(tree: dict[str, Any], schema: inspect.Type, variable: str, text: str) -> None:
+    """Set one variable's value. One that names no key is ignored: Kubernetes injects such."""
+    if not (found := _find_key(tree, schema, variable)):
+        return
+    path, schema = found
     value: Any = text
     if text[0] in "[{" and not any(isinstance(one, inspect.StrType) for one in _choices(schema)):
         from podlight.config.yaml_text import parse_yaml

@@ -1,0 +1,51 @@
+"""`podlight doctor`."""
+
+import os
+from collections import Counter
+from json import dumps
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from podlight.cli.options import Config, Json
+from podlight.cli.text import defuse
+from podlight.model.errors import PodlightError
+
+
+def command(
+    parts: Annotated[
+        list[str] | None, Argument(help="airflow, agent or exporter. Default: those found here.")
+    ] = None,
+    at: Annotated[
+        str, Option(metavar="HOST", help="Where the agents or the exporter run, if not here.")
+    ] = "",
+    write: Annotated[
+        bool, Option("--write", help="Also store one test line in each store.")
+    ] = False,
+    json: Json = False,
+    config: Config = None,
+) -> None:
+    """Find why logs or metrics are missing, and say what to do about it."""
+    from podlight.doctor.examination import PARTS, examine
+    from podlight.doctor.findings import count
+
+    if unknown := set(parts or ()) - set(PARTS):
+        raise PodlightError(f"{min(unknown)!r} is not one of {', '.join(PARTS)}")
+    if config:  # The plugin reads only this.
+        os.environ["PODLIGHT_CONFIG"] = str(config)
+    rows: list[dict[str, str]] = []
+    # Airflow logs to standard output as it loads, which would spoil the findings.
+    with open(os.dup(1), "w", buffering=1, errors="backslashreplace") as output:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        for part, finding in examine(config, parts or (), at, write):
+            if not json:
+                heading = "" if rows and rows[-1]["part"] == part else f"{part}\n"
+                line = f"{heading}  {finding.status:<8} {finding.check:<11} {finding.detail}"
+                remedy = f"\n{'':<20}-> {finding.remedy}" if finding.remedy else ""
+                print(defuse(line + remedy), file=output)
+            rows.append({"part": part, **finding._asdict()})
+        tally = Counter(row["status"] for row in rows)
+        summary = f"{count(tally['failed'], 'failure')}, {count(tally['warning'], 'warning')}"
+        print(dumps(rows, indent=2) if json else f"\n{summary}", file=output)
+    if tally["failed"]:
+        raise Exit(1)

@@ -1,0 +1,89 @@
+"""Checks each install's databases and poolers, with the exporter's own queries."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+from podlight.config.databases import Database
+from podlight.config.settings import Settings
+from podlight.doctor.findings import Finding, ask_each, count, failed, passed
+from podlight.exporter.databases.connections import read_server
+from podlight.exporter.databases.poolers import read_pooler
+from podlight.exporter.databases.scheduler.tables import Tables
+from podlight.exporter.databases.session import Session
+from podlight.model.errors import PodlightError
+
+_TOO_FEW = "too few privileges"
+_CONNECT = "Check its URL, the account's password, and that the server admits this pod."
+
+
+class _Subject(NamedTuple):
+    name: str
+    settings: Database
+    is_metadata: bool
+
+
+def check_databases(settings: Settings) -> Iterator[Finding]:
+    subjects = []
+    for name, install in settings.installs.items():
+        if install.metadata_database:
+            subjects.append(_Subject(f"{name}/metadata", install.metadata_database, True))
+        subjects += [
+            _Subject(f"{name}/{key}", one, False) for key, one in install.databases.items()
+        ]
+    if not subjects:
+        yield passed(
+            "databases", "none is set, so there is no scheduler's view or connection count"
+        )
+    for findings in ask_each(_check_database, subjects):
+        yield from findings
+
+
+def _check_database(subject: _Subject) -> list[Finding]:
+    name, database = subject.name, subject.settings
+    findings = []
+    with closing(Session(database, database.timeout_seconds)) as session:
+        try:
+            server = read_server(session)
+            used = f"{len(server.connections):,} of {count(server.limit, 'connection')} in use"
+            findings.append(passed("database", f"{name}: {used}"))
+        except PodlightError as error:
+            findings.append(_fail("database", name, error, _CONNECT))
+        if subject.is_metadata and findings[0].remedy != _CONNECT:
+            findings.append(_check_tables(name, session))
+    for login in database.poolers:
+        with closing(Session(login, database.timeout_seconds, console=True)) as console:
+            try:
+                clients = count(len(read_pooler(console).clients), "client")
+                findings.append(passed("pooler", f"{name}: {clients}"))
+            except PodlightError as error:
+                remedy = (
+                    "Give the URL of PgBouncer's database `pgbouncer` or ProxySQL's admin port."
+                )
+                findings.append(_fail("pooler", name, error, remedy))
+    return findings
+
+
+def _check_tables(name: str, session: Session) -> Finding:
+    try:
+        with session.reading():
+            tables = Tables(session)
+            dags = tables.list_dags()
+            tables.list_pools()
+            tables.read_health()
+            if tables.has_regions:
+                tables.list_regions([("", "")])
+            else:
+                tables.list_earlier_tries([("", "", "")])
+    except PodlightError as error:
+        return _fail("scheduler", name, error, "The URL must name Airflow's metadata database.")
+    return passed(
+        "scheduler", f"{name}: Airflow's tables can be read, with {count(len(dags), 'DAG')}"
+    )
+
+
+def _fail(check: str, name: str, error: PodlightError, remedy: str) -> Finding:
+    problem, _, grant = str(error).partition(": ")
+    if problem == _TOO_FEW:
+        return failed(check, f"{name}: {problem}", grant)
+    return failed(check, f"{name}: {error}", remedy)

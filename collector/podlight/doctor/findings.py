@@ -1,0 +1,56 @@
+"""What a check found."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Literal, NamedTuple, TypeVar
+
+from podlight.model.errors import PodlightError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_AT_ONCE = 32
+
+
+class Finding(NamedTuple):
+    check: str
+    status: Literal["ok", "warning", "failed"]
+    """A warning is something that may be meant, or that is over."""
+    detail: str
+    remedy: str = ""
+
+
+def passed(check: str, detail: str) -> Finding:
+    return Finding(check, "ok", detail)
+
+
+def warned(check: str, detail: str, remedy: str) -> Finding:
+    return Finding(check, "warning", detail, remedy)
+
+
+def failed(check: str, detail: str, remedy: str) -> Finding:
+    return Finding(check, "failed", detail, remedy)
+
+
+def try_out(check: str, work: Callable[[], str], remedy: str) -> Finding:
+    """Passes with what *work* returns, or fails with the `PodlightError` that it raises."""
+    try:
+        return passed(check, work())
+    except PodlightError as error:
+        return failed(check, str(error), remedy)
+
+
+def ask_each(ask: Callable[[T], R], servers: Iterable[T]) -> list[R]:
+    """In order, but at once, so that the time-outs of dead servers do not add up."""
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        return list(pool.map(ask, servers))
+
+
+def name_some(names: Iterable[str]) -> str:
+    """The first three, and how many others there are."""
+    listed = sorted(names)
+    return ", ".join(listed[:3]) + (f" and {len(listed) - 3:,} more" if listed[3:] else "")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

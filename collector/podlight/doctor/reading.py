@@ -1,0 +1,65 @@
+"""Checks that Airflow's log view can find this install's lines in the stores."""
+
+import time
+from collections.abc import Iterator
+
+from podlight.config.settings import Settings
+from podlight.config.stores import Store
+from podlight.doctor.findings import Finding, ask_each, failed, passed, warned
+from podlight.model.errors import PodlightError
+from podlight.model.units import format_seconds
+from podlight.stores.readers import list_readable, name_own_install, open_reader
+from podlight.stores.reading import SECOND
+
+_DAY = 86400 * SECOND
+_CLOCK_SKEW = 300 * SECOND
+_REMEDIES = {
+    "loki": "Check loki.url (or loki.read.url), its credentials, loki.tenant and loki.ca_file.",
+    "splunk": "Check splunk.read: the search API (port 8089) and a search token, not the HEC's.",
+    "local": "Check local.path, and that this user may read it.",
+}
+
+
+def check_reading(settings: Settings) -> Iterator[Finding]:
+    if not any(one.stores() for one in (settings, *settings.installs.values())):
+        remedy = "On the API server or webserver, set PODLIGHT_LOKI__URL or PODLIGHT_SPLUNK__*."
+        yield warned("reading", "no store is set, which only the log view needs", remedy)
+        return
+    install = name_own_install(settings)
+    if not install or (settings.installs and install not in settings.installs):
+        detail = f"`installs` has no {install}" if install else "which install this is is unknown"
+        yield failed("reading", detail, "Set PODLIGHT_INSTALL to its name in the agent's settings.")
+        return
+    stores = settings.resolve_install(install)
+    readable = list_readable(stores)
+    if not readable:
+        detail = "Splunk cannot be read without splunk.read" if stores.splunk else "it has no store"
+        remedy = _REMEDIES["splunk" if stores.splunk else "loki"]
+        yield failed("reading", f"install {install}: {detail}", remedy)
+    yield from ask_each(lambda one: _find_lines(*one, settings.cluster, install), readable.items())
+
+
+def _find_lines(kind: str, store: Store, cluster: str, install: str) -> Finding:
+    reader, now = open_reader(store), time.time_ns()
+    day = now - _DAY, now + _CLOCK_SKEW
+    try:
+        line = reader.find_newest({"cluster": cluster, "install": install}, *day)
+        line = line or reader.find_newest({"install": install}, *day)
+    except PodlightError as error:
+        return failed(kind, str(error), _REMEDIES[kind])
+    if not line:
+        return warned(
+            kind,
+            f"{reader.name} answers, but has no line of install {install} from the last day",
+            "If tasks have run, compare PODLIGHT_INSTALL and the tenant or index with the agent's, "
+            "and run `podlight doctor` in an agent's pod.",
+        )
+    if line.source.cluster != cluster:
+        return failed(
+            kind,
+            f"{reader.name} has install {install} under the cluster {line.source.cluster}, "
+            f"not {cluster}",
+            "Set PODLIGHT_CLUSTER to the chart's `cluster`.",
+        )
+    age = format_seconds(max(now - line.time, 0) / SECOND)
+    return passed(kind, f"{reader.name} has lines of install {install}, the last {age} old")

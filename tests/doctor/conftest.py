@@ -1,0 +1,1 @@
+from tests.agent.conftest import loki, node, splunk  # noqa: F401

@@ -1,0 +1,53 @@
+import pytest
+
+from podlight.doctor.databases import check_databases
+from tests.databases.airflow_tables import Metadata
+from tests.databases.conftest import mariadb, postgres, server  # noqa: F401
+from tests.doctor.asking import make_settings
+from tests.servers.databases import run_pgbouncer
+from tests.support.waiting import free_port
+
+# ruff: noqa: F811  (A fixture's import and its use have one name.)
+pytestmark = [pytest.mark.servers, pytest.mark.xdist_group("doctor")]
+
+
+def check(**database):
+    return list(check_databases(make_settings(installs={"pay": {"metadata_database": database}})))
+
+
+@pytest.mark.parametrize("version", ["2.11", "3.4"])
+def test_the_documented_grants_pass(server, version):
+    airflow = Metadata(server, version)
+    airflow.add_dag()
+    connections, tables = check(url=airflow.url)
+    assert (connections.status, tables.status) == ("ok", "ok")
+    assert tables.detail.endswith("with 1 DAG")
+
+
+@pytest.mark.parametrize(
+    ("version", "table"), [("2.11", "task_instance_history"), ("3.4", "dynamic_region")]
+)
+def test_the_remedy_for_a_missing_grant_mends_it(server, version, table):
+    airflow = Metadata(server, version)
+    server.execute(f"REVOKE SELECT ON {table} FROM monitor", database=airflow.name)
+    _, finding = check(url=airflow.url)
+    assert finding.status == "failed"
+    server.execute(finding.remedy, database=airflow.name)
+    assert check(url=airflow.url)[1].status == "ok"
+
+
+def test_a_database_that_is_not_airflows_fails(postgres):
+    _, finding = check(url=postgres.url(user="monitor"))
+    assert (finding.status, "metadata database" in finding.remedy) == ("failed", True)
+
+
+def test_a_dead_server_fails_once_and_shows_no_password():
+    (finding,) = check(url=f"postgresql://me:hunter2@127.0.0.1:{free_port()}/airflow")
+    assert (finding.status, "hunter2" in str(finding)) == ("failed", False)
+
+
+def test_each_pooler_is_checked(postgres):
+    with run_pgbouncer(postgres) as pooler:
+        poolers = [{"url": pooler.url(user=user)} for user in ("monitor", "stranger")]
+        *_, good, bad = check(url=Metadata(postgres, "3.4").url, poolers=poolers)
+    assert (good.status, bad.remedy) == ("ok", "add stranger to PgBouncer's stats_users")

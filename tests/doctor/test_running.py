@@ -1,0 +1,88 @@
+from contextlib import ExitStack
+
+import pytest
+
+from podlight.doctor import running
+from podlight.doctor.symptoms import judge_agent, judge_exporter
+from podlight.model.metrics import agent, exporter, usage
+from podlight.net.exposition import render
+from tests.support.loopback import LoopbackServer
+from tests.support.waiting import free_port
+
+WELL = {
+    "agent": [(agent.PROBLEMS, ("inotify",), 0), (agent.LAG, ("ads", "loki"), 3)],
+    "exporter": [(exporter.WATCH_UP, ("nodes",), 1), (exporter.LEDGER_LIMIT, (), 100)],
+}
+JUDGES = {"agent": judge_agent, "exporter": judge_exporter}
+
+
+class Part(LoopbackServer):
+    def __init__(self, samples):
+        super().__init__()
+        self.address = self.url.removeprefix("http://")
+        self._samples = samples
+
+    def handle(self, request):
+        request.reply(200, render(self._samples, {"cluster": "default"}))
+
+
+def check(part, address):
+    return list(running.check_running(part, address, "", JUDGES[part]))
+
+
+@pytest.mark.parametrize(
+    ("part", "sample", "status", "words"),
+    [
+        ("agent", (agent.LINES_SENT, ("pay", "loki"), 9), "ok", "no trouble"),
+        ("agent", (agent.PROBLEMS, ("disk",), 1), "failed", "spool"),
+        ("agent", (agent.LOGS, ("unreadable",), 1), "failed", "some logs"),
+        ("agent", (usage.CGROUPS_READABLE, (), 0), "failed", "cgroups"),
+        ("agent", (agent.LAG, ("pay", "splunk"), 500), "failed", "lines of pay for splunk"),
+        ("agent", (agent.LINES_LOST, ("pay", "loki", "spool_full"), 7), "warning", "spool_mib"),
+        ("agent", (agent.LINES_WITHHELD, ("pay", "unmasked"), 7), "warning", "Add the plugin"),
+        ("agent", (agent.LINES_WITHHELD, ("pay", "relayed"), 7), "ok", "no trouble"),
+        ("exporter", (exporter.LEDGER_SIZE, (), 50), "ok", "no trouble"),
+        ("exporter", (exporter.LEDGER_SIZE, (), 95), "warning", "ledger_mib"),
+        ("exporter", (exporter.WATCH_UP, ("pods",), 0), "failed", "cannot watch pods"),
+        ("exporter", (exporter.OUTBOX_AGE, ("lines",), 500), "failed", "held lines"),
+        ("exporter", (exporter.ERRORS, ("ledger",), 1), "warning", "`ledger`"),
+        ("exporter", (exporter.REFUSED, ("facts",), 1), "warning", "agent_accounts"),
+        ("exporter", (exporter.FACTS, ("too_new",), 1), "warning", "Upgrade"),
+        ("exporter", (exporter.FACTS, ("foreign",), 1), "warning", "same `installs`"),
+    ],
+)
+def test_a_symptom_in_the_metrics_is_named(part, sample, status, words):
+    with Part([*WELL[part], sample]) as server:
+        (finding,) = check(part, server.address)
+    assert finding.status == status
+    assert words in finding.detail + finding.remedy
+
+
+def test_the_other_part_is_not_taken_for_this_one():
+    with Part(WELL["exporter"]) as server:
+        assert "no Podlight agent" in check("agent", server.address)[0].detail
+
+
+def test_no_proxy_stands_between_pods(monkeypatch):
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("no_proxy", "")
+    with Part(WELL["agent"]) as server:
+        assert check("agent", server.address)[0].status == "ok"
+
+
+def test_what_agents_have_in_common_is_said_once(monkeypatch):
+    with ExitStack() as stack:
+        well = [stack.enter_context(Part(WELL["agent"])).address for _ in range(5)]
+        dead = [f"127.0.0.1:{free_port()}" for _ in range(2)]
+        monkeypatch.setattr(running, "find_addresses", lambda *_: well + dead)
+        good, bad = check("agent", "")
+    assert good.detail.endswith("and 2 more: ready, and reports no trouble")
+    assert bad.detail == f"{', '.join(sorted(dead))}: cannot reach the agent: Connection refused"
+
+
+@pytest.mark.parametrize(
+    ("listen", "host", "address"),
+    [(":1", "", "127.0.0.1:1"), ("[::]:1", "", "[::1]:1"), (":1", "127.0.0.2", "127.0.0.2:1")],
+)
+def test_a_part_is_asked_where_it_listens(listen, host, address):
+    assert running.find_addresses(listen, host) == [address]
