@@ -106,6 +106,8 @@ def fill(text, number):
 
 
 class Load:
+    """Like an agent, a node has one request under way, and its next holds all that came since."""
+
     def __init__(self, exporter, surroundings):
         self._surroundings = surroundings
         self._url = f"{exporter.url}/v1/facts"
@@ -113,26 +115,41 @@ class Load:
         self._threads = ThreadPoolExecutor(NODES)
         self._script, self._sample = write_script(time.time() - LIFE)
         self._each = round(RATE * TICK)
+        self._spools = defaultdict(list)
+        self._requests = {}
         self.facts = 0
+        self.delays = []
+        """From the oldest fact of each request until it was acknowledged."""
 
-    def play(self, ticks):
-        """Send all that happens in these ticks, and wait until it is acknowledged."""
-        bodies, events = defaultdict(list), []
-        for tick in ticks:
-            for age, (facts, changes) in sorted(self._script.items()):
-                for number in range(max(tick - age, 0) * self._each, (tick - age + 1) * self._each):
-                    bodies[number % NODES].append(fill(facts, number))
-                    events.append(fill(changes, number))
-            middle = max(tick - 40, 0) * self._each
-            for number in range(middle, middle + round(PODS / USAGE_SECONDS * TICK)):
-                bodies[number % NODES].append(fill(self._sample, number))
+    def play(self, tick):
+        now, events = time.monotonic(), []
+        for age, (facts, changes) in sorted(self._script.items()):
+            for number in range(max(tick - age, 0) * self._each, (tick - age + 1) * self._each):
+                self._spools[number % NODES].append((now, fill(facts, number)))
+                events.append(fill(changes, number))
+        middle = max(tick - 40, 0) * self._each
+        for number in range(middle, middle + round(PODS / USAGE_SECONDS * TICK)):
+            self._spools[number % NODES].append((now, fill(self._sample, number)))
         self._surroundings.changes.put(b"".join(events))
-        joined = [b"".join(parts) for parts in bodies.values()]
-        self.facts += sum(body.count(b"\n") for body in [*joined, *events])
-        assert set(self._threads.map(self._post, joined)) == {204}
 
-    def _post(self, body):
-        return self._http.request("POST", self._url, body=body).status
+    def send(self, wait=False):
+        for node in list(self._spools):
+            if (last := self._requests.get(node)) and not (wait or last.done()):
+                continue
+            assert not last or last.result() == 204
+            spool = self._spools.pop(node)
+            body = b"".join(lines for _, lines in spool)
+            self.facts += body.count(b"\n")
+            self._requests[node] = self._threads.submit(self._post, body, spool[0][0])
+
+    def drain(self):
+        self.send(wait=True)
+        assert {request.result() for request in self._requests.values()} == {204}
+
+    def _post(self, body, since):
+        status = self._http.request("POST", self._url, body=body).status
+        self.delays.append(time.monotonic() - since)
+        return status
 
 
 def scrape(exporter, times, stopped):
@@ -146,24 +163,32 @@ def scrape(exporter, times, stopped):
 def measure(exporter, surroundings, seconds):
     process, load = psutil.Process(exporter.process.pid), Load(exporter, surroundings)
     warm = round((LIFE + TASKS / RATE) / TICK)
-    for tick in range(0, warm, 5):
-        load.play(range(tick, min(tick + 5, warm)))
+    for tick in range(warm):
+        load.play(tick)
+        if tick % 12 == 0:
+            load.send(wait=True)
+    load.drain()
     scrapes, stopped = [], threading.Event()
     threading.Thread(target=scrape, args=(exporter, scrapes, stopped), daemon=True).start()
-    ticks, facts = round(seconds / TICK), load.facts
+    ticks, facts, load.delays = round(seconds / TICK), load.facts, []
     start, cpu = time.monotonic(), sum(process.cpu_times()[:2])
     for tick in range(ticks):
-        load.play([warm + tick])
+        load.play(warm + tick)
+        load.send()
         time.sleep(max(start + (tick + 1) * TICK - time.monotonic(), 0))
-    took, cpu = time.monotonic() - start, sum(process.cpu_times()[:2]) - cpu
+    load.drain()
+    cpu = sum(process.cpu_times()[:2]) - cpu
     stopped.set()
     ended = (warm + ticks - round(LIFE / TICK)) * round(RATE * TICK)
     running = exporter.metric("pods", component="task")
-    wait_for(lambda: exporter.metric("attempts_total", state="success") >= ended, "the counts")
+    wait_for(lambda: exporter.metric("attempts_total", state="success") >= ended, "the counts", 180)
     peak = Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]
     text = exporter.metrics()
     print(f"{running:.0f} pods, {exporter.metric('tracked_tasks'):.0f} tasks")
-    print(f"{(load.facts - facts) / seconds:.0f} facts/s; {seconds} s of load took {took:.1f} s")
+    print(f"{(load.facts - facts) / seconds:.0f} facts/s from agents, for {seconds} s")
+    print(
+        f"acknowledged in: median {statistics.median(load.delays):.1f} s, most {max(load.delays):.1f} s"
+    )
     print(f"CPU: {cpu / seconds:.2f} cores; peak memory: {int(peak) / 1024:.0f} MiB")
     print(
         f"scrape under load: median {statistics.median(scrapes):.2f} s, most {max(scrapes):.2f} s"

@@ -1,6 +1,7 @@
 import time
 
 import pytest
+from msgspec.structs import replace
 
 from podlight.exporter import cluster
 from tests.servers.kube_api import KubeApi
@@ -18,8 +19,9 @@ def api():
 
 
 @pytest.fixture
-def desk(tmp_path, api):
+def desk(tmp_path, api, monkeypatch):
     """It watches `api`, and merges what it sees whenever `look` is called."""
+    monkeypatch.setattr(cluster, "HEAD_START_SECONDS", 0)
     exclude = {"exclude": [{"namespaces": ["private"]}]}
     with Desk(tmp_path, kubernetes={"url": api.url}, agent=exclude) as desk:
 
@@ -94,6 +96,16 @@ def test_no_pod_is_called_missing_while_the_api_is_down(desk, api, monkeypatch):
     desk.cluster.reconcile()
     desk.cluster.reconcile()
     assert desk.attempts()[0].state == "running"
+
+
+def test_a_change_that_an_agent_has_told_of_is_not_merged_again(desk, api):
+    told = new_story(name="told").up()
+    state = replace(told.facts[-1].body, revision=1)
+    desk.cluster.overhear([replace(told.facts[-1], body=state)])
+    api.put(told.pod)
+    api.put(new_story(name="untold", install="other").up().pod)
+    look(desk, install="other")
+    assert [pod.ref.name for pod in desk.keeper.open_pods()] == ["untold"]
 
 
 def test_excluded_pods_and_strangers_are_not_recorded(desk, api):

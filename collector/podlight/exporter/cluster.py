@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -27,7 +27,10 @@ MISSING_SECONDS = 20
 """An agent may tell of a new pod before this watch does."""
 _DELETED_NODE_SECONDS = 3600
 _EARLY_WARNINGS = 5000
-_BACKLOG = 20_000
+HEAD_START_SECONDS = 1
+"""Most changes come from the pod's agent too, and need no second merge if they come first."""
+_TOLD = 20_000
+_BACKLOG = 10_000
 _BATCH = 5000
 
 
@@ -37,6 +40,13 @@ class _Node(NamedTuple):
     labels: NodeLabels
     hosts_agent: bool
     seen_at: float
+
+
+class _Sighting(NamedTuple):
+    at: float
+    install: str
+    attempt: AttemptId | None
+    change: Changed[Pod]
 
 
 class Cluster:
@@ -53,6 +63,8 @@ class Cluster:
         self._open_pods = open_pods
         self.on_pod: list[Callable[[Pod, bool], None]] = []
         """Called with each change of any pod, and whether it was deleted."""
+        self._sightings: deque[_Sighting] = deque()
+        self._told: OrderedDict[tuple[str, str, bool], None] = OrderedDict()
         self._facts: deque[Fact] = deque()
         self._pods: dict[str, tuple[str, PodRef]] = {}
         self._nodes: dict[str, _Node] = {}
@@ -85,22 +97,40 @@ class Cluster:
 
     def flush(self) -> None:
         """Submit the facts so far. They stay if that fails."""
+        ripe_at = time.time() - HEAD_START_SECONDS
+        while self._sightings and self._sightings[0].at <= ripe_at and len(self._facts) < _BACKLOG:
+            at, install, attempt, change = self._sightings.popleft()
+            pod, metadata = change.item, change.item.metadata
+            if (metadata.uid, metadata.resource_version, change.deleted) not in self._told:
+                state, ref = describe_pod(pod, change.deleted), refer_to_pod(pod)
+                self._facts.append(
+                    Fact(install=install, at=at, pod=ref, attempt=attempt, body=state)
+                )
         waiting = len(self._facts)
         while count := min(waiting, _BATCH):
-            self._submit(self.add_nodes([self._facts[at] for at in range(count)]))
+            self._submit(self._add_nodes([self._facts[at] for at in range(count)]))
             for _ in range(count):
                 self._facts.popleft()
             waiting -= count
 
-    def add_nodes(self, facts: Sequence[Fact]) -> list[Fact]:
-        """*facts*, and the labels of the nodes of the pods that they describe."""
-        labels = [
-            Fact(install=fact.install, at=fact.at, pod=fact.pod, body=node.labels)
+    def overhear(self, facts: Sequence[Fact]) -> list[Fact]:
+        """Note the changes that an agent tells of. Returns its facts, with their nodes' labels."""
+        with self._pairing:
+            for fact in facts:
+                if isinstance(fact.body, PodState) and fact.pod:
+                    self._told[fact.pod.uid, str(fact.body.revision), fact.body.deleted] = None
+            while len(self._told) > _TOLD:
+                self._told.popitem(last=False)
+        return self._add_nodes(facts)
+
+    def _add_nodes(self, facts: Sequence[Fact]) -> list[Fact]:
+        labels = {
+            fact.pod.uid: Fact(install=fact.install, at=fact.at, pod=fact.pod, body=node.labels)
             for fact in facts
             if isinstance(fact.body, PodState) and fact.pod
             if (node := self._nodes.get(fact.pod.node)) and node.labels.labels
-        ]
-        return [*facts, *labels]
+        }
+        return [*facts, *labels.values()]
 
     def reconcile(self) -> None:
         """Bring the ledger's open pods into line with what the watches show."""
@@ -121,12 +151,8 @@ class Cluster:
             if node.state.health == "deleted" and node.seen_at < now - _DELETED_NODE_SECONDS:
                 self._nodes.pop(name, None)
 
-    def _add(
-        self, install: str, pod: PodRef, body: PodBody, attempt: AttemptId | None = None
-    ) -> None:
-        self._facts.append(
-            Fact(install=install, at=time.time(), pod=pod, attempt=attempt, body=body)
-        )
+    def _add(self, install: str, pod: PodRef, body: PodBody) -> None:
+        self._facts.append(Fact(install=install, at=time.time(), pod=pod, body=body))
 
     def _see_pod(self, change: Changed[Pod] | Listed) -> None:
         if isinstance(change, Listed):
@@ -139,11 +165,11 @@ class Cluster:
         if not (install and role) or matches_any(self._settings.agent.exclude, metadata):
             return
         # While the ledger is down, the API holds the changes.
-        while len(self._facts) > _BACKLOG and not self._stopped.wait(0.1):
+        while len(self._sightings) > _BACKLOG and not self._stopped.wait(0.1):
             pass
         ref = refer_to_pod(pod)
         attempt = role.attempt if role.attempt and is_plausible(role.attempt) else None
-        self._add(install, ref, describe_pod(pod, change.deleted), attempt)
+        self._sightings.append(_Sighting(time.time(), install, attempt, change))
         with self._pairing:
             if change.deleted:
                 self._pods.pop(ref.uid, None)

@@ -85,7 +85,7 @@ class ExporterProcess:
 
     def submit(self, facts: Sequence[Fact]) -> None:
         """Return once *facts* are committed."""
-        self._intake.submit(self.cluster.add_nodes(facts) if self.cluster else facts)
+        self._intake.submit(self.cluster.overhear(facts) if self.cluster else facts)
 
     def _trim(self) -> None:
         self._extent = trim_ledger(self._ledger)

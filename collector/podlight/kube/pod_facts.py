@@ -122,6 +122,8 @@ def _seconds(time: datetime | None) -> float | None:
 
 def _reserved(spec: Spec) -> Resources:
     """As the scheduler counts: init containers run one at a time, and the others together."""
+    if len(spec.containers) == 1 and not (spec.init_containers or spec.overhead):
+        return _resources(spec.containers[0].resources.requests | spec.resources.requests)
     lasting = [*spec.containers, *(one for one in spec.init_containers if one.restart_policy)]
     amounts = _add(one.resources.requests for one in lasting)
     for container in spec.init_containers:
@@ -139,6 +141,12 @@ def _add(lists: Iterable[Quantities]) -> dict[str, float]:
 
 
 def _resources(quantities: "Quantities | dict[str, float]") -> Resources:
+    return _read_resources(tuple(quantities.items()))
+
+
+@lru_cache(maxsize=1024)
+def _read_resources(items: tuple[tuple[str, str | float], ...]) -> Resources:
+    quantities = dict(items)
     gpus = sum(parse_quantity(amount) for name, amount in quantities.items() if "/gpu" in name)
     return Resources(
         round(parse_quantity(quantities.get("cpu", 0)), 6) or None,
@@ -147,7 +155,6 @@ def _resources(quantities: "Quantities | dict[str, float]") -> Resources:
     )
 
 
-@lru_cache(maxsize=256)
 def parse_quantity(quantity: str | float) -> float:
     """The number that `250m`, `512Mi` or `1e3` stands for. The API has checked its form."""
     if not isinstance(quantity, str):

@@ -85,7 +85,9 @@ def merge_pod(record: PodRecord | None, ref: PodRef, fact: Fact) -> PodRecord:
             changes.update(node=body, node_at=at)
     elif isinstance(body, NodeLabels):
         changes["node_labels"] = _greatest_of_each(record.node_labels, body.labels)
-    return replace(record, first_at=min(record.first_at, at), **changes)
+    if at < record.first_at:
+        changes["first_at"] = at
+    return replace(record, **changes) if changes else record
 
 
 def _outranks(rank: Any, value: object, old_rank: Any, old: object) -> bool:
@@ -170,6 +172,8 @@ def _merge_row(record: AttemptRecord, new: Scheduled, at: float) -> tuple[Schedu
 def _merge_link(
     links: tuple[tuple[float, AttemptId], ...], attempt: AttemptId, at: float
 ) -> tuple[tuple[float, AttemptId], ...]:
+    if len(links) == 1 and links[0][1] == attempt and links[0][0] <= at:
+        return links
     since = {one: time for time, one in links}
     since[attempt] = _earliest(since.get(attempt), at)
     return tuple(sorted((time, one) for one, time in since.items())[:_REMEMBERED])

@@ -48,12 +48,15 @@ def _read_version(line: bytes) -> int:
 
 def is_plausible(attempt: AttemptId) -> bool:
     """Whether Airflow could have made this attempt, and so any database can hold it."""
-    names = (attempt.dag_id, attempt.task_id, attempt.run_id)
-    return (
-        all(names)
-        and all(len(name) <= _ID_LENGTH and "\0" not in name for name in (*names, attempt.loop))
-        and -1 <= attempt.map_index < 2**31
-        and 0 <= attempt.try_number < 2**31
+    dag_id, task_id, run_id, map_index, try_number, loop = astuple(attempt)
+    return bool(
+        0 < len(dag_id) <= _ID_LENGTH
+        and 0 < len(task_id) <= _ID_LENGTH
+        and 0 < len(run_id) <= _ID_LENGTH
+        and len(loop) <= _ID_LENGTH
+        and "\0" not in dag_id + task_id + run_id + loop
+        and -1 <= map_index < 2**31
+        and 0 <= try_number < 2**31
     )
 
 
