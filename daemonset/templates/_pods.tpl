@@ -100,6 +100,11 @@ livenessProbe:
 
 {{- define "podlight.volumeMounts" -}}
 - {name: config, mountPath: /etc/podlight/config, readOnly: true}
+{{- if eq (last .) "agent" }}
+{{ include "podlight.hostMounts" (first .) }}
+{{- else if (include "podlight.settings" (first .) | fromJson).exporter.install_tokens_secret }}
+- {name: install-tokens, mountPath: /etc/podlight/install-tokens, readOnly: true}
+{{- end }}
 {{- if (include "podlight.configuration" . | fromJson).secrets }}
 - {name: secrets, mountPath: /etc/podlight/secrets, readOnly: true}
 {{- end }}
@@ -112,6 +117,14 @@ livenessProbe:
 - name: config
   configMap:
     name: {{ include "podlight.name" (first .) }}-{{ last . }}
+{{- if eq (last .) "agent" }}
+{{ include "podlight.hostVolumes" (first .) }}
+{{- else }}
+{{- with (include "podlight.settings" (first .) | fromJson).exporter.install_tokens_secret }}
+- name: install-tokens
+  secret: {secretName: {{ quote . }}, defaultMode: 288}  # 0440
+{{- end }}
+{{- end }}
 {{- with (include "podlight.configuration" . | fromJson).secrets }}
 - name: secrets
   projected:

@@ -68,8 +68,8 @@ Takes (list $ "agent"). An agent runs on every node, so it gets only what shippi
 
 {{/*
 Turns each `X_secret` beneath a value into `X_file`, and refuses a secret that is written out.
-Takes (list value path found), and adds "name/key": optional to `found`. An install's Secrets are
-optional, since one team's missing Secret must not keep every team's agent from starting.
+Takes (list value path found), and adds "name/key": optional to `found`. Those of an install or a
+route are optional, since one team's missing Secret must not stop Podlight for every team.
 */}}
 {{- define "podlight.mountSecrets" -}}
 {{- $node := index . 0 -}}
@@ -101,7 +101,7 @@ optional, since one team's missing Secret must not keep every team's agent from 
           {{- $source = printf "%s/%s" $source (get $usual $stem | default $stem) -}}
         {{- end -}}
         {{- $_ := set $node (print $stem "_file") (print "/etc/podlight/secrets/" $source) -}}
-        {{- $_ := set $found $source (and (hasPrefix "installs." $where) (dig $source true $found)) -}}
+        {{- $_ := set $found $source (and (regexMatch "^(installs|tracker)\\." $where) (dig $source true $found)) -}}
       {{- end -}}
     {{- else -}}
       {{- include "podlight.mountSecrets" (list $value $where $found) -}}

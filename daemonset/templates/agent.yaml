@@ -30,10 +30,8 @@ spec:
           {{- include "podlight.container" $agent | nindent 10 }}
           {{- include "podlight.serving" $agent | nindent 10 }}
           volumeMounts:
-            {{- include "podlight.hostMounts" . | nindent 12 }}
             {{- include "podlight.volumeMounts" $agent | nindent 12 }}
       volumes:
-        {{- include "podlight.hostVolumes" . | nindent 8 }}
         {{- include "podlight.volumes" $agent | nindent 8 }}
 {{- if not .Values.agent.priorityClassName }}
 ---

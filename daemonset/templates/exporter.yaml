@@ -30,9 +30,6 @@ spec:
           volumeMounts:
             - {name: state, mountPath: {{ quote $settings.state_dir }}}
             - {name: tmp, mountPath: /tmp}
-            {{- if $settings.exporter.install_tokens_secret }}
-            - {name: install-tokens, mountPath: /etc/podlight/install-tokens, readOnly: true}
-            {{- end }}
             {{- include "podlight.volumeMounts" $exporter | nindent 12 }}
       volumes:
         - name: state
@@ -44,10 +41,6 @@ spec:
           {{- end }}
         - name: tmp
           emptyDir: {}
-        {{- with $settings.exporter.install_tokens_secret }}
-        - name: install-tokens
-          secret: {secretName: {{ quote . }}, defaultMode: 288}  # 0440
-        {{- end }}
         {{- include "podlight.volumes" $exporter | nindent 8 }}
 {{- if and $persistence.enabled (not $persistence.existingClaim) }}
 ---

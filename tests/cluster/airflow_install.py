@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
@@ -15,6 +16,11 @@ from tests.support.waiting import wait_for
 _RBAC = "rbac.authorization.k8s.io/v1"
 _SHARED = Path("/var/lib/airflow")
 _FINISHED = ("success", "failed")
+
+
+def poll(probe, what):
+    """Wait as `wait_for` does, but leave the processor to the tasks: Airflow's API is costly."""
+    return wait_for(lambda: probe() or time.sleep(1), what, 2 * PATIENCE)
 
 
 class Airflow:
@@ -41,7 +47,7 @@ class Airflow:
     def wait_for_end(self, dag_id, task_id=None):
         """The final state, once the pods have been deleted as well."""
         what = f"{dag_id} {task_id or ''}"
-        wait_for(lambda: self.state(dag_id, task_id) in _FINISHED, f"{what} to end", PATIENCE)
+        poll(lambda: self.state(dag_id, task_id) in _FINISHED, f"{what} to end")
         wait_for(lambda: not self.pods(dag_id, task_id), f"the pods of {what} to go", PATIENCE)
         return self.state(dag_id, task_id)
 

@@ -16,7 +16,7 @@ PATIENCE = 180
 
 def run(*command, text=None):
     """A command's output. It must succeed."""
-    done = subprocess.run(list(map(str, command)), input=text, text=True, capture_output=True)
+    done = subprocess.run(list(map(str, command)), input=text or "", text=True, capture_output=True)
     assert done.returncode == 0, f"{command}:\n{done.stdout}{done.stderr}"
     return done.stdout
 

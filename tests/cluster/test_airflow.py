@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.cluster.airflow_install import run_airflow
+from tests.cluster.airflow_install import poll, run_airflow
 from tests.cluster.kube import PATIENCE, run
 from tests.cluster.pods import RUN_ID, count_to, task_pod
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.timeout(900)]
 
 CANARY = "canary-7c41d9e2b0"
 
@@ -62,7 +62,7 @@ def wait_in_view(airflow, dag_id, task_id, pattern, try_number=1):
         return any(re.search(pattern, line) for line in view)
 
     try:
-        wait_for(matches, f"{pattern!r} in the log of {task_id}", PATIENCE)
+        poll(matches, f"{pattern!r} in the log of {task_id}")
     except AssertionError as error:
         error.add_note("\n".join(line[:300] for line in view[-15:]))
         raise
@@ -233,6 +233,16 @@ def test_with_the_plugin_switched_off_a_tasks_lines_and_usage_still_arrive(airfl
     assert numbered(view) == count_to(10)[1]
     assert not attempt["reported"]
     assert attempt["used"]["cpu_seconds"] > 0.5
+
+
+def test_the_doctor_finds_nothing_wrong_in_airflow_the_agent_or_the_exporter(airflow, podlight):
+    (server,) = airflow.kube.pods("payments", "component=api-server")
+    pods = {"airflow": server, **{part: podlight.pod(part) for part in ("agent", "exporter")}}
+
+    for part, pod in pods.items():
+        findings = json.loads(airflow.kube.execute(pod, "podlight", "doctor", "--json"))
+        assert {one["part"] for one in findings} == {part}
+        assert [one for one in findings if one["status"] == "failed"] == []
 
 
 def test_the_canary_is_in_no_store_span_fact_or_log_of_ours(

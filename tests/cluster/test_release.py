@@ -1,5 +1,6 @@
 """One release's life, from the packaged chart. The tests run in order, each from the last's end."""
 
+import json
 import stat
 from pathlib import Path
 
@@ -68,7 +69,19 @@ def test_one_value_installs_it_on_a_node_without_the_state_folder(release, packa
 
 
 def test_helm_test_passes(release):
-    assert "Succeeded" in release.helm("test", "--logs")
+    assert release.helm("test", "--logs").count("0 failures, 0 warnings") == 2
+
+
+def test_helm_test_fails_and_says_why_while_the_agent_may_not_watch_pods(kube, release):
+    path = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/podlight.rehearsal.agent"
+    binding = kube.call("GET", path)
+    kube.call("DELETE", path)
+    try:
+        with pytest.raises(AssertionError, match=r"failed +kubernetes .*\n +-> "):
+            release.helm("test", "--logs")
+    finally:
+        del binding["metadata"]["resourceVersion"]
+        kube.call("POST", path.rpartition("/")[0], binding)
 
 
 def test_installs_are_enabled_one_at_a_time(release, package, stores, routes):
@@ -89,10 +102,28 @@ def test_a_rollback_restores_the_routes_and_repeats_no_line(release, stores, rou
     assert stores[0].lines(install="team-1", component="task") == ["team-1"] * 4
 
 
-def test_the_ledger_outlives_upgrades(kube, release):
-    listed = kube.execute(release.pod("exporter"), "podlight", "attempts", "--json")
+def list_dags(release):
+    listed = release.kube.execute(release.pod("exporter"), "podlight", "attempts", "--json")
+    return {attempt["dag_id"] for attempt in json.loads(listed)}
 
-    assert all(f'"{dag_id}"' in listed for dag_id in ("installed", "one", "two"))
+
+def test_the_ledger_outlives_upgrades(release):
+    assert list_dags(release) >= {"installed", "one", "two"}
+
+
+def test_a_backup_brings_back_a_lost_ledger(release, tmp_path):
+    exporter = "kubectl exec -i -n rehearsal deploy/podlight-exporter -- podlight exporter"
+    run("sh", "-c", f"{exporter} --backup > {tmp_path}/backup")
+    release.scale_exporter(0)
+    for file in release.ledger_folder.glob("ledger.db*"):
+        file.unlink()
+    release.scale_exporter(1)
+    assert "installed" not in list_dags(release)
+
+    run("sh", "-c", f"{exporter} --restore < {tmp_path}/backup")
+    release.scale_exporter(0)
+    release.scale_exporter(1)
+    assert list_dags(release) >= {"installed", "one", "two"}
 
 
 def test_uninstalling_leaves_only_the_spool_and_the_ledger(kube, release):
