@@ -16,6 +16,7 @@ from opentelemetry.sdk.trace import (
 )
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
 
 from podlight.config.otlp import open_exporter
 from podlight.model.trace import SpanRef, derive_attempt_span, describe_attempt, parse_traceparent
@@ -72,7 +73,8 @@ def _start_span(provider: TracerProvider, brief: Brief, operator: str, trace_id:
     name = f"execute.{attempt.task_id}"
     # No one has decided for this trace yet. A ratio sampler decides alike in each of its tasks.
     sampling = provider.sampler.should_sample(context.Context(), int(trace_id, 16), name)
-    parent = derive_attempt_span(trace_id, attempt)._replace(sampled=sampling.decision.is_sampled())
+    sampled = sampling.decision is Decision.RECORD_AND_SAMPLE
+    parent = derive_attempt_span(trace_id, attempt)._replace(sampled=sampled)
     attributes = {**describe_attempt(attempt), "airflow.operator": operator}
     return provider.get_tracer("podlight").start_span(name, _under(parent), attributes=attributes)
 

@@ -26,6 +26,7 @@ _HOOKS = {
     3: {
         "airflow.sdk.execution_time.supervisor": "airflow3.supervisor:attach",
         "airflow.sdk.execution_time.task_runner": "airflow3.runner:attach",
+        "airflow.executors.workloads": "airflow3.workloads:attach",
         "airflow.jobs.triggerer_job_runner": "airflow3.triggerer:attach",
         **_COMMANDS,
     },

@@ -65,6 +65,11 @@ def test_the_commands_that_it_advises_work(demo):
         assert demo.podlight(*arguments)
 
 
+def test_it_ends_with_a_report_of_the_run(demo):
+    assert ".podlight/report.html" in demo.output
+    assert "killed" in (demo.folder / "report.html").read_text()
+
+
 def test_the_secret_is_in_none_of_its_files(demo):
     assert "printed ***" in demo.podlight("logs", "demo", "secret")
     for file in demo.folder.rglob("*"):

@@ -35,8 +35,10 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_itemcollected(item):
-    """Each test runs in one tier: `make test-airflows` has the servers too."""
+    if "airflow" in item.fixturenames:
+        item.add_marker(pytest.mark.timeout(900))  # The first also waits for the fixtures.
     if item.get_closest_marker("airflows"):
+        # Each test runs in one tier, and this one has the servers too.
         item.own_markers = [mark for mark in item.own_markers if mark.name != "servers"]
 
 
@@ -61,6 +63,7 @@ def airflow(version, tmp_path_factory):
             "AIRFLOW__CORE__PARALLELISM": "4",
             "AIRFLOW__CELERY__BROKER_URL": f"sqla+sqlite:///{folder}/broker.db",
             "AIRFLOW__CELERY__RESULT_BACKEND": f"db+sqlite:///{folder}/results.db",
+            "AIRFLOW__CELERY__OPERATION_TIMEOUT": "120",
             "AIRFLOW__CELERY__SYNC_PARALLELISM": "1",
             "AIRFLOW__CELERY__WORKER_CONCURRENCY": "1",
         }
@@ -101,17 +104,27 @@ def consoles(airflow, version, pod_api):
         commands["worker"] = ["celery", "worker"]
     logs = {name: airflow.start_component(*command) for name, command in commands.items()}
     airflow.trigger("shared", "operators")
-    deferred = "select 1 from task_instance where task_id='deferred' and state='deferred'"
-    airflow.processes.wait_for(lambda: airflow.query(deferred), "the operator to defer")
+
+    def list_facts(kind):
+        return [fact for log in logs.values() for fact in Printed.from_pod_log(log).select(kind)]
+
+    def is_deferred():
+        # Airflow fails a task that resumes before its scheduler has heard of the first exit.
+        if airflow.query("select count(*) from task_instance where state='deferred'") != [(2,)]:
+            return False
+        heard = logs["scheduler"].read_bytes().count(b"Received executor event with state success")
+        states = [fact.state for fact in list_facts(Ended)]
+        return states.count("deferred") == 2 and heard >= len(states)
+
+    def is_quiet():
+        starts = {fact.started_at for fact in list_facts(Started)}
+        return starts == {fact.started_at for fact in list_facts(Ended)}
+
+    airflow.processes.wait_for(is_deferred, "two tasks to defer", seconds=600)
+    Path(airflow.env["CASES_FOLDER"], "resume").touch()
     pod_api.finish("deferred")
     airflow.wait_for_run("shared")
     airflow.wait_for_run("operators")
-
-    def is_quiet():
-        printed = [Printed.from_pod_log(log) for log in logs.values()]
-        starts = {fact.started_at for one in printed for fact in one.select(Started)}
-        return starts == {fact.started_at for one in printed for fact in one.select(Ended)}
-
     airflow.processes.wait_for(is_quiet, "the last end fact")
     for command in commands.values():
         airflow.stop_component(command[0])

@@ -11,10 +11,11 @@ test-every-airflow:
 	$(MAKE) test-airflows AIRFLOWS="2.11 3.0 3.1 3.2 3.3 3.4"
 
 # pins.txt is what that Airflow needs without Podlight.
-.tools/airflow/%/.installed: pyproject.toml tests/plugin/airflow.in | $(VENV)
+.tools/airflow/%/.installed: pyproject.toml $(wildcard tests/plugin/*.in) | $(VENV)
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
 	echo "apache-airflow==$*.*" | $(BIN)/uv pip compile --quiet --python $(@D)/bin/python \
-		--no-header --no-annotate - tests/plugin/airflow.in --output-file $(@D)/pins.txt
+		--no-header --no-annotate - tests/plugin/airflow.in $(wildcard tests/plugin/airflow-$*.in) \
+		--output-file $(@D)/pins.txt
 	$(BIN)/uv pip install --quiet --python $(@D)/bin/python -r $(@D)/pins.txt -e .
 	touch $@
 

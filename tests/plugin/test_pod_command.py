@@ -48,6 +48,10 @@ def test_the_canary_is_nowhere_on_the_console(spoken):
     assert CANARY not in spoken.data.decode() + spoken.stderr
 
 
+def test_the_tasks_api_token_is_not_on_the_console(spoken):
+    assert not re.search(rb"eyJ[\w-]{10}", spoken.data)
+
+
 def test_lines_carry_the_trace_of_the_start_fact(spoken):
     span = parse_traceparent(spoken.started().traceparent)
     [record] = [record for record in spoken.records() if record["event"] == "printed ***"]
@@ -96,10 +100,9 @@ def test_a_killed_task_has_its_signal_cpu_and_peak(killed):
     assert 400 << 20 < ended.peak_rss_bytes < 900 << 20
 
 
-def test_a_killed_task_has_the_state_that_airflow_gives_it(killed, airflow):
-    # Airflow 2 leaves it running until its scheduler finds the zombie.
-    expected = "up_for_retry" if airflow.is_2 else killed.state_in_airflow
-    assert killed.ended().state == expected
+def test_a_killed_task_has_the_state_that_airflow_gives_it(killed):
+    # Some versions leave it running until their scheduler notices, and then retry it.
+    assert killed.ended().state == killed.state_in_airflow.replace("running", "up_for_retry")
     assert killed.started().max_tries == 1
 
 

@@ -20,6 +20,7 @@ from podlight.demo.folder import CONFIG, INSTALL, claim_folder, pass_stores, wri
 from podlight.demo.pod_log import name_pod_log
 from podlight.demo.processes import Processes
 from podlight.demo.small_airflow import SmallAirflow, inherit_environment
+from podlight.model.errors import PodlightError
 from podlight.stores.readers import open_reader
 
 DAG_ID = "demo"
@@ -95,7 +96,9 @@ class _Demo:
 
     def show(self, once: bool) -> None:
         print(flush=True)
-        subprocess.run([sys.executable, "-m", "podlight", "attempts"], env=self._env, check=False)
+        self._run_command("attempts")
+        print(flush=True)
+        self._run_command("report", "--output", str(self._shown_config.with_name("report.html")))
         podlight = shlex.quote(_name_command())
         lines = [
             "",
@@ -115,6 +118,11 @@ class _Demo:
                 "Ctrl-C stops it all.",
             ]
         print(*lines, sep="\n", flush=True)
+
+    def _run_command(self, *args: str) -> None:
+        command = [sys.executable, "-m", "podlight", *args]
+        if subprocess.run(command, env=self._env, check=False).returncode:
+            raise PodlightError(f"the demo's `podlight {args[0]}` failed")
 
     def _list_attempts(self) -> Any:
         try:

@@ -15,6 +15,7 @@ from podlight.model.errors import PodlightError
 _OPTIONS = {
     "CORE__EXECUTOR": "LocalExecutor",
     "CORE__PARALLELISM": "3",
+    "CORE__DAGBAG_IMPORT_TIMEOUT": "300",
     "CORE__LOAD_EXAMPLES": "False",
     "CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
     "CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": "True",

@@ -1,5 +1,9 @@
 """A trigger that logs a secret. The triggerer imports it by this module's name."""
 
+import asyncio
+import os
+from pathlib import Path
+
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 
@@ -16,4 +20,6 @@ class TalkingTrigger(BaseTrigger):
         else:
             from airflow.sdk import Variable
         self.log.info("the trigger logged %s", await sync_to_async(Variable.get)("canary_password"))
+        while not Path(os.environ["CASES_FOLDER"], "resume").exists():
+            await asyncio.sleep(0.1)
         yield TriggerEvent("done")
