@@ -1,0 +1,198 @@
+import pytest
+
+from tests.dashboards.alerts.cases import (
+    AGENTS,
+    EXPORTER,
+    HEALTHY,
+    PAY,
+    check,
+    each,
+    fires,
+    quiet,
+    series,
+)
+
+pytestmark = pytest.mark.servers
+LANE = {**PAY, "store": "loki"}
+FULL = {**LANE, "reason": "spool_full"}
+NO_EXPORTER = dict.fromkeys(HEALTHY.keys() - AGENTS.keys(), "1x20 stale")
+NEVER = "_x40"
+LOST = "Lines of pay will never reach loki (spool_full): about {} in 15 minutes."
+LAGS = "Lines of {} have waited 15m 0s for loki."
+MISSING = "Nodes of cluster prod with no agent that Prometheus can reach: {}."
+BLIND = "Prometheus reaches no exporter in cluster {}, so most other alerts are blind."
+
+
+def on_both_nodes(name, values, labels=(), **more):
+    return series(name, values, labels, node="a", **more) | series(
+        name, values, labels, node="b", **more
+    )
+
+
+def spool(first, second):
+    return (
+        series("agent_spool_bytes", first, LANE, node="a")
+        | series("agent_spool_bytes", second, node="a", store="facts")
+        | series("agent_spool_bytes", first, LANE, node="b")
+    )
+
+
+FACTS_WAIT = on_both_nodes("agent_lag_seconds", 900, store="facts")
+
+CASES = [
+    fires(
+        "LogLinesLost",
+        "once for all nodes",
+        on_both_nodes("agent_lines_lost_total", "0x35 3x4", FULL),
+        LOST.format(6),
+        FULL,
+    ),
+    fires(
+        "LogLinesLost",
+        "before an agent's first scrape",
+        series("agent_lines_lost_total", "_x38 7x2", FULL),
+        LOST.format(7),
+        FULL,
+    ),
+    quiet("LogLinesLost", "long ago", on_both_nodes("agent_lines_lost_total", "0 3x39", FULL)),
+    quiet(
+        "LogLinesLost",
+        "long ago, with missed scrapes",
+        series("agent_lines_lost_total", "3x15 stale _x11 3x12", FULL),
+    ),
+    fires(
+        "LogsHaveGaps",
+        "just now",
+        on_both_nodes("agent_gaps_total", "0x35 1x4", PAY),
+        "Log files of pay went before an agent had read them.",
+        PAY,
+    ),
+    quiet("LogsHaveGaps", "none", on_both_nodes("agent_gaps_total", 0, PAY)),
+    fires(
+        "ShippingLags",
+        "once for all nodes",
+        on_both_nodes("agent_lag_seconds", 900, LANE),
+        LAGS.format("pay"),
+        LANE,
+    ),
+    fires(
+        "ShippingLags",
+        "with its team while the exporter is down",
+        on_both_nodes("agent_lag_seconds", 900, LANE) | NO_EXPORTER,
+        LAGS.format("pay"),
+        LANE,
+    ),
+    fires(
+        "ShippingLags",
+        "of an install that no exporter knows",
+        on_both_nodes("agent_lag_seconds", 900, LANE, install="new"),
+        LAGS.format("new"),
+        LANE | {"install": "new"},
+    ),
+    quiet(
+        "ShippingLags", "only facts wait", on_both_nodes("agent_lag_seconds", 1, LANE) | FACTS_WAIT
+    ),
+    fires(
+        "SpoolFilling",
+        "over all its lanes",
+        spool(50, 30),
+        "The fullest spool in cluster prod is at 80%.",
+    ),
+    quiet("SpoolFilling", "each half full", spool(50, 1)),
+    fires("AgentMissing", "on two nodes", series("exporter_nodes", 4), MISSING.format(2)),
+    fires("AgentMissing", "on all", dict.fromkeys(AGENTS, NEVER), MISSING.format(2)),
+    fires(
+        "AgentMissing",
+        "on all, with the nodes unknown",
+        dict.fromkeys(HEALTHY.keys() - EXPORTER.keys(), NEVER),
+        MISSING.format(1),
+    ),
+    quiet("AgentMissing", "on a new node", series("exporter_nodes", "2x37 3x2")),
+    quiet("AgentMissing", "it is the exporter that is", NO_EXPORTER),
+    fires(
+        "AgentImpaired",
+        "cgroups",
+        on_both_nodes("agent_cgroups_readable", 0),
+        "Agents of cluster prod with the fault cgroups: 2.",
+        {"cause": "cgroups"},
+    ),
+    fires(
+        "AgentImpaired",
+        "disk",
+        on_both_nodes("agent_problem", 1, cause="disk"),
+        "Agents of cluster prod with the fault disk: 2.",
+        {"cause": "disk"},
+    ),
+    fires(
+        "AgentImpaired",
+        "files",
+        on_both_nodes("agent_logs", 9, state="unreadable"),
+        "Agents of cluster prod with the fault unreadable: 2.",
+        {"cause": "unreadable"},
+    ),
+    quiet(
+        "AgentImpaired",
+        "none",
+        on_both_nodes("agent_problem", 0, cause="disk")
+        | on_both_nodes("agent_logs", 9, state="followed"),
+    ),
+    fires("ExporterMissing", "twenty minutes", NO_EXPORTER, BLIND.format("prod")),
+    fires(
+        "ExporterMissing",
+        "in one of two clusters",
+        NO_EXPORTER | series("exporter_info", 1, cluster="test"),
+        BLIND.format("prod"),
+    ),
+    fires(
+        "ExporterMissing",
+        "nothing was ever scraped",
+        dict.fromkeys(HEALTHY, NEVER),
+        BLIND.format(""),
+        {"cluster": ""},
+    ),
+    quiet("ExporterMissing", "an upgrade", series("exporter_info", "1x37 stale")),
+    fires(
+        "ExporterImpaired",
+        "a watch",
+        series("exporter_watch_up", 0, resource="pods"),
+        "The exporter of cluster prod has the fault kubernetes.",
+        {"cause": "kubernetes"},
+    ),
+    fires(
+        "ExporterImpaired",
+        "a job",
+        series("exporter_errors_total", "0+1x40", job="ledger"),
+        "The exporter of cluster prod has the fault errors.",
+        {"cause": "errors"},
+    ),
+    fires(
+        "ExporterImpaired",
+        "mail",
+        series("outbox_oldest_seconds", 3600, channel="notices"),
+        "The exporter of cluster prod has the fault outbox.",
+        {"cause": "outbox"},
+    ),
+    quiet(
+        "ExporterImpaired", "one error", series("exporter_errors_total", "0x36 1x3", job="ledger")
+    ),
+    fires(
+        "FactsDelayed",
+        "refused",
+        FACTS_WAIT,
+        "Facts have waited 15m 0s for the exporter of cluster prod, although it runs.",
+    ),
+    quiet("FactsDelayed", "the exporter is down", FACTS_WAIT | NO_EXPORTER),
+    fires(
+        "PluginMissing",
+        "never there",
+        series("plugin_active", 0, PAY),
+        "The task pods of pay run without Podlight's plugin.",
+        PAY,
+    ),
+    quiet("PluginMissing", "there", series("plugin_active", 1, PAY)),
+]
+
+
+@each(CASES)
+def test_alert(case, tmp_path):
+    check(case, tmp_path)

@@ -1,0 +1,157 @@
+"""What every shipped dashboard and rule holds to."""
+
+import json
+import re
+from collections import defaultdict
+from itertools import combinations
+from pathlib import Path
+from typing import get_args
+
+import jsonschema
+import pytest
+import yaml
+
+from podlight.model.metrics.catalog import list_metrics
+from podlight.model.states import State
+from podlight_dashboards.alerts.catalog import ALERTS, list_templates
+from podlight_dashboards.files import GENERATED
+from podlight_dashboards.generate import CHART, ROOT, build_files
+from tests.dashboards.boards import (
+    BOARDS,
+    list_panels,
+    list_queries,
+    list_references,
+    list_variables,
+)
+
+pytestmark = pytest.mark.xdist_group("generated")
+SCHEMA = json.loads((Path(__file__).parent / "schema" / "dashboard.jsonschema.json").read_text())
+# The schema turns "any type" into "object", which even the SDK's own overrides do not fit.
+SCHEMA["definitions"]["MatcherConfig"]["properties"]["options"] = {"type": "string"}
+SCHEMA["definitions"]["DynamicConfigValue"]["properties"]["value"] = {}
+each_board = pytest.mark.parametrize("board", BOARDS)
+
+
+def test_the_generated_files_are_current():
+    stored = {path: path.read_text() for path in (*GENERATED.iterdir(), *CHART.iterdir())}
+    built = build_files()
+
+    stale = [path.name for path in stored | built if stored.get(path) != built.get(path)]
+    assert not stale, "run `make dashboards`"
+
+
+@each_board
+def test_it_fits_grafanas_schema(board):
+    errors = jsonschema.Draft7Validator(SCHEMA).iter_errors(BOARDS[board])
+
+    assert [error.json_path for error in errors] == []
+
+
+@each_board
+def test_its_panels_fill_the_grid_without_overlap(board):
+    places = [panel["gridPos"] for panel in BOARDS[board]["panels"]]
+    cells = [
+        {(p["x"] + x, p["y"] + y) for x in range(p["w"]) for y in range(p["h"])} for p in places
+    ]
+
+    assert not any(one & other for one, other in combinations(cells, 2))
+    height = max(place["y"] + place["h"] for place in places)
+    assert set().union(*cells) == {(x, y) for x in range(24) for y in range(height)}
+
+
+@each_board
+def test_each_panel_has_a_unit_a_description_and_an_id_of_its_own(board):
+    panels = list_panels(board)
+
+    assert all(one["description"] and one["fieldConfig"]["defaults"]["unit"] for one in panels)
+    assert len({panel["id"] for panel in panels}) == len(panels)
+
+
+@each_board
+def test_it_links_to_the_others_with_the_selection_kept(board):
+    (link,) = BOARDS[board]["links"]
+
+    assert (link["tags"], link["includeVars"], link["keepTime"]) == (
+        BOARDS[board]["tags"],
+        True,
+        True,
+    )
+    assert [*list_variables(board)][:5] == ["datasource", "cluster", "install", "dag_id", "task_id"]
+
+
+@each_board
+def test_it_uses_only_variables_that_it_has(board):
+    used = {
+        name for name in list_references(json.dumps(BOARDS[board])) if not name.startswith("__")
+    }
+
+    assert used <= set(list_variables(board))
+
+
+def test_links_set_only_variables_that_their_dashboard_has():
+    text = json.dumps([BOARDS, list_templates()])
+    links = re.findall(r'"/d/podlight-(\w+)([^"]*)"', text)
+
+    assert len(links) > len(ALERTS)
+    for board, query in links:
+        assert set(re.findall(r"var-(\w+)=", query)) <= set(list_variables(board))
+
+
+def test_a_variable_is_matched_as_a_pattern_only_if_grafana_escapes_it():
+    for query in (*list_queries("prometheus"), *list_queries("loki")):
+        variables = list_variables(query.board)
+        for operator, name in re.findall(r'(=~?)"\$(\w+)', query.target["expr"]):
+            assert (operator == "=~") == variables[name].get("multi", False), str(query)
+
+
+def test_a_state_has_one_colour_everywhere():
+    colours = defaultdict(set)
+    for board in BOARDS:
+        for panel in list_panels(board):
+            for override in panel["fieldConfig"]["overrides"]:
+                for one in override["properties"]:
+                    if one["id"] == "color":
+                        colours[override["matcher"]["options"]].add(one["value"]["fixedColor"])
+
+    assert {name: found for name, found in colours.items() if len(found) > 1} == {}
+    assert len({colours[state].pop() for state in get_args(State)}) == len(get_args(State))
+
+
+def test_queries_match_only_on_labels_that_their_metric_has():
+    metrics = list_metrics()
+    texts = [query.target["expr"] for query in list_queries("prometheus")]
+    texts += [alert.condition for alert in ALERTS]
+
+    for name, matchers in re.findall(r"(podlight_\w+)\{(.*?)\}", "\n".join(texts)):
+        labels = metrics[name.removesuffix("_bucket")].labels
+        assert set(re.findall(r'(\w+)[=!]~?=?"', matchers)) <= {"cluster", *labels}, name
+
+
+def test_the_charts_values_hold_the_default_thresholds():
+    values = yaml.safe_load((ROOT / "daemonset" / "values.yaml").read_text())
+
+    defaults = [pair for alert in ALERTS for pair in alert.thresholds.items()]
+    assert list(values["alerts"]["thresholds"].items()) == defaults
+
+
+def test_each_alert_links_to_its_own_runbook():
+    panels = {panel["id"]: panel for panel in list_panels("runbooks")}
+    headings = re.findall(r"^## (.*)", (ROOT / "docs" / "runbooks.md").read_text(), re.MULTILINE)
+
+    assert headings == [alert.name for alert in ALERTS]
+    for template in list_templates():
+        assert panels[int(template["runbook"].rpartition("=")[2])]["title"] == template["alert"]
+
+
+def test_the_manual_lists_each_alert_as_it_is():
+    manual = (ROOT / "docs" / "dashboards.md").read_text().splitlines()
+
+    for alert in ALERTS:
+        (row,) = [line for line in manual if line.startswith(f"| [{alert.name[8:]}]")]
+        assert f"| {alert.lasts} | {alert.severity} | {alert.audience} |" in row
+        assert all(f"`{name}` ({value})" in row for name, value in alert.thresholds.items())
+
+
+def test_only_the_platforms_faults_page_and_none_for_each_node():
+    assert {alert.audience for alert in ALERTS if alert.severity == "critical"} == {"platform"}
+    assert not any({"node", "instance", "pod"} & {*alert.subject} for alert in ALERTS)
