@@ -1,6 +1,6 @@
 import pytest
 
-from podlight.config.load import load_settings
+from podlight.config.load import list_ignored, load_settings
 from podlight.model.errors import PodlightError
 
 CLEAN = """\
@@ -69,18 +69,35 @@ def test_the_variables_that_kubernetes_injects_are_ignored():
         "PODLIGHT_EXPORTER_SERVICE_HOST": "10.0.0.1",
     }
     assert load_settings(None, injected) == load_settings(None, {})
+    mistyped = {"PODLIGHT_LOKI_URL": "x", "PODLIGHT_LOKI__URL": "x", "PODLIGHT_CONFIG": "x"}
+    assert list_ignored(injected | mistyped) == ["PODLIGHT_LOKI_URL"]
+
+
+def test_an_anchor_shares_settings_and_a_choice_has_any_case(load):
+    settings = load("loki: &a {url: 'http://a'}\nsplunk: {<<: *a}\nplugin: {format: Text}")
+    assert (settings.splunk.url, settings.plugin.format) == ("http://a", "text")
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("loki: {urll: x}", "loki.urll: unknown key"),
+        ("loki: {urll: x}", "loki.urll: unknown key; is it url?"),
+        ("loki: {url:x}", "loki.url: unknown key; a colon and a space"),
+        ("agent:\n\xa0\xa0node: a", "node: unknown key; it has a no-break space"),
+        ("cluster:\xa0a\nstate_dir: b", "line 1: it has a no-break space"),
+        ("```yaml\ncluster: a\n```", "line 1: it has a Markdown fence"),
+        ("cluster: \u201cprod\u201d", "cluster: it stands in curly quotes"),
+        ("agent:\n  exclude:\n  - namespaces: a, b", "exclude[0].namespaces: write a list as"),
+        ("plugin: {format: xml}", "plugin.format: it must be one of json, text"),
+        ("loki:\n  password: &abc", "line 2: a value that begins with &"),
+        ("cluster: !!int a", "line 1: a value that begins with"),
+        ("# nothing\n", "it is empty"),
         ("agent: {spool_mib: lots}", "agent.spool_mib: Expected `int`"),
         ("installs: {a: {}, b: {loki: {url: nope}}}", "installs.b.loki: url must look like"),
         ("installs: {a: {}, b: {namespaces: [a]}}", "both a and b have namespace a"),
         ("agent: {redact: ['(']}", "redact has a bad regular expression"),
         ("cluster: a\ncluster: b", "line 2: cluster is given twice"),
-        ("agent:\n\tnode: a", "line 2"),
+        ("agent:\n\tnode: a", "line 2: it has a tab"),
         ("just words", "must hold `key: value` lines"),
         ("a: " + "[" * 5000, "nested too deeply"),
         ("a: &a [*a]", "more than 100,000 values"),
@@ -94,7 +111,16 @@ def test_a_mistake_is_named(load, text, message):
     assert message in str(caught.value)
 
 
-@pytest.mark.parametrize("text", ["loki: {url: 'htp://me:hunter2@a'}", "loki: {token: 'hunter2}"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "loki: {url: 'htp://me:hunter2@a'}",
+        "loki: {token: 'hunter2}",
+        "loki: {token:hunter2}",
+        "loki: {token: *hunter2}",
+        "loki: {token: !hunter2 }",
+    ],
+)
 def test_no_message_or_repr_shows_a_secret(load, text):
     with pytest.raises(PodlightError) as caught:
         load(text)

@@ -14,6 +14,8 @@ from podlight.model.errors import PodlightError
 
 PREFIX = "PODLIGHT_"
 _NO_SETTING = re.compile(r"CONFIG|(\w+_)?(SERVICE_HOST|SERVICE_PORT\w*|PORT(_\d+_\w+)?)")
+_MAPS = (inspect.StructType, inspect.DictType)
+_CURLY = re.compile("[\u2018\u201c\u201e].*[\u2019\u201c\u201d]")
 _BOOLEANS = {"yes": True, "on": True, "no": False, "off": False}
 
 
@@ -29,7 +31,10 @@ def load_settings(file: Path | None = None, environ: Mapping[str, str] = os.envi
     if source:
         from podlight.config.yaml_text import read_yaml
 
-        tree = _tidy(read_yaml(Path(source)) or {}, schema, "")
+        if (written := read_yaml(Path(source))) is None:
+            # The defaults could do harm in its place: they would cut a long retention short.
+            raise _wrong(str(source), "it is empty; write {} if the defaults are meant")
+        tree = _tidy(written, schema, "")
     for name, value in sorted(variables.items()):
         if value:
             _override(tree, schema, name, value)
@@ -84,28 +89,52 @@ def _child(schema: inspect.Type, key: str) -> inspect.Type | None:
 
 def _tidy(value: Any, schema: inspect.Type, path: str) -> Any:
     """Refuse unknown keys, and accept what people type: blank keys, `yes`, one item for a list."""
-    choices = _choices(schema)
     if isinstance(schema, inspect.VarTupleType):
+        if isinstance(value, str) and "," in value:
+            raise _wrong(path, "write a list as [a, b], or as ['a,b'] if that is one item")
         items = value if isinstance(value, list) else [value]
         return [_tidy(item, schema.item_type, f"{path}[{at}]") for at, item in enumerate(items)]
-    if not any(isinstance(choice, inspect.StructType | inspect.DictType) for choice in choices):
-        value = value.strip() if isinstance(value, str) else value
-    elif isinstance(value, dict):
+    if isinstance(value, dict) and any(isinstance(one, _MAPS) for one in _choices(schema)):
         tidied = {}
-        for key, item in value.items():
-            where = f"{path}.{key}" if path else str(key)
+        for key, item in zip(map(str, value), value.values(), strict=True):
             if (child := _child(schema, key)) is None:
-                raise _wrong(where, "unknown key")
+                raise _refuse_key(path, key, schema)
             if item is not None:
-                tidied[key] = _tidy(item, child, where)
+                tidied[key] = _tidy(item, child, f"{path}.{key}" if path else key)
             elif isinstance(schema, inspect.DictType):
                 tidied[key] = {}
         return tidied
-    elif not path:
+    if not path:
         raise _wrong("", "the file must hold `key: value` lines")
-    if isinstance(value, str) and any(isinstance(choice, inspect.BoolType) for choice in choices):
-        return _BOOLEANS.get(value.lower(), value)
-    return value
+    return _tidy_text(value.strip(), schema, path) if isinstance(value, str) else value
+
+
+def _tidy_text(text: str, schema: inspect.Type, path: str) -> object:
+    if _CURLY.fullmatch(text):
+        raise _wrong(path, "it stands in curly quotes: type straight ones")
+    if isinstance(schema, inspect.LiteralType):
+        if text.lower() not in schema.values:
+            raise _wrong(path, f"it must be one of {', '.join(map(str, schema.values))}")
+        return text.lower()
+    if any(isinstance(choice, inspect.BoolType) for choice in _choices(schema)):
+        return _BOOLEANS.get(text.lower(), text)
+    return text
+
+
+def _refuse_key(path: str, key: str, schema: inspect.Type) -> PodlightError:
+    """What follows the name is not shown: `{token:secret}` is one key to YAML."""
+    from difflib import get_close_matches
+
+    name = re.split(r"[^\w\s.-]", key)[0]
+    structs = (one for one in _choices(schema) if isinstance(one, inspect.StructType))
+    known = [field.name for struct in structs for field in struct.fields]
+    if "\N{NO-BREAK SPACE}" in key:
+        hint = "; it has a no-break space, as text from a web page may"
+    elif name in known:
+        hint = "; a colon and a space must follow it"
+    else:
+        hint = "".join(f"; is it {near}?" for near in get_close_matches(name.lower(), known, 1))
+    return _wrong(".".join(filter(None, [path, name.strip()])), f"unknown key{hint}")
 
 
 def _find_key(
