@@ -3,7 +3,6 @@ import random
 
 import pytest
 from kubernetes.client import models as k8s
-from pytest import approx
 
 from podlight.config.tracker import Prices, WarmWorkers
 from podlight.tracker.advice.sample import take_sample
@@ -39,7 +38,7 @@ def test_an_oversized_task_gets_a_snippet_its_sample_size_and_its_saving(desk):
     assert container.resources.requests == {"cpu": "600m", "memory": "1248Mi"}
     assert container.resources.limits == {"memory": "1536Mi"}
     assert sizing.samples == 24
-    assert sizing.weekly_saving == approx(12 * (1.4 * 0.04 + (4 - 1248 / 1024) * 0.005))
+    assert sizing.weekly_saving == pytest.approx(12 * (1.4 * 0.04 + (4 - 1248 / 1024) * 0.005))
 
 
 def test_an_operators_pod_is_sized_through_the_operator():
@@ -130,8 +129,8 @@ def test_only_short_small_tasks_are_named_for_a_queues_pool(desk):
     assert (pool.queue, pool.tasks) == ("default", [("etl", "ping")])
     assert (pool.recorded.pods, pool.recorded.start_seconds) == (100, 3000)
     assert (pool.model.pods, pool.model.start_seconds) == (1, 31 + 21 + 11 + 97)
-    assert pool.recorded.cost == approx(100 * 35 / HOUR * 0.1)
-    assert pool.model.cost == approx((996 + 300) / HOUR * (5 * 0.04 + 2.5 * 0.005))
+    assert pool.recorded.cost == pytest.approx(100 * 35 / HOUR * 0.1)
+    assert pool.model.cost == pytest.approx((996 + 300) / HOUR * (5 * 0.04 + 2.5 * 0.005))
     assert any("(a model)" in tip.title for tip in list_tips(advice))
 
 

@@ -2,7 +2,6 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from pytest import approx
 
 from podlight.config.load import load_settings
 from podlight.config.tracker import Prices
@@ -41,11 +40,11 @@ def test_the_worked_example_in_the_docs(tmp_path):
         totals = ask_report(desk).period.totals
         told = desk.told(costs=True)
         desk.wait(100)
-        assert desk.metric("task_cost_total", task_id="load") == approx(0.125)
-        assert desk.metric("cost_total", part="startup") == approx(0.015)
+        assert desk.metric("task_cost_total", task_id="load") == pytest.approx(0.125)
+        assert desk.metric("cost_total", part="startup") == pytest.approx(0.015)
 
     parts = (totals.failed, totals.startup, totals.used, totals.idle, totals.cost)
-    assert parts == approx((0.065, 0.015, 0.0225, 0.0225, 0.125))
+    assert parts == pytest.approx((0.065, 0.015, 0.0225, 0.0225, 0.125))
     assert (totals.attempts, totals.retries, totals.failures) == (2, 1, 1)
     line = "Estimated cost: 0.060 USD (used 38%, idle 38%, start-up 25%)."
     assert {"Estimated cost: 0.065 USD.", line} <= set(told)
@@ -59,14 +58,14 @@ def test_a_pod_that_never_had_a_node_costs_nothing():
 
 def test_a_launcher_and_its_child_are_both_charged():
     summary = make_summary(NOON, child=True, startup=0, seconds=HOUR, cores=2, gib=4)
-    assert sum(price_attempt(summary, Prices())) == approx(0.045 + 0.1)
+    assert sum(price_attempt(summary, Prices())) == pytest.approx(0.045 + 0.1)
 
 
 def test_a_gpu_is_charged_as_requested():
     story = sized(Story(), "1", "1Gi")
     story.pod["spec"]["containers"][0]["resources"]["requests"]["nvidia.com/gpu"] = "2"
     story.created().placed(0).running(0).started(0, 0).ended(HOUR).exited(HOUR).used(HOUR)
-    assert sum(price_attempt(tell(story), Prices())) == approx(2.045)
+    assert sum(price_attempt(tell(story), Prices())) == pytest.approx(2.045)
 
 
 def test_every_price_rule_that_matches_applies():
@@ -76,7 +75,7 @@ def test_every_price_rule_that_matches_applies():
         {"labels": SPOT, "factor": 0.5},
     ]
     prices = msgspec.convert({"nodes": rules}, Prices)
-    assert find_rates(prices, {"type": "g5.xlarge", **SPOT}) == approx((0.05, 0.0025, 1.5))
+    assert find_rates(prices, {"type": "g5.xlarge", **SPOT}) == pytest.approx((0.05, 0.0025, 1.5))
     assert find_rates(prices, {}) == (0.04, 0.005, 1)
 
 
@@ -148,7 +147,7 @@ def test_a_change_of_prices_leaves_the_past_as_it_was(desk):
 def test_daily_totals_outlive_their_attempts_by_thirteen_months(desk):
     book(desk, [make_summary(NOON, startup=0, seconds=HOUR)])
     run_jobs(desk, 396 * DAY)
-    assert ask_report(desk, month="2027-01").period.totals.cost == approx(0.1)
+    assert ask_report(desk, month="2027-01").period.totals.cost == pytest.approx(0.1)
     assert ask_report(desk, since="2027-01-02T15:00").period.totals.attempts == 1
     run_jobs(desk, 4 * DAY)
     gone = ask_report(desk, month="2027-01").period
@@ -172,7 +171,7 @@ def list_costs(desk):
     report = ask_report(desk)
     costs = {row.task_id: row.cost for row in report.tasks}
     costs |= {row.component: row.cost for row in report.components}
-    assert sum(costs.values()) == approx(report.period.totals.cost)
+    assert sum(costs.values()) == pytest.approx(report.period.totals.cost)
     return costs
 
 
@@ -183,17 +182,17 @@ def test_a_workers_hour_is_divided_among_its_tasks_and_an_empty_hour_is_its_own(
     desk.merge(worker)
     for _ in range(3):
         run_jobs(desk, 400)
-    assert list_costs(desk) == approx({"long": 0.18, "short": 0.06, "worker": 0.24})
-    assert desk.metric("cost_total") == approx(0.48)
-    assert desk.metric("task_cost_total", task_id="long") == approx(0.18)
-    assert desk.metric("component_cost_total", component="worker") == approx(0.24)
+    assert list_costs(desk) == pytest.approx({"long": 0.18, "short": 0.06, "worker": 0.24})
+    assert desk.metric("cost_total") == pytest.approx(0.48)
+    assert desk.metric("task_cost_total", task_id="long") == pytest.approx(0.18)
+    assert desk.metric("component_cost_total", component="worker") == pytest.approx(0.24)
 
 
 def test_a_scheduler_that_runs_tasks_keeps_what_they_did_not_use(desk):
     desk.now = NOON + HOUR - 200
     desk.merge(host(start_component("scheduler"), "load", 0, 30 * MINUTE))
     run_jobs(desk, 200)
-    assert list_costs(desk) == approx({"load": 0.025, "scheduler": 0.215})
+    assert list_costs(desk) == pytest.approx({"load": 0.025, "scheduler": 0.215})
 
 
 def test_a_long_task_takes_its_hours_over_from_the_worker_when_it_ends(desk):
@@ -202,13 +201,13 @@ def test_a_long_task_takes_its_hours_over_from_the_worker_when_it_ends(desk):
     desk.merge(worker.started(0, 0))
     desk.now = NOON + 2 * HOUR
     run_jobs(desk)
-    assert list_costs(desk) == approx({"worker": 0.48})
+    assert list_costs(desk) == pytest.approx({"worker": 0.48})
     desk.now = NOON + 3 * HOUR
     desk.merge(worker.ended(3 * HOUR, cpu_seconds=3600.0).exited(3 * HOUR))
     for _ in range(2):
         run_jobs(desk, 400)
-    assert list_costs(desk) == approx({"long": 0.72})
-    assert desk.metric("cost_total") == approx(0.72)
+    assert list_costs(desk) == pytest.approx({"long": 0.72})
+    assert desk.metric("cost_total") == pytest.approx(0.72)
 
 
 def test_a_task_heard_of_after_its_worker_was_booked_is_not_charged_on_top(desk):
@@ -217,4 +216,4 @@ def test_a_task_heard_of_after_its_worker_was_booked_is_not_charged_on_top(desk)
     run_jobs(desk, 2 * HOUR)
     desk.merge(host(worker, "late", 0, 600))
     run_jobs(desk, 200)
-    assert list_costs(desk) == approx({"late": 0.24})
+    assert list_costs(desk) == pytest.approx({"late": 0.24})

@@ -38,7 +38,7 @@ class Tracking:
         self.courier = Courier(ledger, health, sending.CHANNEL, sender, 1, sending.KEEP_SECONDS)
         self.jobs: dict[str, tuple[float, Callable[[], None]]] = {
             "meter": (30, meter.run),
-            "books": (600, lambda: trim_books(ledger)),
+            "books": (120, lambda: trim_books(ledger)),
         }
         """By name, each with its pause in seconds."""
         if watch.routes:

@@ -25,8 +25,7 @@ def _open_service(name: str, route: Route) -> Any:
     import apprise
 
     # Its messages quote URLs, and not every secret in one is hidden.
-    logger = logging.getLogger("apprise")
-    logger.propagate = False
+    logging.getLogger("apprise").disabled = True
     asset = apprise.AppriseAsset(
         app_id="Podlight", app_desc="Podlight", app_url="", image_url_mask="", image_url_logo=""
     )

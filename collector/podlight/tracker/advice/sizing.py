@@ -15,6 +15,8 @@ _LIMIT_HEADROOM = 1.5
 _SPREADS = 3.5
 _MOST_HEADROOM = 4
 _WORTHWHILE = 0.1
+_MIB_STEPS = (32, 1024)
+_MILLICORE_STEPS = (50, 500)
 
 
 def size_task(
@@ -40,9 +42,13 @@ def size_task(
     if len(ooms):
         request = max(request, current.request_mib, round(float(ooms["request_gib"].max()) * 1024))
         killed_at = float(ooms["limit_gib"].max()) * 1024
-        limit = max(limit, request, current.limit_mib, _round_up(killed_at * _LIMIT_HEADROOM, 64))
+        limit = max(
+            limit, request, current.limit_mib, _round_up(killed_at * _LIMIT_HEADROOM, _MIB_STEPS)
+        )
         limit = limit if current.limit_mib else 0
-    millicores = _round_up(float(np.quantile(whole["cores"], 0.9)) * 1000 * _REQUEST_HEADROOM, 50)
+    millicores = _round_up(
+        float(np.quantile(whole["cores"], 0.9)) * 1000 * _REQUEST_HEADROOM, _MILLICORE_STEPS
+    )
     if whole["throttled"].mean() > 0.1:
         millicores = max(millicores, current.request_millicores)
     advised = Sizes(
@@ -82,10 +88,14 @@ def _size_memory(whole: Samples, peak: float) -> tuple[int, int]:
     growth = math.exp(min(max(weekly, 0), math.log(2)))
     limit = min(max(peak * _LIMIT_HEADROOM, tail), peak * _MOST_HEADROOM) * growth
     usual = float(np.quantile(whole["peak_gib"], 0.95))
-    return _round_up(usual * _REQUEST_HEADROOM * 1024, 32), _round_up(limit * 1024, 64)
+    return _round_up(usual * _REQUEST_HEADROOM * 1024, _MIB_STEPS), _round_up(
+        limit * 1024, _MIB_STEPS
+    )
 
 
-def _round_up(amount: float, step: int) -> int:
+def _round_up(amount: float, steps: tuple[int, int]) -> int:
+    fine, coarse = steps
+    step = coarse if amount > 8 * coarse else fine
     return max(math.ceil(round(amount / step, 4)), 1) * step
 
 

@@ -87,11 +87,11 @@ def model_pool(
     cores = np.where(np.isnan(samples["cores"]), samples["request_cores"], samples["cores"])
     slot = max(float(np.average(cores, weights=samples["run_seconds"] + 1e-3)), _LEAST_SLOT_CORES)
     worker = Size(slot * pool.slots, float(_list_memory(samples).max()) * pool.slots)
-    rates = Rates(*(samples.total(one) / len(samples) for one in ("core_rate", "gib_rate")), 0)
+    core_rate, gib_rate = (samples.total(one) / len(samples) for one in ("core_rate", "gib_rate"))
     starting = float(np.median(samples["start_seconds"]))
     result = replay(_iterate_arrivals(samples), starting, pool)
     spent = samples.total("cost")
-    cost = rates.price(worker, result.worker_seconds)
+    cost = Rates(core_rate, gib_rate, 0).price(worker, result.worker_seconds)
     return WarmPool(
         install=install,
         queue=queue,

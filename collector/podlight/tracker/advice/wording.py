@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from podlight.model.units import format_count, format_number, format_seconds
+from podlight.model.units import format_bytes, format_count, format_number, format_seconds
 from podlight.tracker.advice.kinds import Advice, Deferral, Sizes, Sizing, WarmPool
 from podlight.tracker.cost.pricing import format_amount
 
@@ -51,7 +51,8 @@ def _word_sizing(sizing: Sizing) -> Tip:
     sizes = zip(names, *map(_describe_sizes, (sizing.current, sizing.advised)), strict=True)
     changes = [f"{name} {old} → {new}" for name, old, new in sizes if old != new]
     kills = f", with {format_count(sizing.oom_kills, 'OOM kill')}" if sizing.oom_kills else ""
-    basis = f"From {format_count(sizing.samples, 'attempt')}{kills}; peak {sizing.peak_mib}Mi."
+    peak = format_bytes(sizing.peak_mib << 20)
+    basis = f"From {format_count(sizing.samples, 'attempt')}{kills}; peak {peak}."
     changed = ", ".join(changes)
     details = [f"{changed[:1].upper()}{changed[1:]}.", basis]
     title = f"Resize {sizing.dag_id}.{sizing.task_id}"
@@ -67,20 +68,19 @@ def _word_pool(pool: WarmPool, currency: str, most_names: int | None) -> Tip:
     ]
     names = [f"{dag}.{task}" for dag, task in pool.tasks[:most_names]]
     more = f" and {rest:,} more" if (rest := len(pool.tasks) - len(names)) else ""
+    verdict = "Move" if pool.weekly_saving > 0 else "Tasks that would fit"
     details += [
         f"The model replays {format_count(pool.attempts, 'attempt')} on workers of "
         f"{format_count(pool.worker_slots, 'slot')}, {format_count(pool.worker_cores, 'core')} "
         f"and {format_number(pool.worker_gib)} GiB.",
-        f"{'Move' if pool.weekly_saving > 0 else 'For speed alone, move'}: {', '.join(names)}{more}.",
+        f"{verdict}: {', '.join(names)}{more}.",
     ]
     title = f"Warm workers for queue {pool.queue or '(unknown)'} (a model)"
     return Tip(pool.weekly_saving, pool.install, title, details)
 
 
 def _word_deferral(deferral: Deferral) -> Tip:
-    detail = (
-        f"Its launcher's pod only waited for the operator's: "
-        f"{format_seconds(deferral.waited_seconds)} in {format_count(deferral.attempts, 'attempt')}."
-    )
+    waited, count = format_seconds(deferral.waited_seconds), deferral.attempts
+    detail = f"Its launcher's pod only waited: {waited} in {format_count(count, 'attempt')}."
     title = f"Defer {deferral.dag_id}.{deferral.task_id}"
     return Tip(deferral.weekly_saving, deferral.install, title, [detail], "deferrable=True,")

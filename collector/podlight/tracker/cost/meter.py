@@ -21,6 +21,7 @@ from podlight.tracker.storage import hash_key, load_rows, read_time, write_time
 
 LAG_SECONDS = 300
 """Counters cannot be amended, so an hour waits this long for its last facts."""
+_REFRESH_SECONDS = 300
 _HOURS_AT_ONCE = 48
 _SWEPT = "swept"
 _decode_visit = msgspec.msgpack.Decoder(Visit).decode
@@ -37,6 +38,7 @@ class Meter:
         self._ledger = ledger
         self._books = books
         self._open_attempts = open_attempts
+        self._refreshed_at = 0.0
 
     def note_changes(self, transaction: Transaction, changes: Sequence[Change]) -> None:
         rows, earliest = {}, dict[str, float]()
@@ -57,11 +59,17 @@ class Meter:
             transaction.connection.execute(passed.values(booked_to=hour, done=False))
 
     def run(self) -> None:
-        """Book each pod up to now."""
+        """Book each pod up to now. For one that simply runs on, every few minutes is enough."""
         began = self._ledger.clock()
+        unfinished = sa.select(meters.c.key).where(~meters.c.done, pods.c.key == meters.c.key)
+        if began - self._refreshed_at < _REFRESH_SECONDS:
+            behind = meters.c.booked_to < _start_hour(began)
+            unfinished = unfinished.where(behind | pods.c.ended_at.is_not(None))
+        else:
+            self._refreshed_at = began
         with self._ledger.read() as connection:
             swept_at = read_time(connection, _SWEPT)
-            keys = set(connection.scalars(sa.select(meters.c.key).where(~meters.c.done)))
+            keys = set(connection.scalars(unfinished))
             unmetered = sa.select(pods.c.key).where(
                 pods.c.component != "task", ~sa.exists().where(meters.c.key == pods.c.key)
             )

@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from podlight.config.settings import Settings
 from podlight.tracker.advice.advising import advise
@@ -68,7 +69,8 @@ def build_report(
         scope=scope.describe(),
         currency=settings.tracker.prices.currency,
         timezone=settings.tracker.timezone,
-        period=reader.read_span(period),
+        # PostgreSQL may show each query a later state, and the tables must add up to this.
+        period=replace(reader.read_span(period), totals=Figures(**_figure(entries))),
         previous=reader.read_span(previous),
         tasks=sorted(tasks, key=_BY_COST, reverse=True),
         components=sorted(components, key=_BY_COST, reverse=True),

@@ -1,0 +1,136 @@
+import logging
+
+import msgspec
+import pytest
+from apprise.plugins.discord import NotifyDiscord
+from apprise.plugins.slack import NotifySlack
+
+from podlight.config.tracker import Route
+from podlight.model.errors import PodlightError
+from podlight.tracker.message import Message, Text
+from podlight.tracker.sending import Sender
+from tests.support.exporter import Desk
+from tests.support.waiting import free_port, wait_for
+from tests.tracker.seeding import DAY
+
+MARKUP = "<b>x</b> <!channel> @everyone [a](http://b) *c*\nnext"
+HOSTILE = Message(
+    f"{MARKUP}\r\nBcc: other@example.com",
+    "failure",
+    [Text(MARKUP), Text("Open in Airflow", "http://airflow/runs/a__b")],
+)
+
+
+def send(url, message=HOSTILE):
+    Sender({"ops": Route(url=url)}, lambda _: None)("ops", [msgspec.msgpack.encode(message)])
+
+
+def test_markup_stays_text_in_plain_mail(mailbox):
+    send(mailbox.address())
+    (mail,) = mailbox.mails
+    assert (mail.get_content_type(), mail["Bcc"]) == ("text/plain", None)
+    assert "<b>x</b> <!channel>" in mail.get_content()
+    assert "Open in Airflow: http://airflow/runs/a__b" in mail.get_content()
+
+
+def test_markup_stays_text_in_html_mail(mailbox):
+    send(mailbox.address() + "&format=html")
+    page = mailbox.mails[0].get_body("html").get_content()
+    assert "&lt;b&gt;x" in page
+    assert "<b>" not in page
+
+
+def test_markup_stays_text_in_slack(webhook, monkeypatch):
+    monkeypatch.setattr(NotifySlack, "webhook_url", webhook.url)
+    send("slack://T000/B000/made0up")
+    (post,) = webhook.posts
+    assert not post["mrkdwn"]
+    assert "&lt;b&gt;x&lt;/b&gt; &lt;!channel&gt; @\u200beveryone" in post["attachments"][0]["text"]
+    assert not set("<@[*") & set(post["attachments"][0]["title"])
+
+
+def test_markup_stays_text_in_discord(webhook, monkeypatch):
+    monkeypatch.setattr(NotifyDiscord, "notify_url", webhook.url)
+    send(f"discord://{'1' * 18}/{'a' * 64}")
+    (post,) = webhook.posts
+    assert r"\[a\](http://b) \*c\*" in post["content"]
+    assert "@everyone" not in post["content"]
+
+
+def test_markup_stays_text_in_markdown_and_the_link_works(webhook):
+    send(webhook.address() + "?format=markdown")
+    assert webhook.posts[0]["message"] == (
+        "\\<b\\>x\\</b\\> \\<!channel\\> @\u200beveryone \\[a\\](http://b) \\*c\\* next\n\n"
+        "[Open in Airflow](http://airflow/runs/a__b)"
+    )
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "nonsense://user:s3cret@127.0.0.1/s3cret",
+        "s3cret",
+        "json://user:s3cret@127.0.0.1:{port}/s3cret",
+        "mailto://user:s3cret@127.0.0.1:{port}?from=a@example.com&to=b@example.com",
+    ],
+)
+def test_a_url_is_never_printed(url, caplog, capfd):
+    caplog.set_level(logging.DEBUG)
+    with pytest.raises(PodlightError, match="ops") as caught:
+        send(url.format(port=free_port()))
+    assert "s3cret" not in f"{caught.value} {caplog.text} {capfd.readouterr()}"
+
+
+@pytest.mark.parametrize(
+    ("route", "complaint"),
+    [
+        ({"url": "nonsense://x"}, "tracker.routes.ops: Apprise does not accept"),
+        ({"url": "json://127.0.0.1", "report": True, "schedule": "weekly"}, "routes.ops.schedule"),
+    ],
+)
+def test_a_wrong_route_stops_the_exporter(tmp_path, route, complaint):
+    desk = Desk(tmp_path, tracker={"routes": {"ops": route}})
+    with pytest.raises(PodlightError, match=complaint):
+        desk.__enter__()
+    desk.__exit__()
+
+
+def post(desk, *titles):
+    sender = Sender(desk.settings.tracker.routes, lambda _: None)
+    with desk.ledger.write() as transaction:
+        for title in titles:
+            sender.post(transaction, "ops", Message(title, "info", [Text("text")]))
+
+
+def deliver(desk, done):
+    def go_round():
+        desk.now += 60
+        desk.process.tracking.courier.run()
+        return done()
+
+    wait_for(go_round)
+    desk.process.tracking.courier.finish(60)
+
+
+def count_errors(desk):
+    return desk.metric("exporter_errors_total", job="notices") or 0
+
+
+def test_a_refused_recipient_neither_blocks_nor_repeats_the_others_mail(tmp_path, mailbox):
+    mailbox.refused.add("gone@example.com")
+    route = {"url": mailbox.address("gone@example.com,here@example.com")}
+    with Desk(tmp_path, tracker={"routes": {"ops": route}}) as desk:
+        post(desk, "one", "two")
+        deliver(desk, lambda: count_errors(desk) >= 4 and len(mailbox.mails) >= 2)
+    assert mailbox.subjects() == ["one", "two"]
+
+
+def test_a_message_waits_days_for_a_missing_secret(tmp_path, webhook):
+    file = tmp_path / "url"
+    with Desk(tmp_path, tracker={"routes": {"ops": {"url_file": str(file)}}}) as desk:
+        post(desk, "one")
+        desk.now += 3 * DAY
+        deliver(desk, lambda: count_errors(desk))
+        file.write_text(webhook.address() + "\n")
+        deliver(desk, lambda: webhook.posts)
+    assert webhook.titles() == ["one"]
