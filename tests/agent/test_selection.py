@@ -47,6 +47,16 @@ def test_each_install_reaches_its_own_store_alone(node, loki, splunk):
     assert len(loki.entries + splunk.entries) == 3
 
 
+def test_one_installs_missing_secret_holds_up_only_that_install(node, loki, splunk, tmp_path):
+    node.task("load", "ads").print("waited")
+    node.task("load", "pay").print("shipped")
+    ads = {"splunk": {"url": splunk.url, "token_file": str(tmp_path / "token")}}
+    agent = node.start(loki={"url": loki.url}, installs={"pay": {}, "ads": ads})
+    wait_for(lambda: loki.lines() == ["shipped"] and "cannot read the secret" in agent.output())
+    (tmp_path / "token").write_text("hec-token\n")
+    wait_for(lambda: splunk.lines() == ["waited"])
+
+
 def test_rules_include_and_exclude_pods(node, loki):
     node.pod("etl", {"app": "etl-loader"}).print("included")
     node.task("noisy", annotations={"logs": "off"}).print("excluded")

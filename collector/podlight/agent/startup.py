@@ -15,13 +15,13 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 def check_settings(settings: Settings) -> None:
     for name in settings.installs or [""]:
-        stores = settings.resolve_install(name).stores()
-        if not stores:
+        if not settings.resolve_install(name).stores():
             whose = f" for install {name}" if name else ""
             raise PodlightError(f"no store is set{whose}: set loki.url, splunk.url or local.path")
-        for kind, store in stores.items():
-            if isinstance(store, Endpoint):
-                _check_files(kind, store)
+    # An install's own missing Secret must not stop the others: its lane waits, and says why.
+    for kind, store in settings.stores().items():
+        if isinstance(store, Endpoint):
+            _check_files(kind, store)
     try:
         os.listdir(settings.agent.logs_dir)
     except OSError as error:
