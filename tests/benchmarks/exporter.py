@@ -111,7 +111,8 @@ class Load:
     def __init__(self, exporter, surroundings):
         self._surroundings = surroundings
         self._url = f"{exporter.url}/v1/facts"
-        self._http = urllib3.PoolManager(maxsize=NODES, retries=urllib3.Retry(allowed_methods=None))
+        retries = urllib3.Retry(total=100, allowed_methods=None)
+        self._http = urllib3.PoolManager(maxsize=NODES, retries=retries)
         self._threads = ThreadPoolExecutor(NODES)
         self._script, self._sample = write_script(time.time() - LIFE)
         self._each = round(RATE * TICK)
@@ -165,7 +166,7 @@ def measure(exporter, surroundings, seconds):
     warm = round((LIFE + TASKS / RATE) / TICK)
     for tick in range(warm):
         load.play(tick)
-        if tick % 12 == 0:
+        if tick % 6 == 0:
             load.send(wait=True)
     load.drain()
     scrapes, stopped = [], threading.Event()
@@ -186,9 +187,8 @@ def measure(exporter, surroundings, seconds):
     text = exporter.metrics()
     print(f"{running:.0f} pods, {exporter.metric('tracked_tasks'):.0f} tasks")
     print(f"{(load.facts - facts) / seconds:.0f} facts/s from agents, for {seconds} s")
-    print(
-        f"acknowledged in: median {statistics.median(load.delays):.1f} s, most {max(load.delays):.1f} s"
-    )
+    delays = sorted(load.delays)
+    print(f"acknowledged in: median {statistics.median(delays):.1f} s, most {delays[-1]:.1f} s")
     print(f"CPU: {cpu / seconds:.2f} cores; peak memory: {int(peak) / 1024:.0f} MiB")
     print(
         f"scrape under load: median {statistics.median(scrapes):.2f} s, most {max(scrapes):.2f} s"

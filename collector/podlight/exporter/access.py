@@ -59,7 +59,7 @@ class Access:
         digest, now = hashlib.sha256(token.encode()).digest(), time.monotonic()
         if self._trusted.get(digest, 0) > now:
             return True
-        if not self._reviewing.acquire(blocking=False):
+        if not self._reviewing.acquire(timeout=2):
             raise PodlightError("too many agents' tokens are being reviewed at once")
         try:
             if self._reviewer.find_account(token) not in self._settings.agent_accounts:

@@ -11,6 +11,7 @@ from isal import igzip
 from podlight.config.settings import Settings
 from podlight.exporter.access import Access
 from podlight.exporter.health import Health
+from podlight.exporter.room import Room
 from podlight.ledger.queries import find_attempts
 from podlight.ledger.writer import Ledger
 from podlight.model.errors import PodlightError
@@ -45,6 +46,7 @@ class Api:
         self._samples = samples
         # Each of these takes tens of MiB in a large cluster.
         self._scraping = threading.Lock()
+        self._room = Room(2 * MAX_BODY_BYTES, patience_seconds=2)
         self._querying = threading.Semaphore(2)
         self._reporting = threading.Lock()
         for route in ("facts", "api"):
@@ -87,9 +89,16 @@ class Api:
             raise falcon.HTTPLengthRequired()
         if request.content_length > MAX_BODY_BYTES:
             raise falcon.HTTPBadRequest(description=f"the body is over {MAX_BODY_BYTES} bytes")
-        body = request.bounded_stream.read()
-        if len(body) < request.content_length:
-            raise falcon.HTTPError(falcon.HTTP_408, description="the body was cut short")
+        with self._room.take(request.content_length) as granted:
+            if not granted:
+                raise falcon.HTTPServiceUnavailable(description="it is catching up", retry_after=1)
+            body = request.bounded_stream.read()
+            if len(body) < request.content_length:
+                raise falcon.HTTPError(falcon.HTTP_408, description="the body was cut short")
+            self._take_facts(body)
+        reply.status = falcon.HTTP_204
+
+    def _take_facts(self, body: bytes) -> None:
         facts, skipped = read_facts(body, self._ledger.clock())
         if installs := self._settings.installs:
             skipped["foreign"] = sum(fact.install not in installs for fact in facts)
@@ -102,7 +111,6 @@ class Api:
             self._submit(facts)
         for outcome, count in skipped.items():
             self._health.count(FACTS, outcome, count)
-        reply.status = falcon.HTTP_204
 
     def on_get_attempts(self, request: falcon.Request, reply: falcon.Response) -> None:
         query = self._read_question(request, Query)

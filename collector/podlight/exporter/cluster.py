@@ -30,7 +30,7 @@ _EARLY_WARNINGS = 5000
 HEAD_START_SECONDS = 1
 """Most changes come from the pod's agent too, and need no second merge if they come first."""
 _TOLD = 20_000
-_BACKLOG = 10_000
+_BACKLOG = 8000
 _BATCH = 5000
 
 

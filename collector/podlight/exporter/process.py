@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from typing import NamedTuple, Protocol
 
+from podlight.allocator import tune_allocator
 from podlight.config.settings import Settings
 from podlight.exporter import closing
 from podlight.exporter.access import Access
@@ -151,6 +152,7 @@ def run_exporter(settings: Settings) -> None:
     stopped = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopped.set())
+    tune_allocator()
     access = Access(settings)
     with open_ledger(settings) as ledger, ExporterProcess(settings, ledger).running(access):
         gc.freeze()

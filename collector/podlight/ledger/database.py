@@ -16,7 +16,7 @@ from podlight.model.errors import PodlightError
 
 _MIGRATIONS = Path(__file__).parent / "migrations"
 _ADVISORY_LOCK = 0x706F646C
-_PRAGMAS = ("synchronous = FULL", "cache_size = -32768", "journal_size_limit = 67108864")
+_PRAGMAS = ("synchronous = FULL", "cache_size = -8192", "journal_size_limit = 67108864")
 
 
 class LedgerError(PodlightError):
@@ -61,9 +61,9 @@ def _create_engine(url: sa.URL) -> sa.Engine:
         options = {"application_name": "podlight-exporter", **limits, **url.query}
         return sa.create_engine(url, pool_pre_ping=True, hide_parameters=True, connect_args=options)
     # The driver would begin no transaction before a read or a change of the schema.
-    engine = sa.create_engine(
-        url, hide_parameters=True, connect_args={"isolation_level": None, "timeout": 30}
-    )
+    options = {"isolation_level": None, "timeout": 30}
+    # Each connection has a cache of its own, so keep to as few as will do.
+    engine = sa.create_engine(url, pool_use_lifo=True, hide_parameters=True, connect_args=options)
 
     @sa.event.listens_for(engine, "connect")
     def tune(connection: Any, _: object) -> None:
