@@ -113,10 +113,13 @@ class Exporter(_Measured):
         folder.mkdir(parents=True, exist_ok=True)
         self.config_file.write_text(json.dumps({**config, "exporter": exporter}))
 
-    def start(self):
+    def launch(self):
         command = [sys.executable, "-m", "podlight", "exporter", "--config", self.config_file]
         with self._output.open("a") as output:
             self.process = subprocess.Popen([*self._prefix, *command], stdout=output, stderr=output)
+
+    def start(self):
+        self.launch()
         wait_for(self._is_ready, "the exporter")
 
     def _is_ready(self):
