@@ -4,6 +4,7 @@ A real agent ships the log, whose middle 3,000 lines share one timestamp. A fres
 it twice and checks every line. Loki and Splunk are the stand-ins, whose own work is not counted.
 """
 
+import gc
 import json
 import subprocess
 import sys
@@ -19,6 +20,14 @@ from tests.support.waiting import wait_for
 
 def measure(kind, count, folder):
     """The figures of `long_log_viewer`, and how many lines its second view fetched."""
+    gc.disable()  # It would walk the stand-in's lines again and again.
+    try:
+        return _measure(kind, count, folder)
+    finally:
+        gc.enable()
+
+
+def _measure(kind, count, folder):
     with open_store(kind, folder) as (store, server), Node(folder / "node") as node:
         log = node.task("load")
         burst = range(count // 2, count // 2 + 3000)

@@ -30,13 +30,17 @@ VERSIONS = [
 
 
 class Site:
-    def __init__(self, airflow, loki):
-        self.airflow, self.loki = airflow, loki
+    def __init__(self, airflow, version, loki):
+        self.airflow, self.version, self.loki = airflow, version, loki
         api = f"{airflow.url}/api/v{1 if airflow.is_2 else 2}"
         self.tasks = f"{api}/dags/viewed/dagRuns/{quote(RUN)}/taskInstances"
+        self.login = {}
+        if not airflow.is_2:
+            token = urllib3.request("GET", f"{airflow.url}/auth/token", timeout=60).json()
+            self.login["Authorization"] = f"Bearer {token['access_token']}"
 
     def get(self, path, accept="application/json", **query):
-        url, headers = f"{self.tasks}/{path}".rstrip("/"), {"Accept": accept}
+        url, headers = f"{self.tasks}/{path}".rstrip("/"), {"Accept": accept, **self.login}
         reply = urllib3.request("GET", url, fields=query, headers=headers, timeout=60)
         assert reply.status == 200, reply.data
         return reply
@@ -85,10 +89,14 @@ def site(request, tmp_path_factory):
         with run_airflow(folder, DAGS, request.param, env) as airflow:
             node.start(loki={"url": loki.url}, kubernetes=False)
             airflow.trigger("viewed", run_id=RUN)
-            airflow.start_component("scheduler")
+            scheduler = airflow.start_component("scheduler")
             airflow.start_component("triggerer")
             if airflow.is_2:
                 start_webserver(airflow)
+            # Airflow fails a task that resumes before its scheduler has seen it leave the executor.
+            left = re.compile("Received executor event.*task_id='deferred'")
+            wait_for(lambda: left.search(scheduler.read_text()), "the deferral", 300)
+            (airflow.home / "bell").touch()
             # Asking Airflow again and again would take the CPU from its tasks.
             for last in (
                 "before the gate",
@@ -98,9 +106,9 @@ def site(request, tmp_path_factory):
                 "to one",
                 "ago",
             ):
-                wait_for(lambda: last in "".join(loki.lines(component="task")), last, 400)  # noqa: B023
+                wait_for(lambda: last in "".join(loki.lines(component="task")), last, 200)  # noqa: B023
             airflow.stop_component("triggerer")
-            yield Site(airflow, loki)
+            yield Site(airflow, request.param, loki)
 
 
 def test_a_running_task_is_served_and_a_token_brings_only_what_is_new(site):
@@ -174,15 +182,19 @@ def test_without_the_store_airflows_own_log_is_shown(site):
     assert text.count("from long ago") == 1
 
 
-def test_the_external_link_leads_to_the_attempt_in_grafana(site):
+def test_the_log_and_the_external_button_link_to_the_attempt_in_grafana(site):
+    (url,) = re.findall(r'Open in Grafana: ([^\s"]+)', site.text("retried", 2))
+    assert url.startswith("https://grafana.example/d/podlight-logs?")
+    variables = parse_qs(urlsplit(url).query)
+    assert (variables["var-run_id"], variables["var-try_number"]) == ([RUN], ["2"])
     if site.airflow.is_2:
         (date,) = site.airflow.query("select execution_date from dag_run")[0]
         query = {"dag_id": "viewed", "task_id": "retried", "execution_date": f"{date}+00:00"}
         page = f"{site.airflow.url}/redirect_to_external_log"
         reply = urllib3.request("GET", page, fields={**query, "try_number": 2}, redirect=False)
-        url = reply.headers["Location"]
+        button = reply.headers["Location"]
+    elif site.version == "3.0":
+        return  # It has no such button.
     else:
-        url = site.get("retried/externalLogUrl/2").json()["url"]
-    assert url.startswith("https://grafana.example/d/podlight-logs?")
-    variables = parse_qs(urlsplit(url).query)
-    assert (variables["var-run_id"], variables["var-try_number"]) == ([RUN], ["2"])
+        button = site.get("retried/externalLogUrl/2").json()["url"]
+    assert button.partition("&from=")[0] == url.partition("&from=")[0]

@@ -14,7 +14,7 @@ _STRING = r'"(?:[^"\\]|\\["\\])*"'
 _INDEX = rf"index=({_STRING}|\*)"
 _TERM = r"(NOT )?(\w+)::([\w.*-]+)"
 _EQUAL = rf"(\w+)=({_STRING})"
-_IN_TEXT = re.compile(r'"(\w+)": ?("(?:[^"\\]|\\.)*"|-?\d+)|\b(\w+)=([^\s",]+)')
+_IN_TEXT = re.compile(r'"(\w+)": ?("(?:[^"\\]++|\\.)*"|-?\d+)|\b(\w+)=([^\s",]+)')
 
 
 def export(entries, form):
@@ -66,7 +66,8 @@ def _to_row(entry):
     own, shared = entry.fields.maps
     row = {**shared, **own, "_raw": entry.line, "_time": f"{entry.time // 10**6 / 1000:.3f}"}
     for key, literal, word, bare in _IN_TEXT.findall(entry.line):
-        name, value = (key, str(json.loads(literal))) if key else (word, bare)
+        name = key or word
+        value = json.loads(literal) if "\\" in literal else literal.strip('"') or bare
         if not name.startswith("_"):
             row[name] = [value, *_values(row, name)] if name in row else value
     return row

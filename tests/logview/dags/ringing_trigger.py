@@ -1,5 +1,9 @@
 """The triggerer imports this by the module's name."""
 
+import asyncio
+import os
+from pathlib import Path
+
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 
@@ -9,4 +13,6 @@ class RingingTrigger(BaseTrigger):
 
     async def run(self):
         self.log.info("in the trigger")
+        while not (Path(os.environ["AIRFLOW_HOME"]) / "bell").exists():
+            await asyncio.sleep(0.2)
         yield TriggerEvent("done")

@@ -37,10 +37,12 @@ def format_search(settings: Splunk, match: Match) -> str:
 def read_indexed(row: Row, name: str, wanted: str | None = None) -> str:
     """The indexed value of a field, to which the event's text may have added others."""
     values = row.get(name, "")
-    text = str(row.get("_raw"))
+    text = row.get("_raw", "")
     if isinstance(values, str):
         # Most attempts have no loop, so a lone value may be the text's.
         return "" if name == "loop" and not wanted and f"loop={values}" in text else values
+    if len(set(values)) == 1:
+        return values[0]
     pattern = "*" if wanted is None else _loosen(wanted).lower()
     if name == "seq":
         pattern = "[0-9]" * 19
