@@ -14,6 +14,11 @@ import time
 from tests.cluster.harness import images, sandbox
 
 
+def _on_interruption(handler):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, handler)
+
+
 def _step(title, work, *arguments):
     print(title, end=": ", flush=True)
     began = time.monotonic()
@@ -25,8 +30,7 @@ def _step(title, work, *arguments):
 def main(action="", *command):
     if os.geteuid() != 0:
         sys.exit("the test cluster needs root")
-    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, lambda number, frame: sys.exit(128 + number))
+    _on_interruption(lambda number, frame: sys.exit(128 + number))
 
     if action == "enter":
         signal.signal(signal.SIGINT, lambda number, frame: None)  # Ctrl-C is for the command.
@@ -49,6 +53,7 @@ def main(action="", *command):
         return 0 if keep else sandbox.enter(command).returncode
     finally:
         if not keep:
+            _on_interruption(signal.SIG_IGN)  # A second Ctrl-C must not cut the removal short.
             sandbox.remove()
 
 

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -114,8 +113,6 @@ def enter(command, **options):
 
 def remove():
     """End every process of the cluster, then remove its cgroups and files."""
-    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, signal.SIG_IGN)
     if process := first_process():
         process.kill()  # The kernel then kills everything else in that PID namespace.
 
