@@ -19,6 +19,7 @@ while True:
     time.sleep(5)
     passing = connect()
 """
+LEAKY_POD = "held = [connect() for _ in range(8)]; print(); input()"
 
 
 def measure(sampler):
@@ -50,10 +51,15 @@ def main():
             process.stdout.readline()
             sampler.track(uid)
         millicores, interval = measure(sampler)
+        uid, process = node.start(LEAKY_POD)
+        process.stdout.readline()
+        sampler.track(uid)
+        time.sleep(2 * interval + 2)
         sampler.stop()
     print(f"{PODS} pods: {millicores:.1f} millicores, a sample of each every {interval:.1f} s")
-    if sum(peak >= 2 for peak in peaks.values()) != PODS:
-        sys.exit("some pods' connections were missed")
+    print(f"connections counted in {sum(map(bool, peaks.values()))} pods by then")
+    if peaks[uid] != 8:
+        sys.exit("a new pod's eight connections were not seen within two samples")
     if millicores > settings.budget_millicores:
         sys.exit(f"over the budget of {settings.budget_millicores} millicores")
 

@@ -31,6 +31,11 @@ def write_process(proc, pid, sockets=(), uid=UID):
         (net / table).write_text("  sl  local_address rem_address   st\n" + "".join(rows))
 
 
+def count(sockets):
+    sockets.read(UID)
+    return sockets.count(UID, 0)
+
+
 @pytest.fixture
 def sockets(tmp_path):
     write_process(tmp_path, 1, uid=None)
@@ -41,21 +46,53 @@ def test_only_established_connections_to_database_ports_count(tmp_path, sockets)
     others = [(REMOTE, 443, "01"), (REMOTE, 5432, "06"), (REMOTE, 5432, "08")]
     write_process(tmp_path, 20, [(REMOTE, 5432, "01"), (MAPPED, 6432, "01"), *others])
 
+    assert count(sockets) == 2
     assert sockets.read(UID) == Traffic(12345678, 70, 2)
 
 
 def test_a_pooler_in_the_pod_does_not_double_the_count(tmp_path, sockets):
     write_process(tmp_path, 20, [(LOOPBACK, 6432, "01")] * 8 + [(REMOTE, 5432, "01")] * 3)
 
-    assert sockets.read(UID).connections == 8
+    assert count(sockets) == 8
 
 
-def test_new_connections_are_seen(tmp_path, sockets):
-    write_process(tmp_path, 20)
-    assert sockets.read(UID).connections == 0
+def test_closed_connections_are_noticed_without_a_count(tmp_path, sockets):
     write_process(tmp_path, 20, [(REMOTE, 5432, "01")])
+    assert sockets.read(UID).connections is None
+    assert count(sockets) == 1
+    write_process(tmp_path, 20)
 
-    assert sockets.read(UID).connections == 1
+    assert sockets.read(UID).connections == 0
+
+
+def test_the_pod_that_gained_most_connections_is_counted_first(tmp_path, sockets):
+    uids = {gain: str(uuid.uuid4()) for gain in (1, 8, 0)}
+    for gain, uid in uids.items():
+        write_process(tmp_path, 20 + gain, [(REMOTE, 5432, "01")] * gain, uid)
+    for uid in uids.values():
+        sockets.read(uid)
+
+    assert sockets.list_changed(uids.values(), 0) == [uids[8], uids[1]]
+
+
+def test_a_pod_that_only_replaces_its_connections_is_counted_seldom(tmp_path, sockets):
+    write_process(tmp_path, 20, [(REMOTE, 443, "01")])
+    count(sockets)
+    write_process(tmp_path, 20, [(REMOTE, 443, "06"), (REMOTE, 5432, "01")])
+    sockets.read(UID)
+
+    assert [sockets.list_changed([UID], now) for now in (2, 60)] == [[], [UID]]
+
+
+def test_connections_that_close_and_come_back_are_counted_again_at_once(tmp_path, sockets):
+    held = [(REMOTE, 5432, "01")] * 8
+    write_process(tmp_path, 20, held)
+    count(sockets)
+    for now in ([], held):
+        write_process(tmp_path, 20, now)
+        sockets.read(UID)
+
+    assert sockets.list_changed([UID], 2) == [UID]
 
 
 def test_a_pod_on_the_nodes_network_is_not_charged_with_it(tmp_path, sockets):

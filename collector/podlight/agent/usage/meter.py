@@ -61,8 +61,13 @@ class Meter:
         )
         if exited:
             self._due = min(self._due, now + EXIT_SECONDS)
-        elif _has_grown(self._reported, self.usage):
-            self._due = min(self._due, self._reported_at + NEWS_SECONDS)
+        else:
+            self._note_growth()
+
+    def add_connections(self, count: int) -> None:
+        peak = _most(self.usage.peak_connections, count)
+        self.usage = replace(self.usage, connections=count, peak_connections=peak)
+        self._note_growth()
 
     def is_due(self, now: float) -> bool:
         return now >= self._due
@@ -78,6 +83,10 @@ class Meter:
         if final:
             usage = replace(usage, final=True, cores=None, memory_bytes=None, connections=None)
         return usage
+
+    def _note_growth(self) -> None:
+        if _has_grown(self._reported, self.usage):
+            self._due = min(self._due, self._reported_at + NEWS_SECONDS)
 
     def _measure_cores(self, now: float, cpu_seconds: float | None) -> float | None:
         if cpu_seconds is None:

@@ -114,15 +114,26 @@ class Sampler:
         if uids and not self._sockets.is_readable():
             self._errors["sockets"] += len(uids)
         for uid in uids:
-            # A round can be long on a busy agent, and an ended pod's cgroup stays for a second.
-            if events.poll(0):
-                self._apply(watch, watch.read_changes())
+            self._catch_up(watch, events)
             self._read(watch, uid, exited=False)
-        spent, self._cpu_seconds = self._cpu_seconds, time.thread_time()
+        # One count of sockets can cost ten times all else of a pod, so those get half the budget.
         cores = self._settings.budget_millicores / 1000 * _HEADROOM
+        allowed = time.thread_time() + cores * self._interval / 2
+        for uid in self._sockets.list_changed(uids, time.monotonic()):
+            self._catch_up(watch, events)
+            if (count := self._sockets.count(uid, time.monotonic())) is not None:
+                self._meters[uid].add_connections(count)
+            if time.thread_time() > allowed:
+                break
+        spent, self._cpu_seconds = self._cpu_seconds, time.thread_time()
         needed = (self._cpu_seconds - spent) / cores if uids else 0
         # What pods' exits cost grows with the interval, so it must not stretch without end.
         self._interval = max(self._settings.interval_seconds, min(needed, 60))
+
+    def _catch_up(self, watch: CgroupWatch, events: select.poll) -> None:
+        """A round can be long on a busy agent, and an ended pod's cgroup stays only a second."""
+        if events.poll(0):
+            self._apply(watch, watch.read_changes())
 
     def _apply(self, watch: CgroupWatch, changes: Iterable[Change]) -> None:
         for change, uid in changes:

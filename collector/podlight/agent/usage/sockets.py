@@ -3,10 +3,14 @@
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from podlight.agent.usage.cgroups import find_pod_uid
 from podlight.agent.usage.files import read_file
+
+RECOUNT_SECONDS = 30
+"""For a pod that opens connections, though it has as many as when they were last counted."""
 
 # The peer's address and port, and the state: 01 is established and 08 half closed.
 _SOCKET = re.compile(rb": [0-9A-F]+:[0-9A-F]{4} ([0-9A-F]+):([0-9A-F]{4}) (0[18]) ")
@@ -19,14 +23,28 @@ class Traffic(NamedTuple):
 
     received_bytes: int
     sent_bytes: int
-    connections: int
+    connections: int | None
+    """To databases, as last counted. None before that."""
 
 
-class _Network(NamedTuple):
+class _Tcp(NamedTuple):
+    """Connections of any kind."""
+
+    opened: int
+    open: int
+
+
+_NO_TCP = _Tcp(0, 0)
+
+
+@dataclass(slots=True)
+class _Network:
     folder: str
     inode: int
-    counters: tuple[bytes, ...] = ()
-    connections: int = 0
+    tcp: _Tcp = _NO_TCP
+    counted_tcp: _Tcp = _NO_TCP
+    counted_at: float | None = None
+    connections: int | None = None
 
 
 class Sockets:
@@ -57,25 +75,41 @@ class Sockets:
             network = self._find_network(uid)
         if not network or not (devices := read_file(f"{network.folder}/dev")):
             return None
-        # A socket table is a walk over every connection on the node, so it is read only if the
-        # count of connections ever opened, or of those now open, has moved.
-        tcp = read_file(f"{network.folder}/snmp").rpartition(b"\nTcp: ")[2].split(None, 9)
-        counters = (tcp[4], tcp[8]) if len(tcp) > 8 else ()
-        if counters != network.counters:
-            connections = self._count(network.folder, int(counters[1]) if counters else 0)
-            network = network._replace(counters=counters, connections=connections)
         self._networks[uid] = network
+        tcp = read_file(f"{network.folder}/snmp").rpartition(b"\nTcp: ")[2].split(None, 9)
+        if len(tcp) > 8:
+            network.tcp = _Tcp(int(tcp[4]), int(tcp[8]))
+            if network.tcp.open <= (network.connections or 0):
+                network.connections = network.tcp.open
+            if network.tcp.open < network.counted_tcp.open:
+                # Some have closed, so a rise from here is news again.
+                network.counted_tcp = _Tcp(-1, network.tcp.open)
         return Traffic(*_add_devices(devices), network.connections)
 
-    def _count(self, folder: str, expected: int) -> int:
+    def list_changed(self, uids: Iterable[str], now: float) -> list[str]:
+        """The pods that are worth a `count` since their last `read`, most changed first."""
+        needs = {}
+        for uid in uids:
+            if (one := self._networks.get(uid)) and one.tcp.open and one.tcp != one.counted_tcp:
+                age = 0 if one.counted_at is None else now - one.counted_at
+                needs[uid] = abs(one.tcp.open - one.counted_tcp.open) + age / RECOUNT_SECONDS
+        return sorted((uid for uid in needs if needs[uid] >= 1), key=lambda uid: -needs[uid])
+
+    def count(self, uid: str, now: float) -> int | None:
+        """Count a pod's database connections. The kernel walks the whole node's table for it."""
+        network = self._networks.get(uid)
+        if not network or _identify(network.folder) != network.inode:
+            return None
         sockets: list[tuple[bytes, bytes, bytes]] = []
         for table in ("tcp", "tcp6"):
-            if len(sockets) < expected:
-                sockets += _SOCKET.findall(read_file(f"{folder}/{table}"))
+            if len(sockets) < network.tcp.open:
+                sockets += _SOCKET.findall(read_file(f"{network.folder}/{table}"))
         peers = [peer for peer, port, state in sockets if port in self._ports and state == b"01"]
         local = sum(1 for peer in peers if _LOOPBACK.fullmatch(peer))
         # Through a pooler or a proxy in the pod itself, a connection shows on both its sides.
-        return max(local, len(peers) - local)
+        network.connections = max(local, len(peers) - local)
+        network.counted_tcp, network.counted_at = network.tcp, now
+        return network.connections
 
     def _find_network(self, uid: str) -> _Network | None:
         if not self._listed:
