@@ -4,10 +4,12 @@ import re
 
 import msgspec
 import pytest
+import yaml
 
 from podlight_dashboards.files import list_dashboards
 from podlight_dashboards.rules import Tuning, list_rules
 from tests.chart.rendering import LOKI, Refused, Rendered
+from tests.dashboards.boards import ROOT
 from tests.dashboards.scene import CLUSTER, RELABELINGS
 
 pytestmark = pytest.mark.cluster
@@ -37,6 +39,16 @@ def test_its_rules_are_the_exported_ones_for_its_own_cluster(alerts):
     chart = render(alerts={"enabled": True, **alerts})
 
     assert list_chart_rules(chart) == list_rules(msgspec.convert(alerts, Tuning), 'cluster="prod"')
+
+
+def test_the_manuals_values_work_as_they_stand():
+    manual = (ROOT / "docs" / "dashboards.md").read_text()
+    installing, tuning = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL))
+
+    chart = render(**installing | {"alerts": installing["alerts"] | tuning["alerts"]})
+
+    assert chart.one("PrometheusRule")["metadata"]["labels"]["release"] == "kube-prometheus-stack"
+    assert any('install="payments"' in rule["expr"] for rule in list_chart_rules(chart))
 
 
 def test_one_label_serves_the_monitors_and_the_rules():
