@@ -1,4 +1,4 @@
-from podlight.model.metrics.attempts import OTHER
+from podlight.model.metrics.attempts import DURATION, OTHER
 from tests.support.facts import MIB, NOON, Story, make_attempt
 
 HOLD = 60
@@ -128,3 +128,13 @@ def test_an_installs_team_and_address_are_served_without_credentials(desk):
     desk.config["installs"] = {"pay": {"team": "finance", "airflow_url": "https://u:p@air/flow/"}}
     desk.restart()
     assert desk.metric("install_info", team="finance", airflow_url="https://air/flow") == 1
+
+
+def test_a_stored_metric_that_a_later_version_dropped_or_reshaped_is_forgotten(desk):
+    with desk.ledger.write() as transaction:
+        for metric in (DURATION._replace(name="podlight_gone"), DURATION._replace(buckets=(1,))):
+            transaction.counters.add(metric, ("airflow",), 5)
+    desk.restart()
+    desk.merge(Story().whole())
+    desk.wait(HOLD)
+    assert (desk.metric("gone_sum"), desk.metric("attempt_duration_seconds_sum")) == (None, 13)

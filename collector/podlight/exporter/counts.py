@@ -125,19 +125,20 @@ def list_figures(summary: Summary) -> dict[str, float]:
     """The attempt's values for the gauges of a task's latest run, by metric name."""
     used, duration = summary.used, summary.duration
     mean_cores = used.cpu_seconds / max(duration, 1) if used.cpu_seconds and duration else None
-    figures = {
-        metrics.TASK_LAST_ENDED.name: summary.ended_at,
-        metrics.TASK_LAST_DURATION.name: duration,
-        metrics.TASK_PEAK_MEMORY.name: used.peak_memory_bytes,
-        metrics.TASK_PEAK_CORES.name: used.peak_cores or mean_cores,
-        metrics.TASK_THROTTLED.name: used.throttled_ratio,
-        metrics.TASK_PEAK_CONNECTIONS.name: used.peak_connections,
-        metrics.TASK_CPU_REQUEST.name: summary.requests.cores,
-        metrics.TASK_CPU_LIMIT.name: summary.limits.cores,
-        metrics.TASK_MEMORY_REQUEST.name: summary.requests.memory_bytes,
-        metrics.TASK_MEMORY_LIMIT.name: summary.limits.memory_bytes,
-    }
-    return {name: value for name, value in figures.items() if value is not None}
+    requests, limits = summary.requests, summary.limits
+    figures = (
+        (metrics.TASK_LAST_ENDED, summary.ended_at),
+        (metrics.TASK_LAST_DURATION, duration),
+        (metrics.TASK_PEAK_MEMORY, used.peak_memory_bytes),
+        (metrics.TASK_PEAK_CORES, used.peak_cores or mean_cores),
+        (metrics.TASK_THROTTLED, used.throttled_ratio),
+        (metrics.TASK_PEAK_CONNECTIONS, used.peak_connections),
+        (metrics.TASK_CPU_REQUEST, requests.cores),
+        (metrics.TASK_CPU_LIMIT, limits.cores),
+        (metrics.TASK_MEMORY_REQUEST, requests.memory_bytes),
+        (metrics.TASK_MEMORY_LIMIT, limits.memory_bytes),
+    )
+    return {metric.name: value for metric, value in figures if value is not None}
 
 
 def raise_figures(figures: dict[str, float], others: dict[str, float]) -> None:

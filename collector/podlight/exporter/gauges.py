@@ -69,7 +69,9 @@ def sample_attempts(
             if any(summary.attempt.run_id == tally.run_id for summary in summaries):
                 raise_figures(live, figures)
             figures = {**figures, **live}
-        yield from ((_STORED[name], subject, figures[name]) for name in figures if name in _STORED)
+        for name, value in figures.items():
+            if name in _STORED:
+                yield _STORED[name], subject, value
 
 
 def sample_pods(pods: Iterable[PodRecord], installs: set[str], now: float) -> Iterator[Sample]:

@@ -1,6 +1,7 @@
 """Keeps the ledger: merges facts, settles attempts and writes their closing lines."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import chain
 
 import sqlalchemy as sa
 
@@ -155,7 +156,9 @@ class Keeper:
     def samples(self) -> Iterator[Sample]:
         counters, now = self._ledger.counters, self._ledger.clock()
         installs = {*self._settings.installs, *(one[0] for one in list(counters.tallies))}
-        yield from counters.samples()
-        yield from gauges.sample_installs(self._settings, counters, installs)
-        yield from gauges.sample_attempts(self.open_attempts(), counters, installs, now)
-        yield from gauges.sample_pods(self.open_pods(), installs, now)
+        return chain(
+            counters.samples(),
+            gauges.sample_installs(self._settings, counters, installs),
+            gauges.sample_attempts(self.open_attempts(), counters, installs, now),
+            gauges.sample_pods(self.open_pods(), installs, now),
+        )

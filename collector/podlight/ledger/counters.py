@@ -19,6 +19,7 @@ Subject = tuple[str, ...]
 """An install; an install and a DAG; or those and a task."""
 _Series = tuple[str, ...]
 """A metric's name, and the values of the labels that follow its subject's."""
+_Total = int | float | tuple[int | float, ...]
 _SUBJECT_LABELS = ("install", "dag_id", "task_id")
 
 
@@ -26,7 +27,7 @@ class Tally(msgspec.Struct, array_like=True, gc=False):
     """One subject's series. Once committed it is never changed, so a scrape needs no lock."""
 
     touched_at: float
-    totals: dict[_Series, int | float | tuple[int | float, ...]] = {}
+    totals: dict[_Series, _Total] = {}
     held: dict[_Series, float] = {}
     """New series, and since when. They are served at zero, or `increase()` would miss a count."""
     gauges: dict[str, int | float] = {}
@@ -42,8 +43,11 @@ class Counters:
         self.tallies: dict[Subject, Tally] = {}
         self._metrics = list_metrics()
         decode = msgspec.msgpack.Decoder(Tally).decode
-        for *subject, stored in connection.execute(sa.select(schema.tallies)):
-            tally = self.tallies[tuple(filter(None, subject))] = decode(stored)
+        for *ids, stored in connection.execute(sa.select(schema.tallies)):
+            subject = tuple(filter(None, ids))
+            tally = self.tallies[subject] = decode(stored)
+            totals = tally.totals.items()
+            tally.totals = dict(item for item in totals if self._is_current(subject, *item))
             tally.held = dict.fromkeys(tally.held, now)
         self.sizes = Counter(map(_group, self.tallies))
         """For an install and a length of subject, how many have series of their own."""
@@ -53,21 +57,27 @@ class Counters:
         return subject if subject in self.tallies else _overflow(subject)
 
     def samples(self) -> Iterator[Sample]:
-        """The counters and histograms. A later version may have dropped or reshaped some."""
+        """The counters and histograms."""
+        metrics = self._metrics
         for subject, tally in list(self.tallies.items()):
+            held = tally.held
             for series, value in tally.totals.items():
-                metric = self._metrics.get(series[0])
-                if not metric or len(metric.labels) != len(subject) + len(series) - 1:
-                    continue
-                if series in tally.held or not _fits(metric, value):
-                    value = _zero(metric)
-                yield metric, subject + series[1:], value
+                metric = metrics[series[0]]
+                yield metric, subject + series[1:], _zero(metric) if series in held else value
+
+    def _is_current(self, subject: Subject, series: _Series, total: _Total) -> bool:
+        """A later version may have dropped or reshaped a metric."""
+        metric = self._metrics.get(series[0])
+        buckets = len(total) - 2 if isinstance(total, tuple) else 0
+        shape = (len(subject) + len(series) - 1, buckets)
+        return metric is not None and shape == (len(metric.labels), len(metric.buckets))
 
 
 class Counting:
     """The changes that one transaction makes to the counters.
 
-    A metric's labels must start with `install`, and then `dag_id` and `task_id` if it has them.
+    A metric must be one of `podlight.model.metrics`. Its labels must start with `install`, and
+    then `dag_id` and `task_id` if it has them.
     """
 
     def __init__(self, counters: Counters, now: float) -> None:
@@ -83,10 +93,11 @@ class Counting:
     def add(self, metric: Metric, labels: tuple[str, ...], amount: float | None) -> None:
         """Add to a counter, or observe in a histogram. None only makes the series exist."""
         length = _count_subject_labels(metric.labels)
-        tally = self.touch(labels[:length])
+        tally = self._changed.get(labels[:length]) or self.touch(labels[:length])
+        tally.touched_at = self._now
         series = (metric.name, *labels[length:])
         total = tally.totals.get(series)
-        if total is None or not _fits(metric, total):
+        if total is None:
             total = tally.totals[series] = _zero(metric)
             tally.held[series] = self._now
         if amount is None:
@@ -181,9 +192,5 @@ def _name_row(subject: Subject) -> dict[str, str]:
     return dict(zip(_SUBJECT_LABELS, (*subject, "", ""), strict=False))
 
 
-def _zero(metric: Metric) -> float | tuple[float, ...]:
+def _zero(metric: Metric) -> _Total:
     return (0,) * (len(metric.buckets) + 2) if metric.buckets else 0
-
-
-def _fits(metric: Metric, total: float | tuple[float, ...]) -> bool:
-    return (len(total) - 2 if isinstance(total, tuple) else 0) == len(metric.buckets)

@@ -61,9 +61,9 @@ def _create_engine(url: sa.URL) -> sa.Engine:
         options = {"application_name": "podlight-exporter", **limits, **url.query}
         return sa.create_engine(url, pool_pre_ping=True, hide_parameters=True, connect_args=options)
     # The driver would begin no transaction before a read or a change of the schema.
-    options = {"isolation_level": None, "timeout": 30}
+    manual = {"isolation_level": None, "timeout": 30}
     # Each connection has a cache of its own, so keep to as few as will do.
-    engine = sa.create_engine(url, pool_use_lifo=True, hide_parameters=True, connect_args=options)
+    engine = sa.create_engine(url, pool_use_lifo=True, hide_parameters=True, connect_args=manual)
 
     @sa.event.listens_for(engine, "connect")
     def tune(connection: Any, _: object) -> None:
