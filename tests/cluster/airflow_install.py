@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,7 @@ from urllib.parse import quote
 
 import urllib3
 
-from tests.cluster.kube import PATIENCE, is_ready, manifest, run
+from tests.cluster.kube import PATIENCE, manifest, run
 from tests.cluster.pods import PYTHON_IMAGE, RUN_ID
 from tests.support.waiting import wait_for
 
@@ -81,6 +82,12 @@ def _pod(namespace, component, environment, command=None):
     return manifest("Pod", component, namespace, metadata={"labels": labels}, spec=spec)
 
 
+def _listens(address):
+    with socket.socket() as probe:
+        probe.settimeout(2)
+        return probe.connect_ex((address, 8080)) == 0
+
+
 def _allow_pods(kube, namespace):
     rule = {"apiGroups": [""], "resources": ["pods", "pods/log", "events"], "verbs": ["*"]}
     kube.create(manifest("Role", "airflow", namespace, _RBAC, rules=[rule]))
@@ -92,17 +99,19 @@ def _allow_pods(kube, namespace):
 
 
 @contextmanager
-def run_airflow(kube, namespace, everywhere, api_server):
-    """*everywhere* is the environment of each pod; *api_server* is what that one alone gets."""
-    shutil.copytree(Path(__file__).with_name("dags"), _SHARED / "dags")
+def run_airflow(kube, namespace, dags, everywhere, components):
+    """*everywhere* is added to each pod's environment; *components* have more of their own."""
+    shutil.copytree(dags, _SHARED / "dags")
     _SHARED.chmod(0o777)
     _allow_pods(kube, namespace)
     selector = {"component": "api-server"}
     service = {"selector": selector, "ports": [{"port": 8080}]}
-    address = kube.create(manifest("Service", "api-server", namespace, spec=service))["spec"]
+    address = kube.create(manifest("Service", "api-server", namespace, spec=service))["spec"][
+        "clusterIP"
+    ]
 
     executor = "AIRFLOW__KUBERNETES_EXECUTOR__"
-    environment = everywhere | {
+    environment = {
         "AIRFLOW_HOME": "/tmp/airflow",
         "AIRFLOW__API__BASE_URL": "http://api-server:8080",
         "AIRFLOW__API_AUTH__JWT_SECRET": "only-for-this-test-" * 4,
@@ -123,7 +132,7 @@ def run_airflow(kube, namespace, everywhere, api_server):
         f"{executor}WORKER_PODS_CREATION_BATCH_SIZE": "4",
         # By default a failed pull ends the task at once, and there is no wait to explain.
         f"{executor}WORKER_POD_PENDING_FATAL_CONTAINER_STATE_REASONS": "InvalidImageName",
-    }
+    } | everywhere
     template = _pod(namespace, "worker", environment)
     del template["spec"]["containers"][0]["command"]
     (_SHARED / "pod.json").write_text(json.dumps(template))
@@ -134,17 +143,12 @@ def run_airflow(kube, namespace, everywhere, api_server):
         phase = kube.wait_for_phase(prepared, "Succeeded", "Failed")["status"]["phase"]
         assert phase == "Succeeded", kube.logs(prepared)
 
-        server = _pod(namespace, "api-server", environment | api_server, "exec airflow api-server")
-        probe = {"tcpSocket": {"port": 8080}, "periodSeconds": 1, "failureThreshold": 100}
-        server["spec"]["containers"][0]["readinessProbe"] = probe
-        kube.create(server)
-        for part in ("scheduler", "triggerer"):
-            kube.create(
-                _pod(namespace, part, environment, f"exec airflow {part} --skip-serve-logs")
-            )
-        wait_for(lambda: is_ready(kube.pod(server)), "Airflow's API server", PATIENCE)
-        url = f"http://{kube.pod(server)['status']['podIP']}:{address['ports'][0]['port']}"
-        yield Airflow(kube, namespace, url)
+        for name, own in components.items():
+            option = "" if name == "api-server" else "--skip-serve-logs"
+            kube.create(_pod(namespace, name, environment | own, f"exec airflow {name} {option}"))
+            if name == "api-server":
+                poll(lambda: _listens(address), "Airflow's API server")
+        yield Airflow(kube, namespace, f"http://{address}:8080")
     finally:
         run("kubectl", "delete", "pods", "--all", "--namespace", namespace, "--wait=false")
         shutil.rmtree(_SHARED, ignore_errors=True)

@@ -53,21 +53,30 @@ def count_to(last, prefix="line", pause=0):
 
 
 @contextmanager
-def deleting_finished(kube, namespace, dag_id):
-    """Delete each of a DAG's pods, with no grace, the moment that its container has ended."""
+def watching(namespace, selector, report):
+    """Call *report* with each new state of the pods that *selector* matches."""
 
-    def delete(event):
+    def on_event(event):
         if isinstance(event, Changed) and not event.deleted:
-            statuses = event.item.status.container_statuses
-            if statuses and statuses[0].state.terminated:
-                names = {"namespace": namespace, "name": event.item.metadata.name}
-                kube.delete_pod({"metadata": names}, grace=0)
+            report(event.item)
 
     api = Endpoint(url=API, ca_file=CA, cert_file=CERT, key_file=KEY)
     path = f"/api/v1/namespaces/{namespace}/pods"
-    watch = Watch(api, path, Pod, {"labelSelector": f"dag_id={dag_id}"}, delete)
+    watch = Watch(api, path, Pod, {"labelSelector": selector}, on_event)
     watch.start()
     try:
         yield
     finally:
         watch.stop()
+
+
+def deleting_finished(kube, namespace, dag_id):
+    """Delete each of a DAG's pods, with no grace, the moment that its container has ended."""
+
+    def delete(pod):
+        statuses = pod.status.container_statuses
+        if statuses and statuses[0].state.terminated:
+            names = {"namespace": namespace, "name": pod.metadata.name}
+            kube.delete_pod({"metadata": names}, grace=0)
+
+    return watching(namespace, f"dag_id={dag_id}", delete)

@@ -67,12 +67,16 @@ class Release:
         return urllib3.request("GET", f"{self.url(part)}/metrics").data.decode()
 
     def attempts(self, install, dag_id):
-        """A DAG's attempts by task, from the exporter's API."""
+        """A DAG's attempts by task."""
+        return {one["attempt"][1]: one for one in self.ask(install=install, dag_id=dag_id)}
+
+    def ask(self, **query):
+        """The attempts that the exporter's API gives."""
         reply = urllib3.request(
             "GET",
             f"{self.url('exporter')}/v1/attempts",
-            fields={"install": install, "dag_id": dag_id},
+            fields=query,
             headers={"Authorization": f"Bearer {API_TOKEN}"},
         )
         assert reply.status == 200, reply.data
-        return {one["attempt"][1]: one for one in reply.json()["attempts"]}
+        return reply.json()["attempts"]

@@ -46,7 +46,9 @@ def consoles():
 @pytest.fixture(scope="module")
 def airflow(kube, podlight, prometheus, loki, spans, consoles):
     everywhere = {"OTEL_EXPORTER_OTLP_ENDPOINT": spans.url}
-    with run_airflow(kube, "payments", everywhere, {"PODLIGHT_LOKI__URL": loki.url}) as airflow:
+    components = {"triggerer": {}, "api-server": {"PODLIGHT_LOKI__URL": loki.url}, "scheduler": {}}
+    dags = Path(__file__).with_name("dags")
+    with run_airflow(kube, "payments", dags, everywhere, components) as airflow:
         airflow.call("POST", "variables", {"key": "canary_password", "value": CANARY})
         for dag_id in ("waits", "deaths", "lines", "operator", "stock"):
             airflow.trigger(dag_id)

@@ -84,14 +84,23 @@ def test_helm_test_fails_and_says_why_while_the_agent_may_not_watch_pods(kube, r
         kube.call("POST", path.rpartition("/")[0], binding)
 
 
-def test_installs_are_enabled_one_at_a_time(release, package, stores, routes):
+def test_only_the_first_install_is_collected_once_it_is_listed(release, package, routes):
     release.upgrade("--set", "installs.team-1.team=first", chart=package)
     assert routes("one", 1) == [["team-1"], []]
 
-    release.create_secret("hec", token="hec-token")
+
+def test_a_second_install_waits_for_its_secret_and_holds_up_no_other(
+    release, package, stores, routes
+):
     splunk = f"installs.team-2.splunk.url={stores[1].url},installs.team-2.splunk.token_secret=hec"
     release.upgrade("--set", splunk, chart=package)
-    assert routes("two", 2) == [["team-1"], ["team-2"]]
+    assert routes("two", 1) == [["team-1"], []]
+
+    release.create_secret("hec", token="hec-token")
+    # Any change to a pod makes the kubelet refresh its Secrets now, and not within a minute.
+    run("kubectl", "annotate", "pods", "--all", "--namespace=rehearsal", "refreshed=yes")
+    arrived = wait_for(lambda: stores[1].lines(component="task"), "its line", PATIENCE)
+    assert arrived == ["team-2"]
 
 
 def test_a_rollback_restores_the_routes_and_repeats_no_line(release, stores, routes):

@@ -1,11 +1,13 @@
 """Builds the test images without Docker, and loads them into the node.
 
 Podlight's image takes its extras, user, environment and entry point from the Dockerfile.
+Airflow's has the project's pinned version, unless `AIRFLOW_PINS` names another list of pins.
 """
 
 import hashlib
 import io
 import json
+import os
 import platform
 import re
 import subprocess
@@ -50,8 +52,13 @@ def build():
 
     shell = _cached_layer("shell", layers.write_shell)
     python = _cached_layer("python", layers.write_python)
-    collector = _cached_layer("collector", layers.write_packages, *base, *extra)
-    airflow = _cached_layer("airflow", layers.write_packages, *base, *_AIRFLOW)
+    pinned = ["--constraint", "requirements.txt", *base]
+    collector = _cached_layer("collector", layers.write_packages, *pinned, *extra)
+    if other := os.environ.get("AIRFLOW_PINS"):
+        pins = re.findall(r"^\S+==\S+", Path(other).read_text(), re.M)
+        airflow = _cached_layer("other", layers.write_packages, *base, *pins)
+    else:
+        airflow = _cached_layer("airflow", layers.write_packages, *pinned, *_AIRFLOW)
     podlight = _write_layer(RUN / "tmp/podlight.tar", layers.write_podlight)
     path = "PATH=/usr/bin:/bin"
     return {

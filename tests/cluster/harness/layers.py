@@ -75,8 +75,7 @@ def write_packages(tar, *requirements):
         home = Path(scratch, "environment")
         python = Path(sys.executable).resolve()
         _uv("venv", "--python", python, home)
-        pins = ["--constraint", "requirements.txt"]
-        _uv("pip", "install", "--python", home, "--compile-bytecode", *pins, *requirements)
+        _uv("pip", "install", "--python", home, "--compile-bytecode", *requirements)
         for script in (home / "bin").iterdir():
             if not script.is_symlink() and (text := script.read_bytes()).startswith(b"#!"):
                 script.write_bytes(text.replace(bytes(home), ENVIRONMENT.encode()))
