@@ -38,7 +38,11 @@ def test_an_attempt_that_waits_is_explained_so_far():
 
 @pytest.mark.parametrize(
     ("parts", "message"),
-    [({"state": "up"}, "--state must be one of waiting"), ({"limit": 0}, "wrong --limit")],
+    [
+        ({"state": "up"}, "--state must be one of waiting"),
+        ({"limit": 0}, "wrong --limit"),
+        ({"run_id": "\udcff"}, "wrong --run: it is not UTF-8"),
+    ],
 )
 def test_a_wrong_option_is_named(parts, message):
     with pytest.raises(PodlightError, match=message):

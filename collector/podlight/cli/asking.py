@@ -33,6 +33,7 @@ def make_query(**parts: object) -> Query:
         return msgspec.convert(parts, Query)
     except msgspec.ValidationError as error:
         problem, _, name = re.sub("`", "", str(error)).partition(" - at $.")
+        problem = "it is not UTF-8 text" if "regex" in problem else problem
         option = _OPTIONS.get(name, f"--{name.replace('_', '-')}")
         raise PodlightError(f"wrong {option}: {problem}") from None
 

@@ -11,7 +11,7 @@ from podlight.model.summary import Summary
 MAX_LIMIT = 10_000
 
 Sort = Literal["began", "duration", "cpu", "memory"]
-_Name = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*$")]
+_Name = Annotated[str, msgspec.Meta(pattern=r"^[^\x00\ud800-\udfff]*$")]
 _Index = Annotated[int, msgspec.Meta(ge=-1, lt=2**31)]
 
 
