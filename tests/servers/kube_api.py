@@ -3,6 +3,7 @@
 import copy
 import json
 import threading
+import time
 import uuid
 
 from tests.support.loopback import LoopbackServer
@@ -101,7 +102,8 @@ class KubeApi(LoopbackServer):
         request.close_connection = True
         self.watches += 1
         seen = int(request.query.get("resourceVersion") or len(self._history))
-        while not self.down:
+        ends_at = time.monotonic() + int(request.query.get("timeoutSeconds", 3600))
+        while not self.down and time.monotonic() < ends_at:
             with self._changed:
                 if seen == len(self._history):
                     self._changed.wait(0.1)

@@ -1,16 +1,14 @@
 """What must hold before the agent starts, each with a message that says what to change."""
 
-import ctypes
 import os
 import resource
 from pathlib import Path
 from typing import BinaryIO
 
+from podlight.allocator import tune_allocator
 from podlight.config.base import Endpoint
 from podlight.config.settings import Settings
 from podlight.model.errors import PodlightError
-
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 
 def check_settings(settings: Settings) -> None:
@@ -54,8 +52,4 @@ def tune_process() -> None:
     # The agent holds every log open, and the usual soft limit is only 1,024.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    # glibc would give each chunk's buffers back to the kernel, and fault them in for the next.
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_MMAP_THRESHOLD, 4 << 20)
-        mallopt(_TRIM_THRESHOLD, 16 << 20)
-        mallopt(_ARENA_MAX, 1)
+    tune_allocator()
