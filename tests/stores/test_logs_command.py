@@ -7,7 +7,7 @@ import msgspec
 import pytest
 from typer.testing import CliRunner
 
-from podlight.cli import build_app
+from podlight.cli.app import build_app
 from podlight.config.stores import Local
 from podlight.model.attempt import AttemptId
 from tests.stores.sample import SECOND, START, make_origin, splunk_settings, write

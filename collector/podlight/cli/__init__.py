@@ -1,42 +1,53 @@
 """The `podlight` command."""
 
-import importlib
-import pkgutil
+import errno
+import gc
+import io
+import os
 import sys
+from pathlib import Path
 
-import typer
-
-from podlight.cli import commands
+from podlight.cli.text import defuse
 from podlight.model.errors import PodlightError
 
 _EXTRAS = {"airflow": "demo", "grafana_client": "grafana"}
 
 
-def build_app(names: list[str]) -> typer.Typer:
-    """An application with these commands. Each module's `command` is a function or a group."""
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-    @app.callback()
-    def podlight() -> None:
-        """Logs, traces and metrics for Apache Airflow task pods on Kubernetes."""
-
-    for name in names:
-        command = importlib.import_module(f"{commands.__name__}.{name}").command
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
-        else:
-            app.command(name)(command)
-    return app
-
-
 def main() -> None:
-    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    # NumPy would otherwise start a thread for every core, for algebra that no command does.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        build_app([name for name in names if [name] == sys.argv[1:2]] or names)(
-            prog_name="podlight"
-        )
+        try:
+            _run(sys.argv[1:])
+        finally:
+            gc.freeze()  # Spares the exit a collection of every module.
+            print(end="", flush=True)
+    except KeyboardInterrupt:
+        sys.exit(130)
     except PodlightError as error:
-        sys.exit(f"podlight: {error}")
+        sys.exit(f"podlight: {defuse(str(error))}")
+    except UnicodeEncodeError:
+        sys.exit("podlight: an argument or a variable is not UTF-8 text")
     except ModuleNotFoundError as error:
         extra = _EXTRAS.get(error.name or "", "collector")
         sys.exit(f"podlight: {error.name} is missing: install Podlight with its `{extra}` extra")
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.ENOSPC):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # The exit would try to flush it again.
+        sys.exit(1 if error.errno == errno.EPIPE else f"podlight: cannot write: {error.strerror}")
+
+
+def _run(arguments: list[str]) -> None:
+    match arguments:
+        case ["agent"] | ["agent", "--config", _]:
+            from podlight.cli.agent_start import run_agent
+
+            run_agent(Path(arguments[2]) if arguments[1:] else None)
+        case _:
+            gc.set_threshold(50_000)  # Most of a command's time is imports, which free nothing.
+            from podlight.cli.app import build_app
+
+            build_app(arguments[:1])(prog_name="podlight")

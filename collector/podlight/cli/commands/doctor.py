@@ -14,7 +14,8 @@ from podlight.model.errors import PodlightError
 
 def command(
     parts: Annotated[
-        list[str] | None, Argument(help="airflow, agent or exporter. Default: those found here.")
+        list[str] | None,
+        Argument(metavar="PART", help="airflow, agent or exporter. Default: those found here."),
     ] = None,
     at: Annotated[
         str, Option(metavar="HOST", help="Where the agents or the exporter run, if not here.")

@@ -1,7 +1,6 @@
 """`podlight exporter`."""
 
 import logging
-import os
 import sys
 from typing import Annotated
 
@@ -35,7 +34,6 @@ def command(
         backups.restore(settings, sys.stdin.buffer)
         return print("The backup is whole. It replaces the ledger when the exporter next starts.")
 
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # The codecs load NumPy, but do no algebra.
     from podlight.exporter.process import run_exporter
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
