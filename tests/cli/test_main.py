@@ -43,13 +43,14 @@ def test_what_a_terminal_cannot_show_is_spelled_out(print_log):
     assert print_log(subprocess.PIPE, PYTHONIOENCODING="ascii") == (0, "load | Z\\xfcrich\n", [])
 
 
-@pytest.mark.parametrize(("dag", "words"), [("\udcff", "not UTF-8"), ("\x1b[31m", "=\\x1b[31m")])
-def test_an_odd_argument_gets_one_harmless_line(tmp_path, dag, words):
+def test_an_argument_that_is_not_text_is_named(tmp_path):
     write(Local(path=str(tmp_path)), ["hello"])
-    (line,) = run_command(
-        "logs", dag, env={"PODLIGHT_LOCAL__PATH": str(tmp_path)}
-    ).stderr.splitlines()
-    assert words in line
+    done = run_command("logs", "\udcff", env={"PODLIGHT_LOCAL__PATH": str(tmp_path)})
+    assert done.stderr == "podlight: an argument or a variable is not UTF-8 text\n"
+
+
+def test_a_terminal_obeys_nothing_in_an_error():
+    assert "configuration \\x1b[31m:" in run_command("logs", "a", "--config", "\x1b[31m").stderr
 
 
 def test_the_agent_starts_without_typer(tmp_path):
