@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.desks import desk, ledger_url, postgres  # noqa: F401
+from tests.support.exporter import Desk
 from tests.tracker.receivers import Mailbox, Webhook
 
 
@@ -14,3 +15,10 @@ def mailbox():
 def webhook():
     with Webhook() as server:
         yield server
+
+
+@pytest.fixture
+def sqlite_desk(tmp_path):
+    """For tests whose statements other tests already run on PostgreSQL."""
+    with Desk(tmp_path) as opened:
+        yield opened

@@ -30,9 +30,9 @@ def paste(snippet):
     return eval(f"dict({snippet})", {"k8s": k8s})
 
 
-def test_an_oversized_task_gets_a_snippet_its_sample_size_and_its_saving(desk):
-    book(desk, run_hourly(startup=0, seconds=HOUR / 2))
-    (sizing,) = ask_advice(desk).sizing
+def test_an_oversized_task_gets_a_snippet_its_sample_size_and_its_saving(sqlite_desk):
+    book(sqlite_desk, run_hourly(startup=0, seconds=HOUR / 2))
+    (sizing,) = ask_advice(sqlite_desk).sizing
     (container,) = paste(sizing.snippet)["executor_config"]["pod_override"].spec.containers
     assert container.name == "base"
     assert container.resources.requests == {"cpu": "600m", "memory": "1248Mi"}
@@ -111,10 +111,10 @@ def test_the_replay_agrees_with_a_plain_one():
         assert replay(arrivals, 20, pool) == replay_plainly(arrivals, 20, pool)
 
 
-def test_only_short_small_tasks_are_named_for_a_queues_pool(desk):
+def test_only_short_small_tasks_are_named_for_a_queues_pool(sqlite_desk):
     brief = {"seconds": 5, "startup": 30, "peak": 0.25}
     book(
-        desk,
+        sqlite_desk,
         [
             *(make_summary(NOON - HOUR + 10 * n, "ping", **brief) for n in range(100)),
             *run_hourly(task="mostly_short", **brief),
@@ -124,7 +124,7 @@ def test_only_short_small_tasks_are_named_for_a_queues_pool(desk):
             *run_hourly(3, task="rare", queue="other", **brief),
         ],
     )
-    advice = ask_advice(desk)
+    advice = ask_advice(sqlite_desk)
     (pool,) = advice.warm_pools
     assert (pool.queue, pool.tasks) == ("default", [("etl", "ping")])
     assert (pool.recorded.pods, pool.recorded.start_seconds) == (100, 3000)

@@ -114,15 +114,15 @@ def test_small_amounts_keep_two_digits():
     assert amounts == ["1,234.57", "0.50", "0.00012", "0.00", "0.00"]
 
 
-def test_facts_that_come_twice_are_charged_once(desk):
+def test_facts_that_come_twice_are_charged_once(sqlite_desk):
     story = Story().whole()
-    story.facts = desk.merge(story)
-    desk.wait(200)
-    before = ask_report(desk).period.totals
-    desk.merge(story)
-    desk.wait(200)
+    story.facts = sqlite_desk.merge(story)
+    sqlite_desk.wait(200)
+    before = ask_report(sqlite_desk).period.totals
+    sqlite_desk.merge(story)
+    sqlite_desk.wait(200)
     assert before.attempts == 1
-    assert ask_report(desk).period.totals == before
+    assert ask_report(sqlite_desk).period.totals == before
 
 
 def test_a_late_fact_amends_the_daily_total(desk):
@@ -133,15 +133,15 @@ def test_a_late_fact_amends_the_daily_total(desk):
     assert [(one.name, one.attempts) for one in ask_report(desk).capacity_types] == [("spot", 1)]
 
 
-def test_a_change_of_prices_leaves_the_past_as_it_was(desk):
+def test_a_change_of_prices_leaves_the_past_as_it_was(sqlite_desk):
     story = Story().whole()
-    desk.merge(story)
-    desk.wait(2 * DAY)
-    before = ask_report(desk).period.totals.cost
-    desk.config["tracker"] = {"prices": {"core_hour": 5}}
-    desk.restart()
-    desk.merge(story.say(1, NodeLabels(SPOT)))
-    assert ask_report(desk).period.totals.cost == before > 0
+    sqlite_desk.merge(story)
+    sqlite_desk.wait(2 * DAY)
+    before = ask_report(sqlite_desk).period.totals.cost
+    sqlite_desk.config["tracker"] = {"prices": {"core_hour": 5}}
+    sqlite_desk.restart()
+    sqlite_desk.merge(story.say(1, NodeLabels(SPOT)))
+    assert ask_report(sqlite_desk).period.totals.cost == before > 0
 
 
 def test_daily_totals_outlive_their_attempts_by_thirteen_months(desk):
@@ -188,26 +188,26 @@ def test_a_workers_hour_is_divided_among_its_tasks_and_an_empty_hour_is_its_own(
     assert desk.metric("component_cost_total", component="worker") == pytest.approx(0.24)
 
 
-def test_a_scheduler_that_runs_tasks_keeps_what_they_did_not_use(desk):
-    desk.now = NOON + HOUR - 200
-    desk.merge(host(start_component("scheduler"), "load", 0, 30 * MINUTE))
-    run_jobs(desk, 200)
-    assert list_costs(desk) == pytest.approx({"load": 0.025, "scheduler": 0.215})
+def test_a_scheduler_that_runs_tasks_keeps_what_they_did_not_use(sqlite_desk):
+    sqlite_desk.now = NOON + HOUR - 200
+    sqlite_desk.merge(host(start_component("scheduler"), "load", 0, 30 * MINUTE))
+    run_jobs(sqlite_desk, 200)
+    assert list_costs(sqlite_desk) == pytest.approx({"load": 0.025, "scheduler": 0.215})
 
 
-def test_a_long_task_takes_its_hours_over_from_the_worker_when_it_ends(desk):
+def test_a_long_task_takes_its_hours_over_from_the_worker_when_it_ends(sqlite_desk):
     worker = start_component("worker")
     worker.attempt = make_attempt("long")
-    desk.merge(worker.started(0, 0))
-    desk.now = NOON + 2 * HOUR
-    run_jobs(desk)
-    assert list_costs(desk) == pytest.approx({"worker": 0.48})
-    desk.now = NOON + 3 * HOUR
-    desk.merge(worker.ended(3 * HOUR, cpu_seconds=3600.0).exited(3 * HOUR))
+    sqlite_desk.merge(worker.started(0, 0))
+    sqlite_desk.now = NOON + 2 * HOUR
+    run_jobs(sqlite_desk)
+    assert list_costs(sqlite_desk) == pytest.approx({"worker": 0.48})
+    sqlite_desk.now = NOON + 3 * HOUR
+    sqlite_desk.merge(worker.ended(3 * HOUR, cpu_seconds=3600.0).exited(3 * HOUR))
     for _ in range(2):
-        run_jobs(desk, 400)
-    assert list_costs(desk) == pytest.approx({"long": 0.72})
-    assert desk.metric("cost_total") == pytest.approx(0.72)
+        run_jobs(sqlite_desk, 400)
+    assert list_costs(sqlite_desk) == pytest.approx({"long": 0.72})
+    assert sqlite_desk.metric("cost_total") == pytest.approx(0.72)
 
 
 def test_a_task_heard_of_after_its_worker_was_booked_is_not_charged_on_top(desk):

@@ -66,14 +66,14 @@ def test_a_day_is_the_time_zones(tmp_path):
     assert [day.date for day in days if day.attempts] == ["2027-01-03"]
 
 
-def test_a_task_has_its_runtime_retries_mean_size_and_outcomes(desk):
+def test_a_task_has_its_runtime_retries_mean_size_and_outcomes(sqlite_desk):
     hour = {"startup": 0, "seconds": HOUR}
     attempts = [
         make_summary(NOON - DAY, cause="oom_killed", cores=2, gib=4, **hour),
         make_summary(NOON - 3 * HOUR, try_number=2, cores=4, gib=8, node=SPOT, **hour),
     ]
-    book(desk, attempts)
-    report = ask_report(desk)
+    book(sqlite_desk, attempts)
+    report = ask_report(sqlite_desk)
     (task,) = report.tasks
     assert (task.run_seconds, task.retries, task.mean_cores, task.mean_gib) == (2 * HOUR, 1, 3, 6)
     assert task.outcomes == {"success": 1, "failed: oom_killed": 1}
@@ -101,8 +101,8 @@ def test_a_period_that_the_data_does_not_cover_is_partial(tmp_path):
     assert "Partial." not in Page(render_html(week)).text
 
 
-def test_an_empty_week_says_so(desk):
-    report = ask_report(desk)
+def test_an_empty_week_says_so(sqlite_desk):
+    report = ask_report(sqlite_desk)
     assert "No attempt ended in this period." in render_html(report)
     assert len(render_csv(report).splitlines()) == 1
 

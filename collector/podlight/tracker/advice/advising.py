@@ -20,6 +20,8 @@ MAX_SAMPLES = 1_000_000
 """Beyond this the oldest are left out, but none of the last week and no OOM kill."""
 _LOOK_BACK_SECONDS = 4 * WEEK_SECONDS
 _LEAST_WAIT_SECONDS = 60
+_CHUNK = 500
+"""Few enough rows not to set off the garbage collector, which would double the time to load."""
 _BY_SAVING = attrgetter("weekly_saving")
 
 
@@ -67,7 +69,7 @@ def _load_samples(connection: sa.Connection, selection: Selection, until: float)
     )
 
     def load(some: "sa.Select[bytes]") -> None:
-        for chunk in connection.scalars(some.execution_options(yield_per=10_000)).partitions():
+        for chunk in connection.scalars(some.execution_options(yield_per=_CHUNK)).partitions():
             packed.extend(b"".join(chunk))
 
     load(select.where(at >= since, at < until))
