@@ -1,6 +1,6 @@
 """One poll of the scheduler's view on a million task rows, beside one scan of that table.
 
-Usage: scheduler.py [postgres|mariadb] [2.11|3.1|3.4]...
+Arguments: `postgres` (the default) or `mariadb`, and any of 2.11, 3.1 and 3.4 (by default, all).
 """
 
 import statistics
@@ -54,7 +54,7 @@ def measure(server, version):
 
 def main():
     results = []
-    for name in [one for one in SERVERS if one in sys.argv] or SERVERS:
+    for name in [one for one in SERVERS if one in sys.argv] or ["postgres"]:
         for version in [one for one in VERSIONS if one in sys.argv] or VERSIONS:
             with SERVERS[name]() as server:
                 server.execute("CREATE USER monitor")

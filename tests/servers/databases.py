@@ -68,7 +68,9 @@ class MariaDb(Server):
 
 
 @contextmanager
-def run_postgres():
+def run_postgres(also_on=None, max_connections=100):
+    """*also_on* is another address to listen on, and the network to trust: a test cluster's."""
+    address, network = also_on or ("", "127.0.0.0/8")
     with _scratch(_USER) as home:
         # The copy is for `nobody`, who may have no way into the checkout.
         programs = shutil.copytree(_unpacked("postgres"), home / "programs", symlinks=True)
@@ -76,8 +78,11 @@ def run_postgres():
         server, data = Postgres(programs), home / "data"
         create = [folder / "initdb", data, "--username=postgres", "--auth=trust", "--no-sync"]
         _run([*create, "--encoding=UTF8", "--locale=C"], programs, home, _USER)
-        (data / "pg_hba.conf").write_text("host all all 127.0.0.0/8 trust\n")
-        options = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off", "jit=off"]
+        (data / "pg_hba.conf").write_text(
+            "".join(f"host all all {one} trust\n" for one in ("127.0.0.0/8", "samehost", network))
+        )
+        options = [f"listen_addresses=127.0.0.1,{address}".rstrip(","), "unix_socket_directories="]
+        options += [f"max_connections={max_connections}", "fsync=off", "jit=off"]
         command = [folder / "postgres", "-D", data, f"--port={server.port}"]
         with _serve(server, command + [f"--{one}" for one in options], home, _USER, signal.SIGQUIT):
             yield server

@@ -31,6 +31,7 @@ class Deferring(BaseOperator):
 @task(retries=1, retry_delay=timedelta(seconds=8 if airflow.__version__ < "3" else 1))
 def killed(ti=None):
     if ti.try_number == 1:
+        assert not airflow.__version__.startswith("3.0."), "3.0 retries no task that was killed"
         os.kill(os.getpid(), signal.SIGKILL)
 
 
