@@ -47,6 +47,7 @@ conda() {
         # Its loader is linked by an absolute path, which would lead out of the folder.
         ln -sf ../lib/ld-linux-x86-64.so.2 "$tools/qemu/usr/x86_64-linux-gnu/lib64/"
         emulator="'$tools/qemu/usr/bin/qemu-x86_64' -L '$tools/qemu/usr/x86_64-linux-gnu' "
+        emulator+="-E LD_LIBRARY_PATH=/lib "  # Its own libraries, before any that we have.
     fi
     for program in "$tools/conda-$what"/bin/*; do
         printf '#!/bin/sh\nexec %s%s "$@"\n' "$emulator" "'$program'" > "$tools/bin/${program##*/}"
