@@ -25,7 +25,6 @@ from podlight.stores.loki.codec import _field, _varint
 from podlight_dashboards.rules import Tuning, list_rules
 from tests.dashboards.boards import BOARDS, Viewer, list_queries, list_variables
 from tests.servers.process import run_server, tool
-from tests.servers.prometheus import Prometheus
 from tests.support.waiting import free_port, wait_for
 
 HOURS, INSTALLS, DAGS, TASKS, NODES = 24, 5, 100, 10, 50
@@ -129,22 +128,28 @@ def is_idle(url):
     return read_cpu(url) - before < 0.1
 
 
-def measure(url, name, ask, *arguments, **options):
-    cpu, began = read_cpu(url), time.perf_counter()
-    found = ask(*arguments, **options)
-    return time.perf_counter() - began, read_cpu(url) - cpu, len(found), name
+def measure(url, name, ask, *arguments):
+    """The best of three, as Prometheus also compacts and collects garbage. It caches no result."""
+
+    def once():
+        cpu, began = read_cpu(url), time.perf_counter()
+        found = ask(*arguments)
+        return read_cpu(url) - cpu, time.perf_counter() - began, len(found), name
+
+    return min(once() for _ in range(3))
 
 
 def show(title, results):
-    seconds, cpu, sizes, _ = zip(*results, strict=True)
+    cpu, seconds, sizes, _ = zip(*results, strict=True)
     print(f"\n{len(results)} {title}, {sizes.count(0)} of them empty: ", end="")
     print(f"{sum(seconds):.1f} s and {sum(cpu):.1f} CPU-s in all. The slowest:")
     for row in sorted(results, reverse=True)[:10]:
-        print("{:6.2f} s {:6.2f} CPU-s {:5} series  {}".format(*row))
+        print("{:6.2f} CPU-s {:6.2f} s {:5} series  {}".format(*row))
 
 
 def time_queries(url, end):
-    viewer = Viewer(url, end, HOURS * 3600, FIRST)
+    # The range begins just inside the data, as it does in any Prometheus but a new one.
+    viewer = Viewer(url, end, HOURS * 3600 - 60, FIRST)
     panels = [
         measure(
             url,
@@ -163,10 +168,9 @@ def time_queries(url, end):
         if variable["type"] == "query"
     ]
     show("variable queries", variables)
-    ask = Prometheus(url).query
     show(
         "rules",
-        [measure(url, one["alert"], ask, one["expr"], time=end) for one in list_rules(Tuning())],
+        [measure(url, one["alert"], viewer.evaluate, one["expr"]) for one in list_rules(Tuning())],
     )
 
 

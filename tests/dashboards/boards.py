@@ -92,6 +92,9 @@ class Viewer(NamedTuple):
         }
         return single | chosen
 
+    def evaluate(self, text):
+        return self._ask("query", {"query": text, "time": self.end})["result"]
+
     def run(self, query, step, **chosen):
         """Each series' labels, and its values."""
         times = {
@@ -102,7 +105,7 @@ class Viewer(NamedTuple):
         }
         text = fill(query.board, query.target["expr"], self._choose(query.board, chosen) | times)
         if query.target["instant"]:
-            found = self._ask("query", {"query": text, "time": self.end})["result"]
+            found = self.evaluate(text)
             return [(one["metric"], [float(one["value"][1])]) for one in found]
         period = {"start": self.end - self.seconds, "end": self.end, "step": step}
         found = self._ask("query_range", {"query": text, **period})["result"]

@@ -6,11 +6,12 @@ from podlight.model.metrics import attempts
 from podlight.model.metrics import cost as metrics
 from podlight_dashboards.boards.board import TASK_LINKS, Board, list_values
 from podlight_dashboards.boards.panels import Column, Panel, bars, figure, link_row, ranking
-from podlight_dashboards.boards.queries import TASK, estimate, growth, highest, select, top, total
+from podlight_dashboards.boards.queries import TASK, gain, growth, highest, select, top, total
 
 _DAG = "install, dag_id"
 _ESTIMATE = " An estimate, at the configured prices."
 _WHOLE = _ESTIMATE + " It counts whole installs, whichever DAG is selected."
+_RECENT = _ESTIMATE + " Tasks long idle are left out; `podlight report` has them all."
 _TEAMS = f"topk by (install) (1, group by (install, team) ({select(attempts.INSTALL_INFO)}))"
 _BY_INSTALL = total(metrics.COST, by="install")
 _UNUSED = (
@@ -54,7 +55,7 @@ BOARD = Board(
                 "Counted as attempts settle." + _WHOLE,
                 "short",
                 {"{{part}}": growth(metrics.COST, by="part")},
-            ).interval("1h"),
+            ),
         ],
         [
             ranking(
@@ -74,18 +75,18 @@ BOARD = Board(
             ),
             ranking(
                 "By DAG ($currency)",
-                "The costliest DAGs over the range." + _ESTIMATE,
-                _DAG,
-                _cost(top(estimate(metrics.TASK_COST, by=_DAG) + " > 0")),
+                "The costliest DAGs over the range." + _RECENT,
+                f"{_DAG}, counted",
+                _cost(top(gain(metrics.TASK_COST, by=_DAG))),
                 links={"This DAG's cost": link_row("podlight-cost", _DAG) + "&${__url_time_range}"},
             ),
         ],
         [
             ranking(
                 "By task ($currency)",
-                "The costliest tasks over the range." + _ESTIMATE,
-                TASK,
-                _cost(top(estimate(metrics.TASK_COST, by=TASK) + " > 0")),
+                "The costliest tasks over the range." + _RECENT,
+                f"{TASK}, counted",
+                _cost(top(gain(metrics.TASK_COST, by=TASK))),
                 links=TASK_LINKS,
             ),
             ranking(

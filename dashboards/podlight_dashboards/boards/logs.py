@@ -53,7 +53,7 @@ def _tabulate(
         "extractFields", options={"source": "labels", "format": "json"}
     )
     return (
-        start_table(title, description, "-", links)
+        start_table(title, description, links)
         .datasource(_LOKI)
         .with_target(query)
         .transformations([spread, *arrange(fields, {})])
@@ -106,7 +106,6 @@ def _link_airflow() -> Panel:
         "Opens the attempt in Airflow, if the install has an `airflow_url`.",
         "airflow_url",
         select(INSTALL_INFO, 'airflow_url!=""'),
-        "-",
         {
             "Open in Airflow 3": f"{base}/runs/{run}/tasks/{task}/mapped/{index}"
             f"?try_number={try_number}",
@@ -137,7 +136,6 @@ def _link_splunk() -> Panel:
         "Ready-made searches, for an install whose Splunk has a `web_url`.",
         "splunk_url, splunk_index",
         f'label_replace({info}, "splunk_index", "*", "splunk_index", "")',
-        "-",
         {
             title: f"${{__data.fields.splunk_url}}/app/search/search?q={_encode(search)}&{period}"
             for title, search in searches.items()

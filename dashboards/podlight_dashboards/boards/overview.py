@@ -6,7 +6,7 @@ from podlight_dashboards.boards.panels import Column, bars, chart, figure, listi
 from podlight_dashboards.boards.queries import (
     TASK,
     add,
-    estimate,
+    gain,
     growth,
     highest,
     or_zero,
@@ -78,7 +78,6 @@ BOARD = Board(
                 "Those that Grafana manages are under Alerting.",
                 _ALERT,
                 _FIRING,
-                "-",
                 {"Runbooks": "/d/podlight-runbooks"},
             ),
             bars(
@@ -115,12 +114,8 @@ BOARD = Board(
             ranking(
                 "Failing",
                 "The tasks with most failed attempts in the range.",
-                TASK,
-                Column(
-                    "Failures",
-                    "short",
-                    top(f"round({estimate(metrics.TASK_ATTEMPTS, _FAILED, by=TASK)}) > 0"),
-                ),
+                f"{TASK}, counted",
+                Column("Failures", "short", top(gain(metrics.TASK_ATTEMPTS, _FAILED, by=TASK))),
                 links=TASK_LINKS,
             ),
             ranking(

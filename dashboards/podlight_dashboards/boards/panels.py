@@ -116,14 +116,13 @@ def dots(title: str, description: str, unit: Unit, queries: Mapping[str, str]) -
     return panel.show_points(kinds.VisibilityMode.ALWAYS)
 
 
-def start_table(title: str, description: str, empty: str, links: Links) -> table.Panel:
+def start_table(title: str, description: str, links: Links) -> table.Panel:
     return (
         table.Panel()
         .title(title)
         .description(description)
         .unit("string")
         .height(8)
-        .no_value(empty)
         .data_links([dashboard.DashboardLink(name).url(url) for name, url in links.items()])
     )
 
@@ -139,12 +138,11 @@ def arrange(fields: Sequence[str], titles: Mapping[str, str]) -> list[model.Data
     ]
 
 
-def listing(
-    title: str, description: str, labels: str, query: str, empty: str, links: Links
-) -> table.Panel:
+def listing(title: str, description: str, labels: str, query: str, links: Links) -> table.Panel:
     """A row for each series, with only its *labels*."""
     return (
-        start_table(title, description, empty, links)
+        start_table(title, description, links)
+        .no_value("none")
         .datasource(PROMETHEUS)
         .with_target(_query(0, query).instant().format(PromQueryFormat.TABLE))
         .transformations(arrange(labels.split(", "), {}))
@@ -155,7 +153,7 @@ def ranking(
     title: str, description: str, labels: str, *columns: Column, links: Links | None = None
 ) -> table.Panel:
     """A row for each set of *labels*, sorted by the first column."""
-    panel = start_table(title, description, "none", links or {}).datasource(PROMETHEUS)
+    panel = start_table(title, description, links or {}).no_value("none").datasource(PROMETHEUS)
     # Grafana names the values after their query only if several queries return something.
     titles = {"Value": columns[0].title}
     for number, column in enumerate(columns):
@@ -170,7 +168,7 @@ def ranking(
 
 
 def cell(name: str) -> str:
-    """For a link: the value in the same row."""
+    """For a link: the value in the same row as it is shown, so `no_value` for an empty cell."""
     return f"${{__data.fields.{name}:percentencode}}"
 
 

@@ -3,7 +3,7 @@
 from podlight.model.metrics import agent, attempts, exporter, usage
 from podlight_dashboards.boards.board import Board
 from podlight_dashboards.boards.panels import Column, bars, chart, figure, ranking
-from podlight_dashboards.boards.queries import add, growth, highest, peak, rate, select, total
+from podlight_dashboards.boards.queries import add, estimate, growth, highest, peak, rate, select
 
 _STORES = 'store!="facts"'
 _LANE = "install, store"
@@ -36,14 +36,14 @@ BOARD = Board(
                 "Lines lost",
                 "Lines in the range that will never reach a store.",
                 "short",
-                f"round({total(agent.LINES_LOST, _STORES)})",
+                estimate(agent.LINES_LOST, _STORES),
                 bad=1,
             ),
             figure(
                 "Gaps",
                 "Times in the range that an unknown number of lines may have been lost.",
                 "short",
-                f"round({total(agent.GAPS)})",
+                estimate(agent.GAPS),
                 bad=1,
             ),
             figure(

@@ -35,13 +35,29 @@ def rate(metric: Metric, *matchers: str, by: str = "") -> str:
     return aggregate("sum", f"rate({select(metric, *matchers)}[$__rate_interval])", by)
 
 
-def estimate(metric: Metric, *matchers: str, by: str = "") -> str:
-    """A counter's growth over the range in one pass, with Prometheus' extrapolation."""
-    return aggregate("sum", f"increase({select(metric, *matchers)}[$__range])", by)
+def estimate(metric: Metric, *matchers: str) -> str:
+    """An agent's counter's growth over the range, with Prometheus' extrapolation."""
+    return f"round(sum(increase({select(metric, *matchers)}[$__range])))"
+
+
+def gain(metric: Metric, *matchers: str, by: str) -> str:
+    """Every task's growth over the range, from its two ends: reading all between takes seconds.
+
+    Where Prometheus has nothing at the start, it is the whole count, and `counted` says so.
+    """
+    now = select(metric, *matchers)
+    was_scraped = f"last_over_time({select(INSTALL_INFO)}[1h] offset $__range)"
+    grown = f"{now} - last_over_time({now}[1h] offset $__range) >= 0"
+    in_range = f"{grown} or {now} and on (install) {was_scraped}"
+    either = (
+        f'label_replace({in_range}, "counted", "in the range", "", "") or ignoring (counted) '
+        f'label_replace({now}, "counted", "since first seen", "", "")'
+    )
+    return aggregate("sum", either, f"{by}, counted") + " > 0"
 
 
 def total(metric: Metric, *matchers: str, by: str = "") -> str:
-    """A counter's growth over the range. It is exact, unless the counter started anew."""
+    """A stored counter's growth over the range. It is exact, unless the ledger was lost."""
     window = f"{select(metric, *matchers)}[$__range]"
     exact = f"last_over_time({window}) - min_over_time({window})"
     return aggregate("sum", f"(increase({window}) and resets({window}) > 0) or ({exact})", by)
