@@ -41,6 +41,7 @@ def logs(arguments):
         ("etl load --try 2", ["second"]),
         ("etl load --run old", ["yesterday"]),
         ("etl fan --map-index 0", ["mapped"]),
+        ("etl fan[0]", ["mapped"]),
         ("--component scheduler", ["scheduler-0 | tick"]),
     ],
 )
@@ -78,12 +79,17 @@ def test_records_are_for_people_and_safe_for_a_terminal_unless_json_is_asked_for
         ("etl --since soon", "--since must look like"),
         ("etl --since 1s", "has no lines since"),
         ("etl --store loki", "no loki store is set"),
+        ("etl --store lokki", "--store must be one of loki, splunk, local"),
         ("etl typo", "it has some with task_id=fan"),
         ("etl --install typo", "it has some with install=airflow"),
     ],
 )
 def test_a_mistake_is_named(local, arguments, words):
     assert words in str(logs(arguments).exception)
+
+
+def test_only_the_wrong_id_is_blamed(local):
+    assert str(logs("etl load --run typo").exception).endswith("it has some with run_id=new")
 
 
 @pytest.mark.timeout(60)

@@ -15,6 +15,12 @@ from podlight.stores.records import parse_records, to_datetime
 from podlight.stores.tail import Tail
 
 _CLOCK_SKEW = 600 * SECOND
+_SUSPECTS = (
+    ("cluster", "install"),
+    ("try_number", "map_index"),
+    ("try_number", "map_index", "run_id"),
+    ("try_number", "map_index", "run_id", "task_id"),
+)
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -60,9 +66,13 @@ def _explain_nothing(reader: Reader, match: Match, start: int) -> str:
     """Say what there is instead: the usual mistake is one wrong id, or the wrong cluster."""
     since = f"{to_datetime(start):%Y-%m-%d %H:%M} UTC"
     text = f"{reader.name} has no lines since {since} for {_list_values(match)}"
-    for names in (("cluster", "install"), ("try_number", "map_index", "run_id", "task_id")):
+    tried = [match]
+    for names in _SUSPECTS:
         wider = {name: value for name, value in match.items() if name not in names or not value}
-        if wider != match and (near := reader.find_newest(wider, start, time.time_ns())):
+        if wider in tried:
+            continue
+        tried.append(wider)
+        if near := reader.find_newest(wider, start, time.time_ns()):
             values = {name: getattr(near.source, name) for name in names if match.get(name)}
             other = {name: value for name, value in values.items() if value != match[name]}
             return make_printable(f"{text}; it has some with {_list_values(other)}")

@@ -15,6 +15,13 @@ def parse_age(option: str, text: str) -> int:
     return int(age[1]) * _UNITS[age[2]]
 
 
+def split_task(task: str | None, map_index: int | None) -> tuple[str | None, int | None]:
+    """Take `load[3]`, as tables show it, for a task and its index. No task's id has brackets."""
+    if task and map_index is None and (shown := re.fullmatch(r"(.+)\[([0-9]{1,10})\]", task)):
+        return shown[1], int(shown[2])
+    return task, map_index
+
+
 def defuse(text: str) -> str:
     """With control characters spelled out, so that a terminal obeys none. Tab and newline stay."""
     return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)

@@ -47,6 +47,8 @@ def name_own_install(settings: Settings, namespace_file: Path = _POD_NAMESPACE) 
 
 def choose_store(stores: Stores, kind: str | None = None) -> Store:
     """The store of that *kind*, or else the first that can be read."""
+    if kind and kind not in Stores.__struct_fields__:
+        raise PodlightError(f"--store must be one of {', '.join(Stores.__struct_fields__)}")
     readable = list_readable(stores)
     if store := readable.get(kind) if kind else next(iter(readable.values()), None):
         return store

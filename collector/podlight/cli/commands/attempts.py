@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from podlight.cli.options import Config, Json
-from podlight.cli.text import parse_age
+from podlight.cli.text import parse_age, split_task
 
 
 def command(
@@ -33,6 +33,7 @@ def command(
     from podlight.config.load import load_settings
 
     settings = load_settings(config)
+    task, map_index = split_task(task, map_index)
     query = make_query(
         install=install or settings.install or None,
         dag_id=dag,

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from podlight.cli.options import Config, Json
+from podlight.cli.text import split_task
 from podlight.model.errors import PodlightError
 
 
@@ -27,10 +28,11 @@ def command(
     from podlight.config.load import load_settings
 
     settings = load_settings(config)
+    task_id, map_index = split_task(task, map_index)
     query = make_query(
         install=install or settings.install or None,
         dag_id=dag,
-        task_id=task,
+        task_id=task_id,
         run_id=run,
         map_index=map_index,
         try_number=try_number,

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from podlight.cli.options import Config, Json
-from podlight.cli.text import parse_age
+from podlight.cli.text import parse_age, split_task
 from podlight.model.errors import PodlightError
 
 _IDS = ("dag_id", "task_id", "run_id", "map_index", "try_number", "loop")
@@ -42,6 +42,7 @@ def command(
     start = max(0, time.time_ns() - parse_age("--since", since) * SECOND)
 
     settings = load_settings(config)
+    task, map_index = split_task(task, map_index)
     install = install or name_own_install(settings)
     if settings.installs and install not in settings.installs:
         raise PodlightError(f"choose an --install: {', '.join(settings.installs)}")

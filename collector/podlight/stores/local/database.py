@@ -3,6 +3,7 @@
 The journal is SQLite's default, not WAL, so that a reader needs no right to write the folder.
 """
 
+import os
 import sqlite3
 from pathlib import Path
 
@@ -31,7 +32,7 @@ COMMIT;
 
 
 def locate(settings: Local) -> Path:
-    return Path(settings.path).expanduser().absolute() / "lines.sqlite"
+    return Path(os.path.expanduser(settings.path)).absolute() / "lines.sqlite"
 
 
 def open_for_writing(file: Path) -> sqlite3.Connection:
