@@ -106,6 +106,14 @@ class TestCommands:
         assert done.returncode == 1
         assert done.stderr.endswith("--month must look like 2027-03, not 'March'\n")
 
+    def test_an_empty_report_says_so_and_a_dash_is_standard_output(self, seeded):
+        done = from_laptop(seeded, "report", "--team", "typo", "--format", "csv", "-o", "-")
+        assert done.stderr == "podlight: nothing ran in that period for install ml; team typo\n"
+        assert done.stdout.count("\n") == 1
+
+    def test_a_file_is_not_given_another_format_than_its_name_says(self, seeded, tmp_path):
+        assert "not pdf" in from_laptop(seeded, "report", "-o", tmp_path / "week.pdf").stderr
+
     def test_an_installed_wheel_writes_the_report_from_the_ledger(self, seeded, tmp_path):
         build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
         subprocess.run(build, cwd=Path(__file__).parents[2], check=True, capture_output=True)

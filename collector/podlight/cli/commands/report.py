@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from podlight.cli.options import Config, Json
+from podlight.cli.text import defuse
 from podlight.model.errors import PodlightError
 
 _FORMATS = ("html", "json", "csv")
@@ -41,9 +42,9 @@ def command(
     from podlight.tracker.report.kinds import Report
 
     suffix = output.suffix[1:].lower() if output else ""
-    form = "json" if json else form.lower() or (suffix if suffix in _FORMATS else "html")
+    form = "json" if json else form.lower() or {"": "html", "htm": "html"}.get(suffix, suffix)
     if form not in _FORMATS:
-        raise PodlightError(f"--format must be one of {', '.join(_FORMATS)}")
+        raise PodlightError(f"a report is one of {', '.join(_FORMATS)}, not {form}: see --format")
     settings = load_settings(config)
     question = ReportQuestion(
         install=install or settings.install or None,
@@ -54,11 +55,13 @@ def command(
         month=month,
     )
     report = ask_tracker(settings, "/v1/report", question, Report)
+    if not (report.tasks or report.components):
+        print(f"podlight: nothing ran in that period for {defuse(report.scope)}", file=sys.stderr)
     if form == "json":
         text = dumps(msgspec.to_builtins(report), indent=2) + "\n"
     else:
         text = rendering.render_csv(report) if form == "csv" else rendering.render_html(report)
-    if not output:
+    if not output or str(output) == "-":
         sys.stdout.buffer.write(text.encode())
         return
     try:
