@@ -2,7 +2,8 @@
 
 The pods are in 50 installs, on 200 nodes, and run 5,000 distinct tasks. Each node's agent posts
 its facts every 0.4 s, a stand-in API sends every change of every pod to the exporter's own watch,
-closing lines go to a Loki that discards them, and /metrics is scraped every 10 s.
+closing lines go to a Loki that discards them, and /metrics is scraped every 10 s. `SCALE=0.1`
+in the environment makes all of those a tenth.
 """
 
 import json
@@ -28,7 +29,8 @@ from tests.support.facts import MIB, SAMPLES, Story, encode_facts, make_attempt
 from tests.support.loopback import LoopbackServer
 from tests.support.waiting import wait_for
 
-PODS, INSTALLS, NODES, TASKS, RATE = 10_000, 50, 200, 5000, 300
+SCALE = float(os.environ.get("SCALE", 1))
+PODS, INSTALLS, NODES, TASKS, RATE = (round(n * SCALE) for n in (10_000, 50, 200, 5000, 300))
 TICK = 0.4
 LIFE = PODS / RATE
 USAGE_SECONDS = 60

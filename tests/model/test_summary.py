@@ -104,6 +104,11 @@ def test_a_killed_pod_is_known_to_be_retried_from_max_tries():
     assert (retried(1), retried(2)) == (True, False)
 
 
+def test_airflows_own_word_on_a_retry_outranks_max_tries():
+    story = Story().started(max_tries=1).ended(state="failed", signal=9)
+    assert tell(story).will_retry is False
+
+
 def test_peak_memory_leaves_out_the_page_cache_when_it_can():
     def peak(story):
         return tell(story).used.peak_memory_bytes // MIB

@@ -82,6 +82,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True, gc=False):
         return totals
 
 
+_FAILURES = ("failed", "up_for_retry")
 _SHARED_FIELDS = {
     source: [name for name in Context.__struct_fields__ if name in source.__struct_fields__]
     for source in (Scheduled, Started)
@@ -150,11 +151,8 @@ def _find_start(record: AttemptRecord, stays: tuple[Stay, ...]) -> float | None:
 def _will_retry(record: AttemptRecord, outcome: Outcome, context: Context) -> bool | None:
     if outcome.state != "failed":
         return None
-    if outcome.reported and (ended := record.processes[-1].ended) and not ended.signal:
+    if outcome.reported and (ended := record.processes[-1].ended) and ended.state in _FAILURES:
         return ended.state == "up_for_retry"
-    if context.max_tries is not None:
-        return record.attempt.try_number <= context.max_tries
-    words = [process.ended.state for process in record.processes[-1:] if process.ended]
     if record.scheduled and record.scheduled.state == "up_for_retry":
         return True
-    return words[0] == "up_for_retry" if outcome.reported else None
+    return None if context.max_tries is None else record.attempt.try_number <= context.max_tries
