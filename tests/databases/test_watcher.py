@@ -1,11 +1,13 @@
 import threading
 import time
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import psycopg
 import pytest
 
 from podlight.config.databases import Database, Login
+from podlight.exporter.databases import watcher
 from podlight.exporter.databases.holders import Addresses, Holder
 from podlight.exporter.databases.watcher import Watcher
 from podlight.model.attempt import AttemptId
@@ -131,6 +133,15 @@ def test_a_lost_connection_is_opened_again(cleanup, postgres):
     )
 
     assert [rig.read(metrics.DATABASE_UP)["connections",] for _ in range(2)] == [0, 1]
+
+
+def test_a_poll_that_never_returns_counts_as_failed(cleanup, postgres, monkeypatch):
+    rig = Rig(cleanup, postgres)
+    assert rig.read(metrics.DATABASE_CONNECTIONS)
+    later = time.monotonic() + 120
+    monkeypatch.setattr(watcher, "time", SimpleNamespace(monotonic=lambda: later))
+
+    assert list(rig.watcher.samples()) == [(metrics.DATABASE_UP, ("pay", "main", "connections"), 0)]
 
 
 @pytest.fixture
