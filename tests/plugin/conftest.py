@@ -12,7 +12,7 @@ from tests.support.airflow import OTHER_VERSIONS, run_airflow
 
 DAGS = Path(__file__).with_name("dags")
 PODS = {
-    "speak": ["json", "text", "off", "wrong", "forwarded"],
+    "speak": ["json", "text", "debug", "off", "wrong", "forwarded"],
     "impersonated": ["json"],
     "killed": ["json"],
     "slow": ["json"],

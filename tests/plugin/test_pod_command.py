@@ -48,6 +48,12 @@ def test_the_canary_is_nowhere_on_the_console(spoken):
     assert CANARY not in spoken.data.decode() + spoken.stderr
 
 
+def test_the_canary_is_not_in_airflows_debug_lines_either(run_pod):
+    printed = run_pod("speak", "debug", AIRFLOW__LOGGING__LOGGING_LEVEL="DEBUG")
+    assert "debug" in {record["level"] for record in printed.records()}
+    assert CANARY not in printed.data.decode() + printed.stderr
+
+
 def test_the_tasks_api_token_is_not_on_the_console(spoken):
     assert not re.search(rb"eyJ[\w-]{10}", spoken.data)
 

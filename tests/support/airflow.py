@@ -39,6 +39,9 @@ class Airflow(SmallAirflow):
     def __init__(self, processes, folder, dags, version=None, env=None):
         self.is_2 = bool(version) and version.startswith("2.")
         env = {"_AIRFLOW__SKIP_DATABASE_EXECUTOR_COMPATIBILITY_CHECK": "1", **(env or {})}
+        # A queued pod command stays good however long a test takes to run it.
+        env.setdefault("AIRFLOW__EXECUTION_API__JWT_EXPIRATION_TIME", "86400")
+        env.setdefault("AIRFLOW__SCHEDULER__TASK_QUEUED_TIMEOUT", "86400")
         if self.is_2:
             # Its scheduler would otherwise parse the DAGs without a pause.
             env["AIRFLOW__SCHEDULER__STANDALONE_DAG_PROCESSOR"] = "True"

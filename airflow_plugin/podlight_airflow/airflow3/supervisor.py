@@ -32,6 +32,25 @@ class _Supervision:
         self.used: resource.struct_rusage | None = None
 
 
+class _DiscreetLog:
+    """The supervisor's own logger, less the messages that it exchanges with a task.
+
+    Those hold rendered templates and secrets, as objects that the masker does not look into. They
+    are logged at DEBUG, which Airflow 3.0's LocalExecutor prints whatever the level.
+    """
+
+    def __init__(self, log: Any) -> None:
+        self._log = log
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._log, name)
+
+    def debug(self, *args: Any, **fields: Any) -> Any:
+        if "msg" in fields:
+            fields["msg"] = type(fields["msg"]).__name__
+        return self._log.debug(*args, **fields)
+
+
 _current: ContextVar[_Supervision | None] = ContextVar("podlight_supervision", default=None)
 
 
@@ -45,6 +64,7 @@ def attach(module: Any) -> None:
     versions.require(module.ActivitySubprocess.final_state.fget)
     versions.require(TaskInstanceOperations.start, "pid")
 
+    module.log = _DiscreetLog(module.log)
     wrapt.wrap_function_wrapper(module, supervise, _supervise)
     wrapt.wrap_function_wrapper(module, "_configure_logging", _configure_logging)
     wrapt.wrap_function_wrapper(module, "ActivitySubprocess.wait", _wait)

@@ -21,6 +21,7 @@ else:
     from airflow.sdk import DAG, BaseOperator, Variable, task
 
 log = logging.getLogger("cases")
+CANARY = "{{ var.value.canary_password }}"
 CROWD = int(os.environ.get("CASES_CROWD", 1))
 HAS_CELERY = "Celery" in os.environ["AIRFLOW__CORE__EXECUTOR"]
 
@@ -31,8 +32,7 @@ def nothing():
 
 
 @task
-def speak():
-    canary = Variable.get("canary_password")
+def speak(canary):
     print(f"printed {canary}")
     log.warning("logged %s", canary)
     subprocess.run(["sh", "-c", 'echo "child $0"; echo "child error $0" >&2', canary], check=True)
@@ -130,16 +130,18 @@ with DAG(
     tags=["b", "a"],
     default_args={"owner": "finance"},
 ):
-    for one in (nothing, speak, killed, slow, traced, spans, own_provider, flood):
+    for one in (nothing, killed, slow, traced, spans, own_provider, flood):
         one()
-    speak.override(task_id="impersonated", run_as_user=getpass.getuser())()
+    speak(CANARY)
+    speak.override(task_id="impersonated", run_as_user=getpass.getuser())(CANARY)
 
 with DAG("shared", schedule=None, max_active_tasks=32):
-    speak()
-    speak.override(task_id="speak_elsewhere", executor="CeleryExecutor" if HAS_CELERY else None)()
+    speak(CANARY)
+    elsewhere = "CeleryExecutor" if HAS_CELERY else None
+    speak.override(task_id="speak_elsewhere", executor=elsewhere)(CANARY)
     flaky()
     long_lines.expand(letter=[chr(65 + index) for index in range(CROWD)])
-    other_python("{{ var.value.canary_password }}")
+    other_python(CANARY)
     Deferring(task_id="deferring")
 
     if tuple(map(int, airflow.__version__.split(".")[:2])) >= (3, 4):
