@@ -1,8 +1,12 @@
-.PHONY: dashboards
+.PHONY: dashboards check-schema
 
 # Regenerates the JSON and the YAML from dashboards/podlight_dashboards and docs/runbooks.md.
 dashboards: $(VENV)
 	$(BIN)/python -m podlight_dashboards.generate
+
+# SCHEMA is jsonschema/dashboard.jsonschema.json from the repository of Grafana's Foundation SDK.
+check-schema: $(VENV)
+	$(BIN)/python -m tests.dashboards.check_schema $(SCHEMA)
 
 test-servers: .tools/logql/.installed .tools/grafana/.installed
 bench-dashboards: .tools/bin/prometheus

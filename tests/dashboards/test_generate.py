@@ -4,10 +4,8 @@ import json
 import re
 from collections import defaultdict
 from itertools import combinations
-from pathlib import Path
 from typing import get_args
 
-import jsonschema
 import pytest
 import yaml
 
@@ -25,10 +23,6 @@ from tests.dashboards.boards import (
 )
 
 pytestmark = pytest.mark.xdist_group("generated")
-SCHEMA = json.loads((Path(__file__).parent / "schema" / "dashboard.jsonschema.json").read_text())
-# The schema turns "any type" into "object", which even the SDK's own overrides do not fit.
-SCHEMA["definitions"]["MatcherConfig"]["properties"]["options"] = {"type": "string"}
-SCHEMA["definitions"]["DynamicConfigValue"]["properties"]["value"] = {}
 each_board = pytest.mark.parametrize("board", BOARDS)
 
 
@@ -38,13 +32,6 @@ def test_the_generated_files_are_current():
 
     stale = [path.name for path in stored | built if stored.get(path) != built.get(path)]
     assert not stale, "run `make dashboards`"
-
-
-@each_board
-def test_it_fits_grafanas_schema(board):
-    errors = jsonschema.Draft7Validator(SCHEMA).iter_errors(BOARDS[board])
-
-    assert [error.json_path for error in errors] == []
 
 
 @each_board
