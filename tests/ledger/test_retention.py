@@ -2,6 +2,7 @@ import random
 
 from podlight.ledger.queries import iterate_pods
 from podlight.ledger.retention import trim_ledger
+from podlight.tracker.cost.books import trim_books
 from tests.support.facts import MIB, NOON, Story, make_attempt
 
 DAY = 86400
@@ -30,18 +31,18 @@ def test_a_pod_that_lingers_in_kubernetes_is_not_counted_again(desk):
 
 def test_a_full_ledger_gives_up_its_oldest_attempts(desk):
     desk.config["local"] = None
-    desk.restart(ledger_mib=1)
+    desk.restart(ledger_mib=2)
     desk.merge(
         *(
             Story(make_attempt(map_index=n), "worker", start=NOON + n)
-            .started(owner=random.Random(n).randbytes(900).hex())
+            .started(pool=random.Random(n).randbytes(900).hex())
             .ended()
             .shipped()
-            for n in range(600)
+            for n in range(1500)
         )
     )
-    trim_ledger(desk.ledger)
-    assert trim_ledger(desk.ledger).size_bytes <= MIB
-    indexes = [one.attempt.map_index for one in desk.attempts(limit=1000)]
-    assert 100 < len(indexes) < 600
-    assert indexes == list(range(599, 599 - len(indexes), -1))
+    trim_ledger(desk.ledger, trim_books)
+    assert trim_ledger(desk.ledger, trim_books).size_bytes <= 2 * MIB
+    indexes = [one.attempt.map_index for one in desk.attempts(limit=2000)]
+    assert 100 < len(indexes) < 1500
+    assert indexes == list(range(1499, 1499 - len(indexes), -1))

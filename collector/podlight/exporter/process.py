@@ -29,6 +29,7 @@ from podlight.model.facts import Fact
 from podlight.model.metrics import Sample
 from podlight.model.metrics import exporter as metrics
 from podlight.net.server import serve
+from podlight.tracker.cost.books import trim_books
 
 log = logging.getLogger(__name__)
 _HTTP_THREADS = SENDERS + 16
@@ -89,7 +90,7 @@ class ExporterProcess:
         self._intake.submit(self.cluster.overhear(facts) if self.cluster else facts)
 
     def _trim(self) -> None:
-        self._extent = trim_ledger(self._ledger)
+        self._extent = trim_ledger(self._ledger, trim_books)
 
     def samples(self) -> Iterator[Sample]:
         yield metrics.INFO, (self._version,), 1

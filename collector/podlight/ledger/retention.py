@@ -1,5 +1,6 @@
 """Keeps the ledger within its age and its size."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -42,8 +43,12 @@ def measure_ledger(connection: sa.Connection) -> Extent:
     return Extent(size, oldest_at)
 
 
-def trim_ledger(ledger: Ledger) -> Extent:
-    """Delete what is too old and, in a full ledger, the oldest of the rest, a batch at a time."""
+def trim_ledger(ledger: Ledger, *followers: Callable[[Ledger], None]) -> Extent:
+    """Delete what is too old and, in a full ledger, the oldest of the rest, a batch at a time.
+
+    *followers* delete what other tables hold from before the horizon. Left for later, those rows
+    would count toward the size, and cost more attempts than need be.
+    """
     cutoff = ledger.clock() - ledger.settings.retention_days * 86400
     _delete_before(ledger, cutoff)
     limit = ledger.settings.ledger_mib << 20
@@ -56,6 +61,8 @@ def trim_ledger(ledger: Ledger) -> Extent:
         began = sa.select(attempts.c.began_at).order_by(attempts.c.began_at)
         cutoff = connection.scalar(began.offset(surplus).limit(1)) or cutoff
     _delete_before(ledger, cutoff)
+    for follow in followers:
+        follow(ledger)
     with ledger.read() as connection:
         return measure_ledger(connection)
 
