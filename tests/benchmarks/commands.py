@@ -18,7 +18,7 @@ from tests.support.exporter import run_exporter
 from tests.support.facts import Story, make_attempt
 from tests.support.waiting import wait_for
 
-RUNS = 5
+RUNS = 3
 ATTEMPTS = 200
 BARE = "python -c pass"
 COMMANDS = [
