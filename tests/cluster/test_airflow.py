@@ -243,7 +243,7 @@ def test_the_doctor_finds_nothing_wrong_in_airflow_the_agent_or_the_exporter(air
 
     for part, pod in pods.items():
         findings = json.loads(airflow.kube.execute(pod, "podlight", "doctor", "--json"))
-        assert {one["part"] for one in findings} == {part}
+        assert {one["part"] for one in findings} == {"settings", part}
         assert [one for one in findings if one["status"] == "failed"] == []
 
 
