@@ -2,7 +2,7 @@ CLUSTER := $(BIN)/python -m tests.cluster.harness
 HELM := .tools/cluster/helm.installed
 CLUSTER_TOOLS := $(VENV) $(HELM) .tools/cluster/node.installed
 
-.PHONY: test-cluster test-chart cluster-up cluster-shell cluster-down
+.PHONY: test-cluster test-chart bench-pods cluster-up cluster-shell cluster-down
 
 test-cluster: $(CLUSTER_TOOLS) .tools/bin/victoria-logs .tools/bin/prometheus
 	$(CLUSTER) run $(PYTEST) -m cluster $(ARGS)
@@ -10,6 +10,12 @@ test-cluster: $(CLUSTER_TOOLS) .tools/bin/victoria-logs .tools/bin/prometheus
 # Only renders the chart, so it needs neither root nor a cluster.
 test-chart: $(VENV) $(HELM)
 	$(PYTEST) tests/chart $(ARGS)
+
+# As many real task pods at once as fit. ARGS is their number.
+PODS_AIRFLOW ?= 3.4
+bench-pods: $(CLUSTER_TOOLS) .tools/databases/.unpacked .tools/airflow/$(PODS_AIRFLOW)/.installed
+	AIRFLOW_PINS=.tools/airflow/$(PODS_AIRFLOW)/pins.txt \
+		$(CLUSTER) run $(BIN)/python -m tests.benchmarks.pods $(ARGS)
 
 cluster-up: $(CLUSTER_TOOLS)
 	$(CLUSTER) up
