@@ -3,6 +3,7 @@
 import os
 import random
 import resource
+import signal
 import socket
 import time
 
@@ -162,9 +163,9 @@ def test_a_successor_holds_the_logs_and_takes_over_without_loss_or_repeats(node,
     node.delete(done)
     node.facts.delivered(attempt("done"))
     going.print("before")
-    wait_for(lambda: len(splunk.entries) == 2)
+    wait_for(lambda: len(splunk.entries) == 2 and not old.metric("spool_bytes"))
 
-    old.process.send_signal(19)  # Stopped, it keeps the lock but reads nothing.
+    old.process.send_signal(signal.SIGSTOP)  # Stopped, it keeps the lock but reads nothing.
     going.print("between")
     node.delete(going)
     old.kill()

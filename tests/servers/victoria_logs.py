@@ -18,8 +18,10 @@ class VictoriaLogs:
 
     def query(self, text):
         """The rows of a LogsQL query, over all that has been sent so far."""
-        urllib3.request("GET", f"{self.url}/internal/force_flush")
-        reply = urllib3.request("GET", f"{self.url}/select/logsql/query", fields={"query": text})
+        urllib3.request("GET", f"{self.url}/internal/force_flush", timeout=120)
+        reply = urllib3.request(
+            "GET", f"{self.url}/select/logsql/query", fields={"query": text}, timeout=120
+        )
         assert reply.status == 200, reply.data
         return [json.loads(row) for row in reply.data.splitlines()]
 

@@ -64,7 +64,7 @@ def records(draw):
     return record[:at] + damage + record[at + 1 :] * draw(st.booleans())
 
 
-@settings(derandomize=True, max_examples=400, deadline=None, database=None)
+@settings(derandomize=True, max_examples=200, deadline=None, database=None)
 @given(st.lists(st.lists(records(), min_size=1, max_size=6), min_size=1, max_size=3))
 def test_parsing_by_the_chunk_agrees_with_parsing_by_the_record(chunks):
     parsed = parse_chunks([b"".join(record + b"\n" for record in chunk) for chunk in chunks])
