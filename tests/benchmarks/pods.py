@@ -173,7 +173,12 @@ def main(count=40):
 
         def all_closed():
             time.sleep(2)
-            return sum("Log complete" in one for one in loki.lines(component="exporter")) >= count
+            ends = Counter(
+                (one["state"], one["log"]["state"]) if one["measured"] else None
+                for one in release.ask(install=INSTALL, limit=1000)
+            )
+            waiting = any(not end or end[1] == "shipping" for end in ends)
+            return None if waiting else ends
 
         environment = configure(postgres, count)
         with run_airflow(kube, INSTALL, dags, environment, {name: {} for name in components}):
@@ -182,9 +187,8 @@ def main(count=40):
             print(f"{count} task pods at once, Airflow {version}")
             report(compare(kube, release, postgres, created_at))
             gate.execute("SELECT pg_advisory_unlock(1)")
-            wait_for(all_closed, "every log to be complete", seconds=600)
-            states = Counter(one["state"] for one in release.ask(install=INSTALL, limit=1000))
-            print(f"Every log is complete. Attempts: {dict(states)}")
+            for (state, log), number in wait_for(all_closed, "the ends", seconds=600).items():
+                print(f"{number} attempts ended as {state}, with their log {log}")
             report_own_use(release)
 
 
