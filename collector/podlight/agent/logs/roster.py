@@ -22,7 +22,9 @@ logger = logging.getLogger(__name__)
 API_SECONDS = 2
 """How long a new log waits for the API to describe its pod, before its lines are asked."""
 PLUGIN_SECONDS = 30
-"""How long a console that needs the plugin waits for it, before its lines are withheld."""
+"""How long a shared console that needs the plugin waits for it, before its lines are withheld."""
+TASK_PLUGIN_SECONDS = 1800
+"""The same in a task's pod, where the plugin speaks only once Airflow has parsed the DAG."""
 UNIDENTIFIED_SECONDS = 300
 """How long a deleted log waits for a working API to describe its pod."""
 QUIET_SECONDS = 3
@@ -115,7 +117,8 @@ class Roster:
             log.find_announcement(now)
             ended = log.exited or log.follower.gone
             hopeless = ended and now > log.changed_at + 1
-            return state.announced or hopeless or now > log.found_at + PLUGIN_SECONDS
+            limit = TASK_PLUGIN_SECONDS if state.treatment.origin.attempt else PLUGIN_SECONDS
+            return state.announced or hopeless or now > log.found_at + limit
         return True
 
     def keep_waiting(self, log: Log, now: float) -> None:
