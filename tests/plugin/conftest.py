@@ -101,7 +101,8 @@ def consoles(airflow, version, pod_api):
     """What each component printed while it ran the DAGs `shared` and `operators`."""
     commands = {"scheduler": ["scheduler"], "triggerer": ["triggerer"]}
     if version:
-        commands["worker"] = ["celery", "worker"]
+        # With a recent click, Airflow 2.11 passes Celery no name unless it is given one.
+        commands["worker"] = ["celery", "worker", "--celery-hostname", "worker"]
     logs = {name: airflow.start_component(*command) for name, command in commands.items()}
     airflow.trigger("shared", "operators")
 
