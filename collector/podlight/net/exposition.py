@@ -1,6 +1,6 @@
 """Prometheus' text format.
 
-`prometheus_client` sorts and escapes the labels of each sample anew, which takes over a second for
+`prometheus_client` sorts and escapes the labels of each sample anew, which is slow for
 the series of 5,000 tasks. Here the series of one task share that work.
 """
 
