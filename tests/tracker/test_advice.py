@@ -64,6 +64,14 @@ def test_memory_is_never_lowered_after_an_oom_kill(desk):
     assert sizing.oom_kills == 1
 
 
+def test_a_task_killed_at_its_limit_is_told_to_raise_it_though_no_sample_saw_the_spike():
+    fitted = {"cores": 0.6, "gib": 1248 / 1024, "limit": 1.5}
+    killed = make_summary(NOON - 2 * DAY, cause="oom_killed", peak=0.2, **fitted)
+    assert size([killed, *run_hourly(**fitted)]).advised.limit_mib == 2304
+    raised = make_summary(NOON - HOUR, **fitted | {"limit": 2.25})
+    assert size([killed, *run_hourly(**fitted), raised]) is None
+
+
 def test_a_task_close_to_its_limit_is_told_to_raise_it_though_that_saves_nothing():
     sizing = size(run_hourly(cores=0.6, peak=3.9))
     assert sizing.advised.limit_mib > 4096

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from podlight.tracker.advice.kinds import Sizes, Sizing
-from podlight.tracker.advice.samples import Samples
+from podlight.tracker.advice.samples import Column, Samples
 from podlight.tracker.advice.wording import format_cpu, format_memory
 from podlight.tracker.cost.pricing import HOUR
 
@@ -37,11 +37,11 @@ def size_task(
         request_mib=round(latest.request_gib * 1024),
         limit_mib=round(latest.limit_gib * 1024),
     )
-    peak = float(measured["peak_gib"].max())
+    peak = float(_list_peaks(measured).max())
     request, limit = _size_memory(whole, peak)
+    killed_at = round(float(ooms["limit_gib"].max()) * 1024) if len(ooms) else 0
     if len(ooms):
         request = max(request, current.request_mib, round(float(ooms["request_gib"].max()) * 1024))
-        killed_at = float(ooms["limit_gib"].max()) * 1024
         limit = max(
             limit, request, current.limit_mib, _round_up(killed_at * _LIMIT_HEADROOM, _MIB_STEPS)
         )
@@ -60,7 +60,8 @@ def size_task(
 
     week = measured.where(measured["arrived_at"] >= since)
     before, after = _price(week, current), _price(week, advised)
-    endangered = 0 < current.limit_mib < min(limit, peak * 1024 * _REQUEST_HEADROOM)
+    reached = max(peak * 1024, killed_at)
+    endangered = 0 < current.limit_mib < min(limit, reached * _REQUEST_HEADROOM)
     unsized = not (current.request_mib and current.request_millicores)
     if not len(week) or not (endangered or unsized or after < before * (1 - _WORTHWHILE)):
         return None
@@ -78,19 +79,25 @@ def size_task(
     )
 
 
+def _list_peaks(samples: Samples) -> Column:
+    """The spike that killed an attempt often fell between two samples, but it reached its limit."""
+    peaks = samples["peak_gib"]
+    return np.where(samples["oom"], np.maximum(peaks, samples["limit_gib"]), peaks)
+
+
 def _size_memory(whole: Samples, peak: float) -> tuple[int, int]:
     """The request covers nearly all attempts. The limit allows for a long tail and for growth."""
-    logs, times = np.log(whole["peak_gib"].astype(float)), whole["arrived_at"]
+    peaks = _list_peaks(whole)
+    logs, times = np.log(peaks.astype(float)), whole["arrived_at"]
     tail = math.exp(logs.mean() + _SPREADS * logs.std())
     half = len(whole) // 2
     apart = max(times[half:].mean() - times[:half].mean(), 86400)
     weekly = (logs[half:].mean() - logs[:half].mean()) * WEEK_SECONDS / apart
     growth = math.exp(min(max(weekly, 0), math.log(2)))
     limit = min(max(peak * _LIMIT_HEADROOM, tail), peak * _MOST_HEADROOM) * growth
-    usual = float(np.quantile(whole["peak_gib"], 0.95))
-    return _round_up(usual * _REQUEST_HEADROOM * 1024, _MIB_STEPS), _round_up(
-        limit * 1024, _MIB_STEPS
-    )
+    usual = float(np.quantile(peaks, 0.95))
+    request = usual * _REQUEST_HEADROOM
+    return _round_up(request * 1024, _MIB_STEPS), _round_up(limit * 1024, _MIB_STEPS)
 
 
 def _round_up(amount: float, steps: tuple[int, int]) -> int:
