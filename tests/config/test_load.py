@@ -92,6 +92,7 @@ def test_an_anchor_shares_settings_and_a_choice_has_any_case(load):
         ("loki:\n  password: &abc", "line 2: a value that begins with &"),
         ("cluster: !!int a", "line 1: a value that begins with"),
         ("# nothing\n", "it is empty"),
+        ("loki: {url: 'http://a', timeout_seconds: inf}", "loki.timeout_seconds: Expected `float`"),
         ("agent: {spool_mib: lots}", "agent.spool_mib: Expected `int`"),
         ("installs: {a: {}, b: {loki: {url: nope}}}", "installs.b.loki: url must look like"),
         ("installs: {a: {}, b: {namespaces: [a]}}", "both a and b have namespace a"),

@@ -9,7 +9,8 @@ import msgspec
 from podlight.model.errors import PodlightError
 
 Positive = Annotated[int, msgspec.Meta(gt=0)]
-Seconds = Annotated[float, msgspec.Meta(gt=0)]
+Seconds = Annotated[float, msgspec.Meta(gt=0, le=1_000_000)]
+"""Bounded, since a socket or a lock raises when told to wait for much longer."""
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True):
