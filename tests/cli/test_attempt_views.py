@@ -1,9 +1,5 @@
-import pytest
-
-from podlight.cli.asking import make_query
 from podlight.cli.attempt_views import print_attempts
 from podlight.cli.explanation import explain
-from podlight.model.errors import PodlightError
 from tests.support.facts import NOON, Story, make_attempt, tell
 
 
@@ -34,16 +30,3 @@ def test_an_attempt_that_waits_is_explained_so_far():
     text = "\n".join(explain(tell(story), NOON + 90))
     assert "Waiting: no node can take its pod. Insufficient cpu." in text
     assert f"1 min 30 s  {'█' * 40} so far" in text
-
-
-@pytest.mark.parametrize(
-    ("parts", "message"),
-    [
-        ({"state": "up"}, "--state must be one of waiting"),
-        ({"limit": 0}, "wrong --limit"),
-        ({"run_id": "\udcff"}, "wrong --run: it is not UTF-8"),
-    ],
-)
-def test_a_wrong_option_is_named(parts, message):
-    with pytest.raises(PodlightError, match=message):
-        make_query(**parts)

@@ -106,9 +106,14 @@ class TestCommands:
         assert done.returncode == 1
         assert done.stderr.endswith("--month must look like 2027-03, not 'March'\n")
 
+    def test_a_wrong_name_gets_one_line(self, seeded):
+        done = from_laptop(seeded, "advise", "--team", "typo")
+        assert done.returncode == 1
+        assert done.stderr.endswith("400: install ml does not have the team 'typo'\n")
+
     def test_an_empty_report_says_so_and_a_dash_is_standard_output(self, seeded):
-        done = from_laptop(seeded, "report", "--team", "typo", "--format", "csv", "-o", "-")
-        assert done.stderr == "podlight: nothing ran in that period for install ml; team typo\n"
+        done = from_laptop(seeded, "report", "--month", "2001-01", "--format", "csv", "-o", "-")
+        assert done.stderr == "podlight: nothing ran in that period for install ml\n"
         assert done.stdout.count("\n") == 1
 
     def test_a_file_is_not_given_another_format_than_its_name_says(self, seeded, tmp_path):

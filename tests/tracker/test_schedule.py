@@ -3,7 +3,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from podlight.tracker.periods import WrongPeriod, find_previous, parse_period
+from podlight.tracker.errors import WrongQuestion
+from podlight.tracker.periods import find_previous, parse_period
 from podlight.tracker.report.schedule import find_due
 from tests.support.exporter import Desk
 from tests.support.facts import NOON
@@ -89,5 +90,5 @@ def test_a_period_is_the_last_seven_days_unless_it_is_given():
     ],
 )
 def test_a_wrong_period_is_refused(options):
-    with pytest.raises(WrongPeriod):
+    with pytest.raises(WrongQuestion):
         parse_period(*options, NOON, BERLIN)

@@ -2,7 +2,7 @@
 
 import re
 import time
-from typing import TypeVar, cast, get_args
+from typing import Any, TypeVar, cast, get_args
 
 import msgspec
 
@@ -34,8 +34,11 @@ def make_query(**parts: object) -> Query:
     except msgspec.ValidationError as error:
         problem, _, name = re.sub("`", "", str(error)).partition(" - at $.")
         problem = "it is not UTF-8 text" if "regex" in problem else problem
-        option = _OPTIONS.get(name, f"--{name.replace('_', '-')}")
-        raise PodlightError(f"wrong {option}: {problem}") from None
+        raise PodlightError(f"wrong {_name_option(name)}: {problem}") from None
+
+
+def _name_option(field: str) -> str:
+    return _OPTIONS.get(field, f"--{field.replace('_', '-')}")
 
 
 def ask_ledger(settings: Settings, query: Query) -> list[Summary]:
@@ -46,6 +49,26 @@ def ask_ledger(settings: Settings, query: Query) -> list[Summary]:
 
     with read_ledger(settings) as connection:
         return find_attempts(connection, query)
+
+
+def explain_absence(settings: Settings, query: Query) -> str:
+    """Of a *query* that found nothing: the first of its filters after which nothing is left."""
+    passed: dict[str, Any] = {}
+    for name, value in msgspec.structs.asdict(query).items():
+        if value is None or name in ("sort", "limit"):
+            continue
+        if ask_ledger(settings, Query(**passed, **{name: value}, limit=1)):
+            passed[name] = value
+            continue
+        wanted = "that began so recently" if name == "since" else f"with {_show({name: value})}"
+        if passed:
+            return f"the ledger has attempts with {_show(passed)}, but none {wanted}"
+        return f"the ledger has no attempt {wanted}"
+    return "the ledger had no such attempt until now" if passed else "the ledger is empty"
+
+
+def _show(filters: dict[str, Any]) -> str:
+    return ", ".join(f"{_name_option(name)} {value!r}" for name, value in filters.items())
 
 
 def ask_tracker(

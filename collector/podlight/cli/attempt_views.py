@@ -48,9 +48,6 @@ def format_cell(text: str) -> str:
 
 def print_attempts(summaries: Sequence[Summary], now: float, more: bool = False) -> None:
     """No cell is cut or wrapped, so that ids can be copied and lines searched."""
-    if not summaries:
-        print("no attempt matches", file=sys.stderr)
-        return
     rows = [_make_row(summary, now) for summary in summaries]
     names = [name for name in rows[0] if any(row[name] for row in rows)]
     if len({summary.install for summary in summaries}) == 1:

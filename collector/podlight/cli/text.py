@@ -1,10 +1,12 @@
 """Text on its way from and to a terminal."""
 
 import re
+import sys
 
 from podlight.model.errors import PodlightError
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -25,3 +27,13 @@ def split_task(task: str | None, map_index: int | None) -> tuple[str | None, int
 def defuse(text: str) -> str:
     """With control characters spelled out, so that a terminal obeys none. Tab and newline stay."""
     return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+
+
+def make_printable(text: str) -> str:
+    """As `defuse`, but colours are dropped: logs are full of them."""
+    return defuse(_COLOUR.sub("", text))
+
+
+def say(text: str) -> None:
+    """Remark on a command's output, without becoming part of it."""
+    print(f"podlight: {defuse(text)}", file=sys.stderr)

@@ -21,7 +21,7 @@ from podlight.model.metrics import Sample
 from podlight.model.metrics.exporter import FACTS, REFUSED
 from podlight.model.query import Answer, Query
 from podlight.net.exposition import CONTENT_TYPE, render
-from podlight.tracker.periods import WrongPeriod
+from podlight.tracker.errors import WrongQuestion
 from podlight.tracker.questions import AdviceQuestion, ReportQuestion
 
 MAX_BODY_BYTES = 4 << 20
@@ -127,7 +127,7 @@ class Api:
         with self._reporting, self._ledger.read() as connection:
             try:
                 answer = question.answer(connection, self._settings, self._ledger.clock())
-            except WrongPeriod as error:
+            except WrongQuestion as error:
                 raise falcon.HTTPBadRequest(description=str(error)) from None
         return msgspec.json.encode(answer)
 

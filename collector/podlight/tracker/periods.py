@@ -4,16 +4,12 @@ import re
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
-from podlight.model.errors import PodlightError
+from podlight.tracker.errors import WrongQuestion
 
 WEEK = timedelta(days=7)
 _YEARS = range(2000, 2200)
 _MOST_DAYS = 1000
 _UNITS = {"m": "minutes", "h": "hours", "d": "days"}
-
-
-class WrongPeriod(PodlightError):
-    """The question is at fault, and not the ledger."""
 
 
 class Period(NamedTuple):
@@ -60,17 +56,17 @@ def parse_period(since: str, until: str, month: str, now: float, zone: tzinfo) -
     """From a command's options. With none, the last seven days."""
     if month:
         if since or until:
-            raise WrongPeriod("give --month, or --since and --until, but not both")
+            raise WrongQuestion("give --month, or --since and --until, but not both")
         found = re.fullmatch(r"(\d{4})-(0[1-9]|1[0-2])", month)
         if not found or int(found[1]) not in _YEARS:
-            raise WrongPeriod(f"--month must look like 2027-03, not {month!r}")
+            raise WrongQuestion(f"--month must look like 2027-03, not {month!r}")
         return _span_month(date(int(found[1]), int(found[2]), 1), zone)
     end = _parse_time("--until", until, now, zone) if until else now
     start = _parse_time("--since", since, now, zone) if since else go_back(end, WEEK, zone)
     if start >= end:
-        raise WrongPeriod("--since must be before --until, which is now unless it is given")
+        raise WrongQuestion("--since must be before --until, which is now unless it is given")
     if end - start > _MOST_DAYS * 86400:
-        raise WrongPeriod(f"a report covers at most {_MOST_DAYS} days")
+        raise WrongQuestion(f"a report covers at most {_MOST_DAYS} days")
     return Period(start, end)
 
 
@@ -84,4 +80,5 @@ def _parse_time(option: str, text: str, now: float, zone: tzinfo) -> float:
             return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
     except ValueError:
         pass
-    raise WrongPeriod(f"{option} must look like 2027-03-01, 2027-03-01T08:00 or 30d, not {text!r}")
+    forms = "2027-03-01, 2027-03-01T08:00 or 30d"
+    raise WrongQuestion(f"{option} must look like {forms}, not {text!r}")

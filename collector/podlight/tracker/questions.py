@@ -22,13 +22,18 @@ class _Question(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     team: _Name | None = None
     owner: _Name | None = None
 
-    def _scope(self, dag_id: str = "", task_id: str = "") -> "Scope":
+    def _find_scope(
+        self, connection: "Connection", settings: Settings, dag_id: str = "", task_id: str = ""
+    ) -> "Scope":
         from podlight.tracker.scope import Scope
+        from podlight.tracker.typos import check_names
 
         installs, teams, owners = (
             (one,) if one else () for one in (self.install, self.team, self.owner)
         )
-        return Scope(installs=installs, teams=teams, owners=owners, dag_id=dag_id, task_id=task_id)
+        scope = Scope(installs=installs, teams=teams, owners=owners, dag_id=dag_id, task_id=task_id)
+        check_names(connection, settings, scope)
+        return scope
 
 
 class ReportQuestion(_Question, frozen=True, kw_only=True):
@@ -43,7 +48,8 @@ class ReportQuestion(_Question, frozen=True, kw_only=True):
 
         zone = settings.tracker.load_zone()
         period = parse_period(self.since, self.until, self.month, now, zone)
-        return build_report(connection, settings, self._scope(), period, now)
+        scope = self._find_scope(connection, settings)
+        return build_report(connection, settings, scope, period, now)
 
 
 class AdviceQuestion(_Question, frozen=True, kw_only=True):
@@ -53,4 +59,5 @@ class AdviceQuestion(_Question, frozen=True, kw_only=True):
     def answer(self, connection: "Connection", settings: Settings, now: float) -> Advice:
         from podlight.tracker.advice.advising import advise
 
-        return advise(connection, settings, self._scope(self.dag_id, self.task_id), now)
+        scope = self._find_scope(connection, settings, self.dag_id, self.task_id)
+        return advise(connection, settings, scope, now)

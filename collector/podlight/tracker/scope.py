@@ -22,13 +22,17 @@ class Scope(msgspec.Struct, frozen=True, kw_only=True):
         return named and (not self.teams or find_team(settings, install) in self.teams)
 
     def has_owner(self, owner: str) -> bool:
-        """Airflow keeps several owners in one string, with commas."""
-        return not self.owners or any(one.strip() in self.owners for one in owner.split(","))
+        return not self.owners or any(one in self.owners for one in split_owners(owner))
 
     def describe(self) -> str:
         parts = (("install", self.installs), ("team", self.teams), ("owner", self.owners))
         words = [f"{noun} {', '.join(names)}" for noun, names in parts if names]
         return "; ".join(words) or "all installs"
+
+
+def split_owners(owner: str) -> list[str]:
+    """Airflow keeps several owners in one string, with commas."""
+    return [one.strip() for one in owner.split(",")]
 
 
 def scope_route(route: Route) -> Scope:

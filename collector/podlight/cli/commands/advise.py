@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from podlight.cli.options import Config, Json
-from podlight.cli.text import defuse
+from podlight.cli.text import defuse, split_task
 
 
 def command(
@@ -34,7 +34,7 @@ def command(
         team=team,
         owner=owner,
         dag_id=dag,
-        task_id=task,
+        task_id=split_task(task, None)[0] or "",
     )
     advice = ask_tracker(settings, "/v1/advice", question, Advice)
     if json:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from podlight.cli.options import Config, Json
-from podlight.cli.text import parse_age, split_task
+from podlight.cli.text import parse_age, say, split_task
 
 
 def command(
@@ -29,7 +29,7 @@ def command(
 ) -> None:
     """List attempts, with their state, duration, CPU and peak memory."""
     from podlight.cli import attempt_views
-    from podlight.cli.asking import ask_ledger, make_query
+    from podlight.cli.asking import ask_ledger, explain_absence, make_query
     from podlight.config.load import load_settings
 
     settings = load_settings(config)
@@ -50,5 +50,7 @@ def command(
     summaries = ask_ledger(settings, query)
     if json:
         attempt_views.print_json([attempt_views.flatten(summary) for summary in summaries])
-    else:
+    elif summaries:
         attempt_views.print_attempts(summaries, time.time(), more=len(summaries) == limit)
+    else:
+        say(explain_absence(settings, query))

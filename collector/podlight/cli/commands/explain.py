@@ -23,7 +23,7 @@ def command(
 ) -> None:
     """Say where an attempt's time went, what it used and why it died."""
     from podlight.cli import attempt_views
-    from podlight.cli.asking import ask_ledger, make_query
+    from podlight.cli.asking import ask_ledger, explain_absence, make_query
     from podlight.cli.explanation import explain
     from podlight.config.load import load_settings
 
@@ -40,9 +40,7 @@ def command(
         limit=1,
     )
     if not (found := ask_ledger(settings, query)):
-        raise PodlightError(
-            "the ledger has no such attempt: `podlight attempts` lists those it has"
-        )
+        raise PodlightError(explain_absence(settings, query))
     if json:
         attempt_views.print_json(attempt_views.flatten(found[0]))
     else:

@@ -1,13 +1,13 @@
-"""`podlight logs`"""
+"""`podlight logs`."""
 
 import sys
 import time
-from typing import Annotated
+from typing import Annotated, get_args
 
 from typer import Argument, Option
 
 from podlight.cli.options import Config, Json
-from podlight.cli.text import parse_age, split_task
+from podlight.cli.text import parse_age, say, split_task
 from podlight.model.errors import PodlightError
 
 _IDS = ("dag_id", "task_id", "run_id", "map_index", "try_number", "loop")
@@ -32,13 +32,19 @@ def command(
     config: Config = None,
 ) -> None:
     """Print what a DAG's tasks logged."""
-    from podlight.cli import log_lines
+    from podlight.cli import log_lines, log_search
     from podlight.config.load import load_settings
+    from podlight.model.origin import Component
     from podlight.stores.readers import choose_store, name_own_install, open_reader
     from podlight.stores.reading import SECOND, Match, join_parts
 
     if not (dag or component):
         raise PodlightError("name a DAG, as in `podlight logs my_dag my_task`, or a --component")
+    if component and component not in get_args(Component):
+        raise PodlightError(f"--component must be one of {', '.join(get_args(Component))}")
+    is_own = component not in (None, "", "task", "exporter")
+    if is_own and (dag or run or loop or map_index is not None or try_number is not None):
+        raise PodlightError(f"the lines of --component {component} belong to no DAG, run or try")
     start = max(0, time.time_ns() - parse_age("--since", since) * SECOND)
 
     settings = load_settings(config)
@@ -59,15 +65,15 @@ def command(
         "loop": loop,
     }
     match: Match = {name: str(value) for name, value in given.items() if value not in (None, "")}
-    if component and component not in ("task", "exporter"):
+    if is_own:
         match = {**dict.fromkeys(_IDS, ""), **match}
 
     if follow:
-        lines = log_lines.follow(reader, match, start)
+        lines = log_search.follow(reader, match, start)
     else:
-        match, lines = log_lines.read_latest(reader, match, start)
+        match, lines = log_search.read_latest(reader, match, start)
         if dag and not (run and install):
-            log_lines.say(f"install {match['install']}, run {match['run_id']}")
+            say(f"install {match['install']}, run {match['run_id']}")
     lines = join_parts(lines)
     texts = map(log_lines.format_json, lines) if json else log_lines.format_for_people(lines, match)
     sys.stdout.writelines(f"{text}\n" for text in texts)

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from podlight.cli.options import Config, Json
-from podlight.cli.text import defuse
+from podlight.cli.text import say
 from podlight.model.errors import PodlightError
 
 _FORMATS = ("html", "json", "csv")
@@ -41,6 +41,8 @@ def command(
     from podlight.tracker.report import rendering
     from podlight.tracker.report.kinds import Report
 
+    if json and form.lower() not in ("", "json"):
+        raise PodlightError(f"give --json or --format {form}, but not both")
     suffix = output.suffix[1:].lower() if output else ""
     form = "json" if json else form.lower() or {"": "html", "htm": "html"}.get(suffix, suffix)
     if form not in _FORMATS:
@@ -56,7 +58,7 @@ def command(
     )
     report = ask_tracker(settings, "/v1/report", question, Report)
     if not (report.tasks or report.components):
-        print(f"podlight: nothing ran in that period for {defuse(report.scope)}", file=sys.stderr)
+        say(f"nothing ran in that period for {report.scope}")
     if form == "json":
         text = dumps(msgspec.to_builtins(report), indent=2) + "\n"
     else:

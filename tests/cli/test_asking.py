@@ -1,0 +1,37 @@
+import pytest
+
+from podlight.cli.asking import explain_absence, make_query
+from podlight.model.errors import PodlightError
+from podlight.model.query import Query
+from tests.support.exporter import Desk
+from tests.support.facts import NOON, Story
+
+
+def test_the_filter_that_leaves_nothing_is_named(tmp_path):
+    with Desk(tmp_path) as desk:
+
+        def explain(**parts):
+            return explain_absence(desk.settings, Query(**parts))
+
+        assert explain() == "the ledger is empty"
+        desk.merge(Story().whole())
+        assert explain(install="typo", dag_id="etl") == (
+            "the ledger has no attempt with --install 'typo'"
+        )
+        assert explain(dag_id="etl", task_id="load", try_number=2, state="failed") == (
+            "the ledger has attempts with DAG 'etl', TASK 'load', but none with --try 2"
+        )
+        assert explain(since=NOON + 999) == "the ledger has no attempt that began so recently"
+
+
+@pytest.mark.parametrize(
+    ("parts", "message"),
+    [
+        ({"state": "up"}, "--state must be one of waiting"),
+        ({"limit": 0}, "wrong --limit"),
+        ({"run_id": "\udcff"}, "wrong --run: it is not UTF-8"),
+    ],
+)
+def test_a_wrong_option_is_named(parts, message):
+    with pytest.raises(PodlightError, match=message):
+        make_query(**parts)

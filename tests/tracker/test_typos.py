@@ -1,0 +1,45 @@
+import pytest
+
+from podlight.tracker.errors import WrongQuestion
+from tests.support.exporter import Desk
+from tests.support.facts import NOON
+from tests.tracker.asking import ask_advice, ask_report
+from tests.tracker.seeding import DAY, book, make_summary
+
+INSTALLS = {"pay": {"team": "finance"}, "ml": {"team": "research"}, "new": {}}
+
+
+@pytest.fixture
+def books(tmp_path, ledger_url):
+    with Desk(tmp_path, ledger_url, installs=INSTALLS) as desk:
+        paying = make_summary(NOON - DAY, install="pay", owner="anna, bert")
+        training = make_summary(NOON - DAY, "train", dag="ranking", install="ml", owner="carla")
+        book(desk, [paying, training, make_summary(NOON - DAY, install="removed")])
+        yield desk
+
+
+def refusal(desk, ask=ask_advice, **question):
+    with pytest.raises(WrongQuestion) as raised:
+        ask(desk, **question)
+    return str(raised.value)
+
+
+def test_a_name_that_nothing_has_is_refused_with_the_nearest(books):
+    assert refusal(books, team="finanse") == "no install has the team 'finanse'; is it 'finance'?"
+    assert refusal(books, install="typo") == "no install named 'typo' is configured or on record"
+    assert refusal(books, ask_report, owner="berta").endswith("owner 'berta'; is it 'bert'?")
+    assert refusal(books, dag_id="etll") == "no ended attempt has the DAG 'etll'; is it 'etl'?"
+    assert refusal(books, dag_id="etl", task_id="train") == (
+        "no ended attempt in the DAG etl has the task 'train'"
+    )
+
+
+def test_a_refusal_tells_nothing_of_another_install(books):
+    for part, name in (("team", "research"), ("owner", "carla"), ("dag_id", "ranking")):
+        for asked in (name, name + "x"):
+            assert refusal(books, install="pay", **{part: asked}).endswith(repr(asked))
+
+
+def test_an_install_that_is_new_or_no_longer_configured_has_a_report(books):
+    assert ask_report(books, install="new").tasks == []
+    assert len(ask_report(books, install="removed").tasks) == 1
