@@ -28,8 +28,7 @@ _CURSOR = "podlight_"
 def attach(log_reader: ModuleType) -> None:
     """If a store is set, put our handler in `TaskLogReader`. Writing logs stays as it is."""
     settings = get_settings()
-    has_store = any(one.stores() for one in (settings, *settings.installs.values()))
-    if not (settings.enabled and has_store and versions.list_hooks()):
+    if not (settings.enabled and settings.has_store() and versions.list_hooks()):
         return
     find_stock = log_reader.TaskLogReader.log_handler.func
     site = Site(settings)

@@ -72,6 +72,10 @@ class Settings(Stores, frozen=True, kw_only=True):
             if unkept := rule.labels.keys() - self.exporter.node_labels:
                 raise ValueError(f"tracker.prices.nodes: add {min(unkept)} to exporter.node_labels")
 
+    def has_store(self) -> bool:
+        """Whether any is set, at the top or for an install."""
+        return any(one.stores() for one in (self, *self.installs.values()))
+
     def find_install(self, namespace: str) -> str | None:
         """The name of the install that has *namespace*, or None if that is not collected."""
         if not self.installs:

@@ -8,7 +8,7 @@ from pathlib import Path
 from podlight.agent.ship.exporter_link import FactsCodec, FactsSender
 from podlight.config.agent import Agent
 from podlight.config.settings import Settings
-from podlight.doctor.findings import Finding, count, failed, passed, warned
+from podlight.doctor.findings import Finding, failed, passed, warned
 from podlight.doctor.kubernetes import check_watch
 from podlight.doctor.node import check_logs, check_sampling
 from podlight.doctor.running import check_running, find_addresses, read_series
@@ -16,6 +16,7 @@ from podlight.doctor.symptoms import CHECK, add_up, judge_agent
 from podlight.doctor.writing import check_folder, check_stores
 from podlight.model.errors import PodlightError
 from podlight.model.metrics.exporter import NODES
+from podlight.model.units import format_count
 from podlight.stores.writing import Accepted, Retry
 
 _LINK_REMEDIES = {
@@ -59,7 +60,8 @@ def _count_agents(agent: Agent, host: str) -> Iterator[Finding]:
     if agents < nodes:
         yield warned(
             CHECK,
-            f"{count(nodes, 'node')} could run an agent, but {host} has {count(agents, 'agent')}",
+            f"{format_count(nodes, 'node')} could run an agent, "
+            f"but {host} has {format_count(agents, 'agent')}",
             "A task on a node without one leaves no log: see the agent's nodeSelector and "
             "tolerations.",
         )

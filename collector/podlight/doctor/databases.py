@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from podlight.config.databases import Database
 from podlight.config.settings import Settings
-from podlight.doctor.findings import Finding, ask_each, count, failed, passed
+from podlight.doctor.findings import Finding, ask_each, failed, passed
 from podlight.exporter.databases.connections import read_server
 from podlight.exporter.databases.poolers import read_pooler
 from podlight.exporter.databases.scheduler.tables import Tables
 from podlight.exporter.databases.session import Session
 from podlight.model.errors import PodlightError
+from podlight.model.units import format_count
 
 _TOO_FEW = "too few privileges"
 _CONNECT = "Check its URL, the account's password, and that the server admits this pod."
@@ -45,7 +46,9 @@ def _check_database(subject: _Subject) -> list[Finding]:
     with closing(Session(database, database.timeout_seconds)) as session:
         try:
             server = read_server(session)
-            used = f"{len(server.connections):,} of {count(server.limit, 'connection')} in use"
+            used = (
+                f"{len(server.connections):,} of {format_count(server.limit, 'connection')} in use"
+            )
             findings.append(passed("database", f"{name}: {used}"))
         except PodlightError as error:
             findings.append(_fail("database", name, error, _CONNECT))
@@ -54,7 +57,7 @@ def _check_database(subject: _Subject) -> list[Finding]:
     for login in database.poolers:
         with closing(Session(login, database.timeout_seconds, console=True)) as console:
             try:
-                clients = count(len(read_pooler(console).clients), "client")
+                clients = format_count(len(read_pooler(console).clients), "client")
                 findings.append(passed("pooler", f"{name}: {clients}"))
             except PodlightError as error:
                 remedy = (
@@ -78,7 +81,7 @@ def _check_tables(name: str, session: Session) -> Finding:
     except PodlightError as error:
         return _fail("scheduler", name, error, "The URL must name Airflow's metadata database.")
     return passed(
-        "scheduler", f"{name}: Airflow's tables can be read, with {count(len(dags), 'DAG')}"
+        "scheduler", f"{name}: Airflow's tables can be read, with {format_count(len(dags), 'DAG')}"
     )
 
 

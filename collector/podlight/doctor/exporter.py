@@ -6,6 +6,7 @@ from podlight.config.settings import Settings
 from podlight.doctor.databases import check_databases
 from podlight.doctor.findings import Finding, ask_each, try_out
 from podlight.doctor.kubernetes import check_token_review, check_watch
+from podlight.doctor.routes import check_routes
 from podlight.doctor.running import check_running
 from podlight.doctor.symptoms import judge_exporter
 from podlight.doctor.writing import check_stores
@@ -27,6 +28,7 @@ def check_exporter(settings: Settings, host: str, write: bool) -> Iterator[Findi
             yield check_token_review(api, exporter.agent_audience)
     yield from check_stores(settings, write)
     yield from check_databases(settings)
+    yield from check_routes(settings)
     yield from check_running("exporter", exporter.listen, host, judge_exporter)
 
 

@@ -50,7 +50,3 @@ def name_some(names: Iterable[str]) -> str:
     """The first three, and how many others there are."""
     listed = sorted(names)
     return ", ".join(listed[:3]) + (f" and {len(listed) - 3:,} more" if listed[3:] else "")
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

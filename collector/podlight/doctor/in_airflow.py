@@ -7,8 +7,9 @@ from importlib.util import find_spec
 
 from podlight.config.base import parse_address
 from podlight.config.settings import Settings
-from podlight.doctor.findings import Finding, count, failed, passed
+from podlight.doctor.findings import Finding, failed, passed
 from podlight.doctor.reading import check_reading
+from podlight.model.units import format_count
 
 _REINSTALL = "Install Podlight with pip into Airflow's own environment, so that Airflow finds it."
 _UPGRADE = "Use a Podlight that supports this Airflow. Until then Airflow works as without it."
@@ -21,7 +22,7 @@ def check_airflow(settings: Settings) -> Iterator[Finding]:
         yield failed("hooks", "the plugin is switched off", remedy)
     elif version.status == "ok":
         yield _check_hooks()
-        if any(one.stores() for one in (settings, *settings.installs.values())):
+        if settings.has_store():
             yield _check_log_view()
     yield from check_reading(settings)
     if settings.plugin.forward:
@@ -56,7 +57,7 @@ def _check_hooks() -> Finding:
                 return _blame_airflow("hooks", name, error, "info")
     if strange := [name for name in attached if not attached[name]]:
         return failed("hooks", f"the plugin does not recognise {', '.join(strange)}", _UPGRADE)
-    return passed("hooks", f"attached to {count(len(attached), 'module')} of Airflow")
+    return passed("hooks", f"attached to {format_count(len(attached), 'module')} of Airflow")
 
 
 def _check_log_view() -> Finding:

@@ -11,7 +11,8 @@ from podlight.agent.usage.sockets import Sockets
 from podlight.agent.usage.watch import CgroupWatch
 from podlight.config.sampling import Sampling
 from podlight.config.settings import Settings
-from podlight.doctor.findings import Finding, count, failed, passed, warned
+from podlight.doctor.findings import Finding, failed, passed, warned
+from podlight.model.units import format_count
 
 _MOUNT_LOGS = "Mount the kubelet's pod logs at agent.logs_dir (the chart's agent.hostPaths.logs)."
 _PERMIT = "Run the agent in the group of those files (root's), and let SELinux allow it."
@@ -46,7 +47,7 @@ def check_logs(settings: Settings) -> Finding:
         remedy = _PERMIT if isinstance(first, PermissionError) else _MOUNT_LOGS
         return failed("logs", f"cannot read {first.filename}: {first.strerror}{others}", remedy)
     if logs:
-        return passed("logs", f"{count(len(logs), 'container log')} in {root} can be read")
+        return passed("logs", f"{format_count(len(logs), 'container log')} in {root} can be read")
     if any(walk(root, (), bool)):
         remedy = "If Airflow's pods do run here, add their namespace to `installs`."
         return warned("logs", "no pod on this node is in an install's namespace", remedy)
@@ -83,4 +84,4 @@ def _check_cgroups(settings: Sampling) -> Finding:
         return failed("cgroups", f"cannot read CPU and memory in {settings.cgroup_dir}", remedy)
     if not watch.is_complete:
         return failed("cgroups", "cannot watch every pod's cgroup", _INOTIFY)
-    return passed("cgroups", f"the usage of {count(len(watch.pods), 'pod')} can be read")
+    return passed("cgroups", f"the usage of {format_count(len(watch.pods), 'pod')} can be read")

@@ -21,7 +21,7 @@ _REMEDIES = {
 
 
 def check_reading(settings: Settings) -> Iterator[Finding]:
-    if not any(one.stores() for one in (settings, *settings.installs.values())):
+    if not settings.has_store():
         remedy = "On the API server or webserver, set PODLIGHT_LOKI__URL or PODLIGHT_SPLUNK__*."
         yield warned("reading", "no store is set, which only the log view needs", remedy)
         return

@@ -21,7 +21,7 @@ _RENDERS_MARKDOWN = ("Discord", "Mattermost")
 _MAIL_BODY_LENGTH = 32768
 
 
-def _open_service(name: str, route: Route) -> Any:
+def open_service(name: str, route: Route) -> Any:
     import apprise
 
     # Its messages quote URLs, and not every secret in one is hidden.
@@ -52,11 +52,11 @@ class Sender:
         """A file may be missing for now, as one team's Secret must not stop the exporter."""
         for name, route in self._routes.items():
             if route.url or Path(route.url_file).exists():
-                _open_service(name, route)
+                open_service(name, route)
 
     def post(self, transaction: Transaction, name: str, message: Message) -> None:
         try:
-            service = _open_service(name, self._routes[name])
+            service = open_service(name, self._routes[name])
             recipients = [address for _, address in service.targets] if _is_smtp(service) else []
         except PodlightError:
             recipients = []  # Delivery reports that, and tries again.
@@ -68,7 +68,7 @@ class Sender:
         """Give it one payload at a time, or a failure would repeat those before it."""
         (payload,) = payloads
         name, _, recipient = lane.partition("\n")
-        service = _open_service(name, self._routes[name]) if name in self._routes else None
+        service = open_service(name, self._routes[name]) if name in self._routes else None
         if service and recipient and _is_smtp(service):
             service.targets = [one for one in service.targets if one[1] == recipient][:1]
             service = service if service.targets else None

@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 from podlight.cli.options import Config, Json
 from podlight.cli.text import defuse
 from podlight.model.errors import PodlightError
+from podlight.model.units import format_count
 
 
 def command(
@@ -28,7 +29,6 @@ def command(
 ) -> None:
     """Find why logs or metrics are missing, and say what to do about it."""
     from podlight.doctor.examination import PARTS, examine
-    from podlight.doctor.findings import count
 
     if unknown := set(parts or ()) - set(PARTS):
         raise PodlightError(f"{min(unknown)!r} is not one of {', '.join(PARTS)}")
@@ -46,7 +46,9 @@ def command(
                 print(defuse(line + remedy), file=output)
             rows.append({"part": part, **finding._asdict()})
         tally = Counter(row["status"] for row in rows)
-        summary = f"{count(tally['failed'], 'failure')}, {count(tally['warning'], 'warning')}"
+        summary = ", ".join(
+            (format_count(tally["failed"], "failure"), format_count(tally["warning"], "warning"))
+        )
         print(dumps(rows, indent=2) if json else f"\n{summary}", file=output)
     if tally["failed"]:
         raise Exit(1)
