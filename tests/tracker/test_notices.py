@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from podlight.model.summary import Context
 from podlight.tracker.message import format_plain
-from podlight.tracker.notices.events import link_attempt
+from podlight.tracker.notices.notice import link_attempt
 from tests.support.exporter import Desk
 from tests.support.facts import NOON, Story, make_attempt, tell
 from tests.tracker.asking import UNUSED_URL, list_posted, run_jobs

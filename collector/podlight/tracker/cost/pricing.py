@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from podlight.config.tracker import Prices
 from podlight.model.closing import Line
+from podlight.model.facts.pod import Resources
 from podlight.model.resources import Stay
 from podlight.model.summary import Summary
 
@@ -53,6 +54,10 @@ class Holding(NamedTuple):
     rates: Rates
 
 
+def read_size(asked: Resources) -> Size:
+    return Size(asked.cores or 0, (asked.memory_bytes or 0) / GIB, asked.gpus or 0)
+
+
 def find_rates(prices: Prices, node_labels: Mapping[str, str]) -> Rates:
     rates, factor = Rates(prices.core_hour, prices.gib_hour, prices.gpu_hour), 1.0
     for rule in prices.nodes:
@@ -67,10 +72,7 @@ def measure_stay(stay: Stay, prices: Prices, now: float) -> Holding:
     """One that still lasts counts up to *now*. What was not measured is not called idle."""
     since = now if stay.since is None else stay.since
     seconds = max((now if stay.until is None else stay.until) - since, 0)
-    reserved = Size()
-    if stay.role != "shared":
-        asked = stay.reserved
-        reserved = Size(asked.cores or 0, (asked.memory_bytes or 0) / GIB, asked.gpus or 0)
+    reserved = Size() if stay.role == "shared" else read_size(stay.reserved)
     used = Size(
         reserved.cores if stay.cpu_seconds is None or not seconds else stay.cpu_seconds / seconds,
         reserved.gib if stay.peak_memory_bytes is None else stay.peak_memory_bytes / GIB,

@@ -11,7 +11,7 @@ from podlight.config.tracker import Prices
 from podlight.model.outcome import find_creation
 from podlight.model.record import PodRecord
 from podlight.tracker.cost.charges import Heading, Totals, name_capacity
-from podlight.tracker.cost.pricing import GIB, Size, find_rates
+from podlight.tracker.cost.pricing import GIB, Size, find_rates, read_size
 
 
 class Visit(NamedTuple):
@@ -42,8 +42,7 @@ def divide_cost(
             cores += visit.cores * overlap / seconds
             gib += visit.gib * overlap / seconds
 
-    asked, claimed = pod.state.reserved, Size(cores, gib)
-    reserved = Size(asked.cores or 0, (asked.memory_bytes or 0) / GIB, asked.gpus or 0)
+    reserved, claimed = read_size(pod.state.reserved), Size(cores, gib)
     used = _measure_use(pod, reserved).at_least(claimed)
     rates = find_rates(prices, pod.node_labels)
     whole = rates.price(used.at_least(reserved), seconds)

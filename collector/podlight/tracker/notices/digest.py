@@ -7,7 +7,7 @@ from podlight.config.tracker import Event
 from podlight.model.attempt import AttemptId
 from podlight.model.units import format_count
 from podlight.tracker.message import Message, Text
-from podlight.tracker.notices.events import Notice
+from podlight.tracker.notices.notice import Notice
 
 _WORDS: dict[Event, str] = {
     "failed": "failed",

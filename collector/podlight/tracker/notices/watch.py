@@ -18,7 +18,7 @@ from podlight.model.record import PodRecord
 from podlight.model.summary import Context, Summary
 from podlight.tracker.notices import events
 from podlight.tracker.notices.digest import write_digest
-from podlight.tracker.notices.events import Notice
+from podlight.tracker.notices.notice import Notice, write_notice
 from podlight.tracker.schema import notices
 from podlight.tracker.scope import scope_route
 from podlight.tracker.sending import Sender
@@ -136,7 +136,7 @@ class Watch:
             summary = _recall_context(connection, summary, recalled)
             if events.is_silenced(summary):
                 continue
-            notice = events.write_notice(event, [summary, *others], self._settings, now)
+            notice = write_notice(event, [summary, *others], self._settings, now)
             gathers = summary.attempt.map_index >= 0 and event != "too_large"
             rows.append(
                 {

@@ -1,0 +1,90 @@
+"""What a notice says of an attempt."""
+
+from collections.abc import Sequence
+from urllib.parse import quote, urlencode
+
+import msgspec
+
+from podlight.config.settings import Settings
+from podlight.config.tracker import Event
+from podlight.model.attempt import AttemptId
+from podlight.model.closing import describe_outcome, describe_time, describe_usage
+from podlight.model.summary import Summary
+from podlight.model.units import format_count, format_number, format_seconds
+from podlight.tracker.cost.pricing import (
+    compose_cost_line,
+    format_amount,
+    price_attempt,
+)
+from podlight.tracker.notices.events import find_limits, measure_hold, time_run
+
+
+class Notice(msgspec.Struct, frozen=True, array_like=True):
+    """Stored by position: add a field only at the end, with a default."""
+
+    event: Event
+    install: str
+    attempt: AttemptId
+    owner: str
+    tags: tuple[str, ...]
+    cause: str
+    """A few words that many attempts can share."""
+    lines: list[str]
+    link: str
+
+
+def write_notice(
+    event: Event, summaries: Sequence[Summary], settings: Settings, now: float
+) -> Notice:
+    """About the first of *summaries*. Only `too_large` has others: those that run beside it."""
+    summary, prices = summaries[0], settings.tracker.prices
+    limits = find_limits(settings.tracker.thresholds, summary)
+    over = summary.ended_at is not None
+    if event == "too_long":
+        took, limit = format_seconds(time_run(summary, now)), format_seconds(limits.minutes * 60)
+        lines = [f"{'Ran' if over else 'Still running, now'} for {took}. The threshold is {limit}."]
+    elif event == "too_large":
+        held = measure_hold(summaries, prices, now)
+        bounds = [format_count(limits.cores, "core")] if limits.cores else []
+        bounds += [f"{format_number(limits.gib)} GiB"] if limits.gib else []
+        lines = [
+            f"{'Held' if over else 'Holds'} {format_count(held.cores, 'core')} and "
+            f"{format_number(held.gib)} GiB in {format_count(len(summaries), 'attempt')}. "
+            f"The threshold is {' or '.join(bounds)}."
+        ]
+    else:
+        retry = {True: " Airflow will retry it.", None: " Whether it will be retried is not known."}
+        failed = summary.state == "failed"
+        lines = [describe_outcome(summary) + (retry.get(summary.will_retry, "") if failed else "")]
+    lines += [describe_time(summary) if over else "", describe_usage(summary)]
+    if over:
+        lines += [line.text for line in compose_cost_line(summary, prices)]
+    elif cost := sum(
+        sum(price_attempt(msgspec.structs.replace(one, ended_at=now), prices)) for one in summaries
+    ):
+        lines.append(f"Estimated cost so far: {format_amount(cost)} {prices.currency}.")
+    return Notice(
+        event,
+        summary.install,
+        summary.attempt,
+        summary.context.owner,
+        summary.context.tags,
+        summary.cause.text if summary.cause and over else "",
+        list(filter(None, lines)),
+        link_attempt(settings.resolve_install(summary.install).airflow_url, summary),
+    )
+
+
+def link_attempt(airflow_url: str, summary: Summary) -> str:
+    """Airflow 2's pages take no try's number, so there the link opens the task instance's logs."""
+    if not airflow_url:
+        return ""
+    attempt = summary.attempt
+    dag = f"{airflow_url.rstrip('/')}/dags/{quote(attempt.dag_id, safe='')}"
+    if summary.context.airflow_version.startswith("2."):
+        query = {"dag_run_id": attempt.run_id, "task_id": attempt.task_id, "tab": "logs"}
+        index = {"map_index": attempt.map_index} if attempt.map_index >= 0 else {}
+        return f"{dag}/grid?{urlencode({**query, **index})}"
+    run, task = quote(attempt.run_id, safe=""), quote(attempt.task_id, safe="")
+    mapped = f"/mapped/{attempt.map_index}" if attempt.map_index >= 0 else ""
+    return f"{dag}/runs/{run}/tasks/{task}{mapped}?try_number={attempt.try_number}"
