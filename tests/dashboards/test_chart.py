@@ -42,7 +42,7 @@ def test_its_rules_are_the_exported_ones_for_its_own_cluster(alerts):
 
 
 def test_the_manuals_values_work_as_they_stand():
-    manual = (ROOT / "docs" / "dashboards.md").read_text()
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("dashboards.md", "alerts.md"))
     installing, tuning = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL))
 
     chart = render(**installing | {"alerts": installing["alerts"] | tuning["alerts"]})

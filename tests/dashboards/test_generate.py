@@ -131,7 +131,7 @@ def test_each_alert_links_to_its_own_runbook():
 
 
 def test_the_manual_lists_each_alert_as_it_is():
-    manual = (ROOT / "docs" / "dashboards.md").read_text().splitlines()
+    manual = (ROOT / "docs" / "alerts.md").read_text().splitlines()
 
     for alert in ALERTS:
         (row,) = [line for line in manual if line.startswith(f"| [{alert.name[8:]}]")]

@@ -21,6 +21,7 @@ TASK_LINKS = {
     "This task over time": link_row("podlight-task", TASK),
     "Its logs": link_row("podlight-logs", TASK) + "&${__url_time_range}",
 }
+WHOLE = " It counts whole installs, whichever DAG is selected."
 _TAG = "podlight"
 _WIDTH = 24
 _CLUSTER = 'cluster="$cluster"'

@@ -4,13 +4,13 @@ from grafana_foundation_sdk.models.dashboard import VariableHide
 
 from podlight.model.metrics import attempts
 from podlight.model.metrics import cost as metrics
-from podlight_dashboards.boards.board import TASK_LINKS, Board, list_values
+from podlight_dashboards.boards.board import TASK_LINKS, WHOLE, Board, list_values
 from podlight_dashboards.boards.panels import Column, Panel, bars, figure, link_row, ranking
 from podlight_dashboards.boards.queries import TASK, gain, growth, highest, select, top, total
 
 _DAG = "install, dag_id"
 _ESTIMATE = " An estimate, at the configured prices."
-_WHOLE = _ESTIMATE + " It counts whole installs, whichever DAG is selected."
+_WHOLE = _ESTIMATE + WHOLE
 _RECENT = _ESTIMATE + " Tasks long idle are left out; `podlight report` has them all."
 _TEAMS = f"topk by (install) (1, group by (install, team) ({select(attempts.INSTALL_INFO)}))"
 _BY_INSTALL = total(metrics.COST, by="install")

@@ -1,7 +1,8 @@
 """Is anything wrong now?"""
 
+from podlight.model.cause import OOM_KINDS
 from podlight.model.metrics import attempts as metrics
-from podlight_dashboards.boards.board import TASK_LINKS, Board
+from podlight_dashboards.boards.board import TASK_LINKS, WHOLE, Board
 from podlight_dashboards.boards.panels import Column, bars, chart, figure, listing, ranking
 from podlight_dashboards.boards.queries import (
     TASK,
@@ -15,7 +16,6 @@ from podlight_dashboards.boards.queries import (
 )
 
 _FAILED = 'state="failed"'
-_WHOLE = " It counts whole installs, whichever DAG is selected."
 _ALERT = "alertname, severity, install, dag_id, task_id"
 _FIRING = (
     'ALERTS{service="podlight", alertstate="firing", cluster="$cluster", install=~"$install|"}'
@@ -36,34 +36,34 @@ BOARD = Board(
             ),
             figure(
                 "Waiting",
-                "Attempts that are due and have not started." + _WHOLE,
+                "Attempts that are due and have not started." + WHOLE,
                 "short",
                 add(metrics.OPEN, 'state="waiting"'),
             ),
             figure(
                 "Blocked",
-                "Open attempts that something holds up, such as a missing image." + _WHOLE,
+                "Open attempts that something holds up, such as a missing image." + WHOLE,
                 "short",
                 or_zero(add(metrics.BLOCKED)),
                 bad=1,
             ),
             figure(
                 "Failed",
-                "Attempts that failed in the range, retried ones included." + _WHOLE,
+                "Attempts that failed in the range, retried ones included." + WHOLE,
                 "short",
                 total(metrics.ATTEMPTS, _FAILED),
                 bad=1,
             ),
             figure(
                 "Out of memory",
-                "Failed attempts in the range that ran out of memory." + _WHOLE,
+                "Failed attempts in the range that ran out of memory." + WHOLE,
                 "short",
-                total(metrics.FAILURES, 'cause=~"oom_killed|oom_child"'),
+                total(metrics.FAILURES, f'cause=~"{"|".join(OOM_KINDS)}"'),
                 bad=1,
             ),
             figure(
                 "Success rate",
-                "Successes among the range's successes and failures." + _WHOLE,
+                "Successes among the range's successes and failures." + WHOLE,
                 "percentunit",
                 total(metrics.ATTEMPTS, 'state="success"')
                 + " / ("
@@ -82,7 +82,7 @@ BOARD = Board(
             ),
             bars(
                 "Failures by cause",
-                "Failed attempts in each step." + _WHOLE,
+                "Failed attempts in each step." + WHOLE,
                 "short",
                 {"{{cause}}": growth(metrics.FAILURES, by="cause") + " > 0"},
             ),
@@ -90,20 +90,20 @@ BOARD = Board(
         [
             chart(
                 "Open attempts",
-                "Attempts that have not ended." + _WHOLE,
+                "Attempts that have not ended." + WHOLE,
                 "short",
                 {"{{state}}": add(metrics.OPEN, by="state")},
                 stacked=True,
             ),
             bars(
                 "Ended attempts",
-                "Attempts that ended in each step." + _WHOLE,
+                "Attempts that ended in each step." + WHOLE,
                 "short",
                 {"{{state}}": growth(metrics.ATTEMPTS, by="state") + " > 0"},
             ),
             chart(
                 "Blocked, by cause",
-                "Open attempts that something holds up." + _WHOLE,
+                "Open attempts that something holds up." + WHOLE,
                 "short",
                 {"{{cause}}": add(metrics.BLOCKED, by="cause")},
                 stacked=True,

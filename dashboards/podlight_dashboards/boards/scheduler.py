@@ -2,13 +2,12 @@
 
 from podlight.model.metrics import attempts
 from podlight.model.metrics import scheduler as metrics
-from podlight_dashboards.boards.board import Board
+from podlight_dashboards.boards.board import WHOLE, Board
 from podlight_dashboards.boards.panels import Column, chart, dots, figure, link_row, ranking
 from podlight_dashboards.boards.queries import add, highest, peak, quantile, select, top
 
 _DAG, _POOL = "install, dag_id", "install, pool"
 _LINKS = {"This DAG's tasks": link_row("podlight-overview", _DAG)}
-_WHOLE = " It counts whole installs, whichever DAG is selected."
 _BEFORE_A_POD = 'state=~"scheduled|queued"'
 _RUN_DELAY = 'phase="run_delay"'
 _SLOTS = highest(metrics.POOL_SLOTS, by=_POOL)
@@ -44,7 +43,7 @@ BOARD = Board(
             ),
             figure(
                 "Longest queued",
-                "How long the oldest queued task has been queued." + _WHOLE,
+                "How long the oldest queued task has been queued." + WHOLE,
                 "s",
                 highest(metrics.OLDEST_WAITING, 'state="queued"'),
                 bad=300,
@@ -57,7 +56,7 @@ BOARD = Board(
             ),
             figure(
                 "Import errors",
-                "DAG files that fail to import." + _WHOLE,
+                "DAG files that fail to import." + WHOLE,
                 "short",
                 add(metrics.IMPORT_ERRORS),
                 bad=1,
@@ -66,7 +65,7 @@ BOARD = Board(
         [
             dots(
                 "Schedule delay over time",
-                "From when a run was due until it started, over the attempts that ended." + _WHOLE,
+                "From when a run was due until it started, over the attempts that ended." + WHOLE,
                 "s",
                 {
                     "median": quantile(0.5, attempts.PHASE, _RUN_DELAY),
@@ -75,7 +74,7 @@ BOARD = Board(
             ),
             dots(
                 "Time scheduled and queued",
-                "The 95th percentile over the attempts that ended." + _WHOLE,
+                "The 95th percentile over the attempts that ended." + WHOLE,
                 "s",
                 {
                     "{{phase}}": quantile(
@@ -87,14 +86,14 @@ BOARD = Board(
         [
             chart(
                 "Waiting tasks",
-                "Task instances of active DAGs, by state." + _WHOLE,
+                "Task instances of active DAGs, by state." + WHOLE,
                 "short",
                 {"{{state}}": add(metrics.WAITING_TASKS, by="state")},
                 stacked=True,
             ),
             chart(
                 "Longest wait",
-                "How long the oldest task instance has been in each state." + _WHOLE,
+                "How long the oldest task instance has been in each state." + WHOLE,
                 "s",
                 {"{{state}}": peak(metrics.OLDEST_WAITING, _BEFORE_A_POD, by="state")},
             ),
