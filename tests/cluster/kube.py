@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 from pathlib import Path
 
 import urllib3
@@ -19,6 +20,16 @@ def run(*command, text=None):
     done = subprocess.run(list(map(str, command)), input=text or "", text=True, capture_output=True)
     assert done.returncode == 0, f"{command}:\n{done.stdout}{done.stderr}"
     return done.stdout
+
+
+def wait_until_equal(compare):
+    """Wait until *compare* returns two equal dicts. A failure shows where they differ."""
+    deadline = time.monotonic() + PATIENCE / 2
+    while (pair := compare())[0] != pair[1] and time.monotonic() < deadline:
+        time.sleep(0.25)
+    found, expected = pair
+    differing = [key for key in {**found, **expected} if found.get(key) != expected.get(key)]
+    assert not differing, [(key, found.get(key), expected.get(key)) for key in differing]
 
 
 def _collection(api_version, kind, namespace):

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import contextmanager
+from pathlib import Path
 
 from podlight.config.base import Endpoint
 from podlight.kube.pod import Pod
@@ -13,6 +14,7 @@ from tests.cluster.kube import manifest
 RUN_ID = "manual__2027-01-02T12:01:00+00:00"
 """A label cannot hold this, so only a pod's annotation has it exactly."""
 PYTHON_IMAGE = "airflow:test"
+_CONTAINERS = "/run/containerd/io.containerd.runtime.v2.task/k8s.io"
 
 
 def plain_pod(namespace, name, script, *, python=False, limits=None, **spec):
@@ -31,7 +33,7 @@ def plain_pod(namespace, name, script, *, python=False, limits=None, **spec):
     return manifest("Pod", name, namespace, spec=spec)
 
 
-def task_pod(namespace, dag_id, task_id, script, **options):
+def task_pod(namespace, dag_id, task_id, script, airflow="3.4.1", **options):
     """The pod of the first try of a task, in the run `RUN_ID`."""
     pod = plain_pod(namespace, re.sub(r"[^a-z0-9]", "-", f"{dag_id}-{task_id}"), script, **options)
     ids = {"dag_id": dag_id, "task_id": task_id, "run_id": RUN_ID, "try_number": "1"}
@@ -40,7 +42,7 @@ def task_pod(namespace, dag_id, task_id, script, **options):
         "run_id": "manual__2027-01-02T1201000000-fd5ea6727",
         "kubernetes_executor": "True",
         "airflow-worker": "1",
-        "airflow_version": "3.4.1",
+        "airflow_version": airflow,
     }
     return pod
 
@@ -50,6 +52,23 @@ def count_to(last, prefix="line", pause=0):
     wait = f"sleep {pause}; " if pause else ""
     script = f'for n in $(seq {last}); do echo "{prefix} $n"; {wait}done'
     return script, [f"{prefix} {number}" for number in range(1, last + 1)]
+
+
+def count_until_stopped(prefix="line"):
+    """A script that prints numbered lines until `stop_counting`."""
+    return f"""
+        until [ -e /tmp/stop ]; do n=$((n + 1)); echo "{prefix} $n"; sleep 0.05; done
+        echo $n > /dev/termination-log
+    """
+
+
+def stop_counting(kube, pod):
+    """The last number that the pod printed."""
+    # Not by `kubectl exec`, which fails if the container ends before the command does.
+    container = kube.wait_for_phase(pod, "Running")["status"]["containerStatuses"][0]["containerID"]
+    Path(_CONTAINERS, container.rpartition("/")[2], "rootfs/tmp/stop").touch()
+    (ended,) = kube.wait_for_phase(pod, "Succeeded")["status"]["containerStatuses"]
+    return int(ended["state"]["terminated"]["message"])
 
 
 @contextmanager

@@ -34,20 +34,24 @@ class Release:
 
     def upgrade(self, *options, chart=CHART):
         self.helm("upgrade", chart, "--wait", "--timeout=3m", "--reset-then-reuse-values", *options)
-        self.wait_for_roll()
+        self._wait_for_roll()
 
-    def wait_for_roll(self):
+    def roll_back(self):
+        self.helm("rollback", "--wait", "--timeout=3m")
+        self._wait_for_roll()
+
+    def _wait_for_roll(self):
         """Helm returns as the new pods are ready, while the old agent may still be draining."""
         for workload in ("daemonset/podlight-agent", "deployment/podlight-exporter"):
             run("kubectl", "rollout", "status", workload, "-n", self.namespace, "--timeout=3m")
         wait_for(lambda: len(self.pods("agent")) == 1, "the old agent to go", PATIENCE)
 
-    def scale_exporter(self, replicas):
+    def scale_exporter(self, replicas, ready=True):
         exporter = "deployment/podlight-exporter"
         run("kubectl", "scale", exporter, "-n", self.namespace, f"--replicas={replicas}")
 
         def scaled():
-            return list(map(is_ready, self.pods("exporter"))) == [True] * replicas
+            return list(map(is_ready, self.pods("exporter"))) == [ready] * replicas
 
         wait_for(scaled, f"{replicas} exporters", PATIENCE)
 

@@ -13,8 +13,16 @@ import pytest
 
 from podlight.model.attempt import AttemptId
 from podlight.model.console import format_head
-from tests.cluster.kube import PATIENCE
-from tests.cluster.pods import RUN_ID, count_to, deleting_finished, plain_pod, task_pod
+from tests.cluster.kube import PATIENCE, wait_until_equal
+from tests.cluster.pods import (
+    RUN_ID,
+    count_to,
+    count_until_stopped,
+    deleting_finished,
+    plain_pod,
+    stop_counting,
+    task_pod,
+)
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("podlight")]
@@ -28,9 +36,7 @@ def lines_by_task(victoria, dag_id):
 
 
 def assert_all_arrive(victoria, dag_id, printed):
-    with suppress(AssertionError):  # The comparison below says more than a time-out would.
-        wait_for(lambda: lines_by_task(victoria, dag_id) == printed)
-    assert lines_by_task(victoria, dag_id) == printed
+    wait_until_equal(lambda: (lines_by_task(victoria, dag_id), printed))
 
 
 def test_fifty_brief_pods_that_are_deleted_at_once_lose_no_line(kube, victoria):
@@ -61,11 +67,7 @@ def open_files(process):
 
 
 def test_an_upgrade_loses_no_line_while_pods_start_print_and_are_deleted(kube, podlight, victoria):
-    script = """
-        until [ -e /tmp/stop ]; do n=$((n + 1)); echo "line $n"; sleep 0.05; done
-        echo $n > /dev/termination-log
-    """
-    steady = kube.create(task_pod("plain", "steady", "only", script))
+    steady = kube.create(task_pod("plain", "steady", "only", count_until_stopped()))
     wait_for(lambda: count_agents_holding(steady), "the agent to open the log", PATIENCE)
     old_agent, upgraded = podlight.pod("agent"), threading.Event()
     printed, holders = {}, []
@@ -89,14 +91,12 @@ def test_an_upgrade_loses_no_line_while_pods_start_print_and_are_deleted(kube, p
         for job in jobs:
             job.result()
         wait_for(lambda: not kube.pods("plain", "dag_id=churn"), "the pods to go", PATIENCE)
-    kube.execute(steady, "touch", "/tmp/stop")
-    (ended,) = kube.wait_for_phase(steady, "Succeeded")["status"]["containerStatuses"]
+    last = stop_counting(kube, steady)
 
     assert podlight.pod("agent")["metadata"]["uid"] != old_agent["metadata"]["uid"]
     assert (min(holders), max(holders)) == (1, 2)
     assert len(printed) >= 3
     assert_all_arrive(victoria, "churn", printed)
-    last = int(ended["state"]["terminated"]["message"])
     assert_all_arrive(victoria, "steady", {"only": count_to(last)[1]})
 
 
