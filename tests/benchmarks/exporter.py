@@ -32,7 +32,8 @@ from tests.support.waiting import wait_for
 SCALE = float(os.environ.get("SCALE", 1))
 PODS, INSTALLS, NODES, TASKS, RATE = (round(n * SCALE) for n in (10_000, 50, 200, 5000, 300))
 TICK = 0.4
-LIFE = PODS / RATE
+LIFE = PODS / RATE + 4
+"""A pod is Running for all but 3.5 s of it. The rest allows for ticks and facts under way."""
 USAGE_SECONDS = 60
 
 
@@ -183,11 +184,11 @@ def measure(exporter, surroundings, seconds):
     cpu = sum(process.cpu_times()[:2]) - cpu
     stopped.set()
     ended = (warm + ticks - round(LIFE / TICK)) * round(RATE * TICK)
-    running = exporter.metric("pods", component="task")
+    running = exporter.metric("pods", component="task", phase="Running")
     wait_for(lambda: exporter.metric("attempts_total", state="success") >= ended, "the counts", 180)
     peak = Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]
     text = exporter.metrics()
-    print(f"{running:.0f} pods, {exporter.metric('tracked_tasks'):.0f} tasks")
+    print(f"{running:.0f} running pods, {exporter.metric('tracked_tasks'):.0f} tasks")
     print(f"{(load.facts - facts) / seconds:.0f} facts/s from agents, for {seconds} s")
     delays = sorted(load.delays)
     print(f"acknowledged in: median {statistics.median(delays):.1f} s, most {delays[-1]:.1f} s")

@@ -1,5 +1,8 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from podlight.exporter import intake as module
 from podlight.exporter.intake import Intake
 from podlight.ledger.database import LedgerError
 from tests.support.facts import Story, make_attempt
@@ -33,3 +36,23 @@ def test_facts_are_not_acknowledged_while_the_ledger_fails(desk, intake):
     intake.submit(facts)
     desk.wait(60)
     assert desk.metric("attempts_total") == 1
+
+
+def test_each_sender_is_answered_only_once_its_own_transaction_is_done(desk, intake, monkeypatch):
+    monkeypatch.setattr(module, "_TRANSACTION_FACTS", 1)
+
+    def send(number):
+        intake.submit(Story(make_attempt(f"t{number}")).whole().facts)
+        return len(desk.attempts(task_id=f"t{number}"))
+
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(send, range(8))) == [1] * 8
+
+
+def test_facts_wait_for_a_scrape_but_not_for_ever(desk, intake):
+    with ThreadPoolExecutor(1) as threads, intake.yielding():
+        sent = threads.submit(intake.submit, Story().whole().facts)
+        with pytest.raises(TimeoutError):
+            sent.result(0.15)
+        sent.result(10)
+    assert len(desk.attempts()) == 1

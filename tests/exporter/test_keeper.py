@@ -196,3 +196,14 @@ def test_a_broken_hook_costs_no_fact(desk):
     desk.merge(Story().whole())
     assert len(desk.attempts()) == 1
     assert desk.metric("exporter_errors_total", job="hooks") == 1
+
+
+def test_hooks_hear_only_of_what_changes_a_summary(desk):
+    heard = []
+    story = Story().whole()
+    story.facts = desk.merge(story)
+    desk.keeper.on_change.append(lambda _, changes: heard.extend(changes))
+    desk.merge(story)
+    assert heard == []
+    desk.merge(story.used(30, cpu_seconds=9))
+    assert [one.summary.used.cpu_seconds for one in heard] == [9]

@@ -1,6 +1,6 @@
 import random
 
-from podlight.ledger.queries import iterate_pods
+from podlight.ledger import schema
 from podlight.ledger.retention import trim_ledger
 from podlight.tracker.cost.books import trim_books
 from tests.support.facts import MIB, NOON, Story, make_attempt
@@ -15,7 +15,8 @@ def test_old_attempts_go_with_their_pods_and_change_no_counter(desk):
     trim_ledger(desk.ledger)
     assert [one.attempt.task_id for one in desk.attempts()] == ["kept", "open"]
     with desk.ledger.read() as connection:
-        assert {pod.ref.name for _, pod in iterate_pods(connection, 0)} == {"kept", "open"}
+        pods = set(connection.scalars(schema.pods.select()))
+    assert pods == {"airflow/uid-kept", "airflow/uid-open"}
     assert desk.metric("attempts_total") == 2
 
 

@@ -36,6 +36,8 @@ class Exporter(Section, frozen=True, kw_only=True):
     """Prometheus' scrape interval. A new counter is served at zero for twice as long."""
     max_tasks: Positive = 5000
     """The most tasks of one install with series of their own. Others count as `__other__`."""
+    max_open: Positive = 50_000
+    """The most open attempts, and open pods, held in memory. The ledger keeps any others."""
     idle_task_days: Seconds = 8
     """How long a task keeps its series after its last attempt."""
     node_labels: tuple[str, ...] = (

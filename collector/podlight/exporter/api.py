@@ -1,7 +1,7 @@
 """The exporter's HTTP routes."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import falcon
@@ -17,10 +17,9 @@ from podlight.ledger.writer import Ledger
 from podlight.model.errors import PodlightError
 from podlight.model.facts import Fact
 from podlight.model.facts.reading import read_facts
-from podlight.model.metrics import Sample
 from podlight.model.metrics.exporter import FACTS, REFUSED
 from podlight.model.query import Answer, Query
-from podlight.net.exposition import CONTENT_TYPE, render
+from podlight.net.exposition import CONTENT_TYPE
 from podlight.tracker.errors import WrongQuestion
 from podlight.tracker.questions import AdviceQuestion, ReportQuestion
 
@@ -36,14 +35,14 @@ class Api:
         ledger: Ledger,
         health: Health,
         submit: Callable[[Sequence[Fact]], None],
-        samples: Callable[[], Iterable[Sample]],
+        scrape: Callable[[], bytes],
     ) -> None:
         self._settings = settings
         self._access = access
         self._ledger = ledger
         self._health = health
         self._submit = submit
-        self._samples = samples
+        self._scrape = scrape
         # Each of these takes tens of MiB in a large cluster.
         self._scraping = threading.Lock()
         self._room = Room(2 * MAX_BODY_BYTES, patience_seconds=2)
@@ -76,7 +75,7 @@ class Api:
 
     def on_get_metrics(self, request: falcon.Request, reply: falcon.Response) -> None:
         with self._scraping:
-            body = render(self._samples(), {"cluster": self._settings.cluster})
+            body = self._scrape()
         if "gzip" in (request.get_header("Accept-Encoding") or ""):
             body = igzip.compress(body, 1)
             reply.set_header("Content-Encoding", "gzip")

@@ -1,19 +1,17 @@
 """The gauges: what runs now, and each task's latest run."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from podlight.config.settings import Settings
 from podlight.exporter.counts import list_figures, name_task, raise_figures
-from podlight.ledger.counters import Counters, Subject
-from podlight.model.metrics import Metric, Sample
+from podlight.ledger.counters import Counters, Subject, Tally
+from podlight.model.metrics import Sample, Table
 from podlight.model.metrics import attempts as metrics
 from podlight.model.outcome import find_creation
 from podlight.model.record import PodRecord
 from podlight.model.states import OPEN_STATES
 from podlight.model.summary import Summary
-
-_STORED = {one.name: one for one in vars(metrics).values() if isinstance(one, Metric)}
 
 
 def _strip_login(url: str) -> str:
@@ -42,7 +40,7 @@ def sample_installs(settings: Settings, counters: Counters, names: set[str]) -> 
 
 def sample_attempts(
     attempts: Iterable[Summary], counters: Counters, installs: set[str], now: float
-) -> Iterator[Sample]:
+) -> Iterator[Sample | Table]:
     """*attempts* are the open ones."""
     states = Counter({(install, state): 0 for install in installs for state in OPEN_STATES})
     blocked: Counter[tuple[str, str]] = Counter()
@@ -55,23 +53,33 @@ def sample_attempts(
             running[counters.find_subject(name_task(summary))].append(summary)
     yield from ((metrics.OPEN, labels, count) for labels, count in states.items())
     yield from ((metrics.BLOCKED, labels, count) for labels, count in blocked.items())
-    for task, summaries in running.items():
-        yield metrics.TASK_RUNNING, task, len(summaries)
-        oldest = min(summary.started_at or now for summary in summaries)
-        yield metrics.TASK_RUNNING_FOR, task, round(max(now - oldest, 0), 3)
+    yield Table(counters.metrics, _list_task_gauges(running, counters, now))
 
-    for subject, tally in list(counters.tallies.items()):
+
+def _list_task_gauges(
+    running: Mapping[Subject, list[Summary]], counters: Counters, now: float
+) -> Iterator[tuple[Subject, dict[tuple[str, ...], float]]]:
+    columns = {name: (name,) for name in counters.metrics}
+    # The tally of `__other__` may be missing, and any may have expired just now.
+    for subject, tally in (dict.fromkeys(running, Tally(now)) | counters.tallies).items():
         figures = tally.gauges
-        if summaries := running.get(subject, []):
-            live: dict[str, float] = {}
-            for summary in summaries:
-                raise_figures(live, list_figures(summary))
-            if any(summary.attempt.run_id == tally.run_id for summary in summaries):
-                raise_figures(live, figures)
-            figures = {**figures, **live}
-        for name, value in figures.items():
-            if name in _STORED:
-                yield _STORED[name], subject, value
+        if summaries := running.get(subject):
+            figures = figures | _measure_running(summaries, tally, now)
+        yield subject, {columns[name]: one for name, one in figures.items() if name in columns}
+
+
+def _measure_running(summaries: list[Summary], tally: Tally, now: float) -> dict[str, float]:
+    live, oldest, same_run = list_figures(summaries[0]), now, False
+    for summary in summaries[1:]:
+        raise_figures(live, list_figures(summary))
+    for summary in summaries:
+        oldest = min(oldest, summary.started_at or now)
+        same_run |= summary.attempt.run_id == tally.run_id
+    if same_run:
+        raise_figures(live, tally.gauges)
+    live[metrics.TASK_RUNNING.name] = len(summaries)
+    live[metrics.TASK_RUNNING_FOR.name] = round(now - oldest, 3)
+    return live
 
 
 def sample_pods(pods: Iterable[PodRecord], installs: set[str], now: float) -> Iterator[Sample]:

@@ -1,4 +1,4 @@
-"""Gathers the facts of many senders into one transaction.
+"""Gathers the facts of many senders, and commits them in short transactions.
 
 An attempt costs about the same to load, summarize and save for one new fact as for ten. So the
 busier the exporter is, the longer it gathers, while the agents' own batches grow too.
@@ -7,9 +7,10 @@ busier the exporter is, the longer it gathers, while the agents' own batches gro
 import queue
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from podlight.exporter.health import Health
 from podlight.exporter.keeper import Keeper
@@ -19,11 +20,17 @@ from podlight.model.facts import Fact
 from podlight.model.metrics.exporter import FACTS
 
 SENDERS = 240
-"""The most that wait for one commit, each in a thread of the server."""
+"""The most that wait for a commit, each in a thread of the server."""
 _PAUSES = (0.02, 1.0)
-_BATCH = 15_000
+_GATHERED_FACTS = 15_000
+_TRANSACTION_FACTS = 1000
+_YIELD_SECONDS = 0.5
 
-_Parcel = tuple[Sequence[Fact], Future[None]]
+
+class _Parcel(NamedTuple):
+    facts: Sequence[Fact]
+    arrived_at: float
+    done: Future[None]
 
 
 class Intake:
@@ -33,6 +40,8 @@ class Intake:
         self._health = health
         self._parcels: queue.SimpleQueue[_Parcel | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._run, name="intake", daemon=True)
+        self._clear = threading.Event()
+        self._clear.set()
         for outcome in ("merged", "invalid", "too_new", "foreign"):
             health.count(FACTS, outcome, 0)
 
@@ -46,38 +55,62 @@ class Intake:
     def submit(self, facts: Sequence[Fact]) -> None:
         """Return once *facts* are committed. After a `LedgerError`, submit them again later."""
         done: Future[None] = Future()
-        self._parcels.put((facts, done))
+        self._parcels.put(_Parcel(facts, time.monotonic(), done))
         done.result()
+
+    @contextmanager
+    def yielding(self) -> Iterator[None]:
+        """Leave the interpreter to the block, for a moment. One thread at a time may ask."""
+        self._clear.clear()
+        try:
+            yield
+        finally:
+            self._clear.set()
 
     def _run(self) -> None:
         pause = _PAUSES[0]
         while parcels := self._gather(pause):
             spent = time.thread_time()
-            try:
-                self._commit([fact for facts, _ in parcels for fact in facts])
-            except LedgerError as error:
-                self._health.report("ledger", error)
-                for _, done in parcels:
-                    done.set_exception(error)
-            else:
-                for _, done in parcels:
-                    done.set_result(None)
+            while parcels:
+                self._clear.wait(_YIELD_SECONDS)
+                self._commit_some(parcels)
             pause = min(max(_PAUSES[0], 2 * (time.thread_time() - spent)), _PAUSES[1])
 
     def _gather(self, seconds: float) -> list[_Parcel]:
         """What arrives within *seconds* of the first parcel. Nothing means stop."""
         parcels: list[_Parcel] = []
-        size, deadline = 0, 0.0
+        size = 0
         with suppress(queue.Empty):
-            while size < _BATCH and len(parcels) < SENDERS:
-                wait = max(deadline - time.monotonic(), 0) if parcels else None
+            while size < _GATHERED_FACTS and len(parcels) < SENDERS:
+                wait = None
+                if parcels:
+                    wait = max(parcels[0].arrived_at + seconds - time.monotonic(), 0)
                 if not (parcel := self._parcels.get(timeout=wait)):
                     self._parcels.put(None)
                     break
-                deadline = deadline or time.monotonic() + seconds
                 parcels.append(parcel)
-                size += len(parcel[0])
+                size += len(parcel.facts)
         return parcels
+
+    def _commit_some(self, parcels: list[_Parcel]) -> None:
+        """Take a transaction's worth from the start of *parcels*, and answer their senders."""
+        facts: list[Fact] = []
+        senders = []
+        while parcels and len(facts) < _TRANSACTION_FACTS:
+            parcel = parcels.pop(0)
+            facts += parcel.facts
+            senders.append(parcel.done)
+        try:
+            self._commit(facts)
+        except LedgerError as error:
+            self._health.report("ledger", error)
+            # The others would each wait for the same failure.
+            for done in (*senders, *(parcel.done for parcel in parcels)):
+                done.set_exception(error)
+            parcels.clear()
+        else:
+            for done in senders:
+                done.set_result(None)
 
     def _commit(self, facts: list[Fact]) -> None:
         """One fact that cannot be merged must not stop the others, nor be sent again for ever."""

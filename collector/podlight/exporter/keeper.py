@@ -1,7 +1,6 @@
 """Keeps the ledger: merges facts, settles attempts and writes their closing lines."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import chain
 
 import sqlalchemy as sa
 
@@ -9,6 +8,7 @@ from podlight.config.settings import Settings
 from podlight.exporter import counts, gauges
 from podlight.exporter.closing import ClosingLines
 from podlight.exporter.health import Health
+from podlight.exporter.open_records import OpenRecords
 from podlight.ledger import queries
 from podlight.ledger.counters import list_ripe
 from podlight.ledger.merging import merge_facts
@@ -25,7 +25,7 @@ from podlight.ledger.retention import read_horizon
 from podlight.ledger.writer import Ledger, Transaction
 from podlight.model.closing import Line, compose_lines
 from podlight.model.facts import Abandoned, Fact
-from podlight.model.metrics import Sample
+from podlight.model.metrics import Sample, Table
 from podlight.model.record import PodRecord
 from podlight.model.review import review_attempt
 from podlight.model.summary import Summary, summarize
@@ -43,30 +43,35 @@ class Keeper:
         self.composers: list[Callable[[Summary], Iterable[Line]]] = [compose_lines]
         """Pure functions that give the closing lines which an attempt's log should hold."""
         self.on_change: list[Callable[[Transaction, Sequence[Change]], None]] = []
-        """Called in the transaction that saves the changes."""
-        self._attempts: dict[bytes, Summary] = {}
-        self._pods: dict[str, PodRecord] = {}
+        """Called in the transaction, with the attempts that settle or whose summary has changed."""
         with ledger.read() as connection:
             self._load_open(connection)
         ledger.on_reload.append(self._load_open)
 
     def _load_open(self, connection: sa.Connection) -> None:
-        self._attempts = load_summaries(connection, queries.list_open_keys(connection))
-        self._pods = dict(queries.iterate_pods(connection))
+        records = OpenRecords(self._settings.exporter.max_open)
+        records.refill(connection)
+        self._open = records
+
+    def refill_open(self) -> None:
+        """If memory has had no room for some open attempts or pods, see whether it has now."""
+        if not self._open.whole:
+            with self._ledger.write() as transaction:
+                self._open.refill(transaction.connection)
 
     def open_attempts(self) -> list[Summary]:
-        """Those that have not ended, as last committed."""
-        return list(self._attempts.values())
+        """Those that have not ended, as last committed, up to `exporter.max_open`."""
+        return list(self._open.attempts.by_key.values())
 
     def open_pods(self) -> list[PodRecord]:
-        return list(self._pods.values())
+        return list(self._open.pods.by_key.values())
 
     def merge(
         self, transaction: Transaction, facts: Sequence[Fact], due: Collection[bytes] = ()
     ) -> None:
         """Merge *facts*, and review the attempts that they touch and those with keys in *due*."""
         connection, counters = transaction.connection, transaction.counters
-        merged = merge_facts(connection, facts, due, self._pods)
+        merged = merge_facts(connection, facts, due, self._open.pods.by_key)
         horizon = read_horizon(connection)
         pods = {}
         for name, old in merged.replaced_pods.items():
@@ -96,31 +101,23 @@ class Keeper:
         save_records(connection, changes)
         index_attempts(connection, altered)
         self._closing.post(transaction, told)
-        for hook in self.on_change if changes else ():
+        if news := [one for one in changes if one.settles or one.key in altered]:
+            self._call_hooks(transaction, news)
+        transaction.after_commit.append(lambda: self._open.note(changes, pods))
+
+    def _call_hooks(self, transaction: Transaction, changes: list[Change]) -> None:
+        for hook in self.on_change:
             try:
-                with connection.begin_nested():
+                with transaction.connection.begin_nested():
                     hook(transaction, changes)
             except sa.exc.OperationalError:
                 raise
             except Exception as error:
                 self._health.report("hooks", error)
-        transaction.after_commit.append(lambda: self._remember(changes, pods))
 
     def _compose(self, summary: Summary) -> list[Line]:
-        lines = (line for compose in self.composers for line in compose(summary))
+        lines = [line for compose in self.composers for line in compose(summary)]
         return sorted(lines, key=lambda line: line.topic == "log")
-
-    def _remember(self, changes: list[Change], pods: dict[str, PodRecord]) -> None:
-        for change in changes:
-            if change.summary.ended_at is None:
-                self._attempts[change.key] = change.summary
-            else:
-                self._attempts.pop(change.key, None)
-        for name, pod in pods.items():
-            if pod.state and pod.ended_at is None:
-                self._pods[name] = pod
-            else:
-                self._pods.pop(name, None)
 
     def review_due(self) -> None:
         """Do what has fallen due by the clock. Call it about every half second."""
@@ -136,29 +133,34 @@ class Keeper:
     def forget_idle(self) -> None:
         """Expire idle tasks' series, and give up on attempts of which nothing is heard."""
         silent_since = self._ledger.clock() - ABANDON_SECONDS
-        old = [key for key, one in list(self._attempts.items()) if one.began_at < silent_since]
+        with self._ledger.read() as connection:
+            old = queries.list_old_open_keys(connection, silent_since)
+        for start in range(0, len(old), _BATCH):
+            with self._ledger.write() as transaction:
+                self._abandon(transaction, old[start : start + _BATCH], silent_since)
         with self._ledger.write() as transaction:
-            facts = [
-                Fact(install=one.install, at=one.last_at, attempt=one.attempt, body=Abandoned())
-                for key, (one, _) in load_attempts(transaction.connection, old).items()
-                if one.last_at < silent_since and not self._has_open_pod(key)
-            ]
-            self.merge(transaction, facts)
-            tasks = set(map(counts.name_task, self._attempts.values()))
-            installs = {(pod.install,) for pod in self._pods.values()}
+            tasks = set(map(counts.name_task, self.open_attempts()))
+            installs = {(pod.install,) for pod in self.open_pods()}
             transaction.counters.expire(tasks | installs | {task[:1] for task in tasks})
 
-    def _has_open_pod(self, key: bytes) -> bool:
-        summary = self._attempts.get(key)
-        stays = summary.stays if summary else ()
-        return any(stay.role != "shared" and stay.until is None for stay in stays)
+    def _abandon(self, transaction: Transaction, keys: list[bytes], silent_since: float) -> None:
+        summaries = load_summaries(transaction.connection, keys)
+        facts = [
+            Fact(install=one.install, at=one.last_at, attempt=one.attempt, body=Abandoned())
+            for key, (one, _) in load_attempts(transaction.connection, keys).items()
+            if one.last_at < silent_since and not _has_open_pod(summaries[key])
+        ]
+        self.merge(transaction, facts)
 
-    def samples(self) -> Iterator[Sample]:
+    def samples(self) -> Iterator[Sample | Table]:
         counters, now = self._ledger.counters, self._ledger.clock()
         installs = {*self._settings.installs, *(one[0] for one in list(counters.tallies))}
-        return chain(
-            counters.samples(),
-            gauges.sample_installs(self._settings, counters, installs),
-            gauges.sample_attempts(self.open_attempts(), counters, installs, now),
-            gauges.sample_pods(self.open_pods(), installs, now),
-        )
+        yield counters.tabulate()
+        yield from gauges.sample_installs(self._settings, counters, installs)
+        yield from gauges.sample_attempts(self.open_attempts(), counters, installs, now)
+        yield from gauges.sample_pods(self.open_pods(), installs, now)
+        yield from self._open.samples()
+
+
+def _has_open_pod(summary: Summary) -> bool:
+    return any(stay.role != "shared" and stay.until is None for stay in summary.stays)

@@ -26,8 +26,9 @@ from podlight.exporter.tracking import Tracking
 from podlight.ledger.retention import Extent, trim_ledger
 from podlight.ledger.writer import Ledger, open_ledger
 from podlight.model.facts import Fact
-from podlight.model.metrics import Sample
+from podlight.model.metrics import Sample, Table
 from podlight.model.metrics import exporter as metrics
+from podlight.net.exposition import render
 from podlight.net.server import serve
 from podlight.tracker.cost.books import trim_books
 
@@ -66,6 +67,7 @@ class ExporterProcess:
         ]
         self.jobs = [
             Job("review", 0.5, keeper.review_due),
+            Job("refill", 10, keeper.refill_open),
             Job("expiry", 600, keeper.forget_idle),
             Job("retention", 120, self._trim),
         ]
@@ -92,7 +94,7 @@ class ExporterProcess:
     def _trim(self) -> None:
         self._extent = trim_ledger(self._ledger, trim_books)
 
-    def samples(self) -> Iterator[Sample]:
+    def samples(self) -> Iterator[Sample | Table]:
         yield metrics.INFO, (self._version,), 1
         yield metrics.LEDGER_SIZE, (), self._extent.size_bytes
         yield metrics.LEDGER_LIMIT, (), self._settings.exporter.ledger_mib << 20
@@ -106,9 +108,17 @@ class ExporterProcess:
         for source in self.sources:
             yield from source.samples()
 
+    def _scrape(self) -> bytes:
+        gc.disable()  # Its many objects would set off a collection, which can take as long again.
+        try:
+            with self._intake.yielding():
+                return render(self.samples(), {"cluster": self._settings.cluster})
+        finally:
+            gc.enable()
+
     @contextmanager
     def running(self, access: Access) -> Iterator[None]:
-        api = Api(self._settings, access, self._ledger, self.health, self.submit, self.samples)
+        api = Api(self._settings, access, self._ledger, self.health, self.submit, self._scrape)
         jobs = [*self.jobs, *(Job(one.channel, 0.5, one.run) for one in self.couriers)]
         with ExitStack() as stack:
             self._intake.start()
@@ -157,6 +167,6 @@ def run_exporter(settings: Settings) -> None:
     access = Access(settings)
     with open_ledger(settings) as ledger, ExporterProcess(settings, ledger).running(access):
         gc.freeze()
-        gc.set_threshold(50_000)  # A batch makes many objects, and next to no cycles.
+        gc.set_threshold(200_000)  # A batch makes many objects, and next to no cycles.
         log.info("the exporter listens on %s", settings.exporter.listen)
         stopped.wait()

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable
 from functools import cache
 
 import msgspec
@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from podlight.config.exporter import Exporter
 from podlight.ledger import schema
 from podlight.ledger.database import upsert
-from podlight.model.metrics import Metric, Sample
+from podlight.model.metrics import Metric, Table
 from podlight.model.metrics.attempts import OTHER
 from podlight.model.metrics.catalog import list_metrics
 
@@ -41,7 +41,7 @@ class Counters:
     def __init__(self, connection: sa.Connection, settings: Exporter, now: float) -> None:
         self.settings = settings
         self.tallies: dict[Subject, Tally] = {}
-        self._metrics = list_metrics()
+        self.metrics = list_metrics()
         decode = msgspec.msgpack.Decoder(Tally).decode
         for *ids, stored in connection.execute(sa.select(schema.tallies)):
             subject = tuple(filter(None, ids))
@@ -56,18 +56,20 @@ class Counters:
         """The subject under which *subject* is served."""
         return subject if subject in self.tallies else _overflow(subject)
 
-    def samples(self) -> Iterator[Sample]:
+    def tabulate(self) -> Table:
         """The counters and histograms."""
-        metrics = self._metrics
-        for subject, tally in list(self.tallies.items()):
-            held = tally.held
-            for series, value in tally.totals.items():
-                metric = metrics[series[0]]
-                yield metric, subject + series[1:], _zero(metric) if series in held else value
+        tallies = self.tallies.copy().items()
+        return Table(self.metrics, ((subject, self._serve(one)) for subject, one in tallies))
+
+    def _serve(self, tally: Tally) -> dict[_Series, _Total]:
+        if not tally.held:
+            return tally.totals
+        held = tally.held.keys() & tally.totals.keys()
+        return tally.totals | {series: _zero(self.metrics[series[0]]) for series in held}
 
     def _is_current(self, subject: Subject, series: _Series, total: _Total) -> bool:
         """A later version may have dropped or reshaped a metric."""
-        metric = self._metrics.get(series[0])
+        metric = self.metrics.get(series[0])
         buckets = len(total) - 2 if isinstance(total, tuple) else 0
         shape = (len(subject) + len(series) - 1, buckets)
         return metric is not None and shape == (len(metric.labels), len(metric.buckets))

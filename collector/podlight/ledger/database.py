@@ -2,9 +2,10 @@
 
 import fcntl
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,13 @@ from podlight.model.errors import PodlightError
 
 _MIGRATIONS = Path(__file__).parent / "migrations"
 _ADVISORY_LOCK = 0x706F646C
-_PRAGMAS = ("synchronous = FULL", "cache_size = -8192", "journal_size_limit = 67108864")
+_PRAGMAS = (
+    "synchronous = FULL",
+    "cache_size = -8192",
+    "journal_size_limit = 67108864",
+    # An open attempt's pages are written many times, and need to be copied from the log only once.
+    "wal_autocheckpoint = 10000",
+)
 
 
 class LedgerError(PodlightError):
@@ -195,17 +202,19 @@ def upsert(connection: sa.Connection, table: sa.Table, rows: Sequence[dict[str, 
     as a number, text, bytes, a boolean or None.
     """
     if rows:
-        connection.exec_driver_sql(_write_upsert(table, connection.dialect.name), list(rows))
+        statement, pick = _write_upsert(table, connection.dialect.name)
+        connection.exec_driver_sql(statement, list(map(pick, rows)))
 
 
 @cache
-def _write_upsert(table: sa.Table, dialect: str) -> str:
+def _write_upsert(table: sa.Table, dialect: str) -> tuple[str, Callable[[dict[str, Any]], Any]]:
+    """The statement, and what picks its parameters from a row."""
     names = [f'"{column.name}"' for column in table.c]
     keys = [f'"{column.name}"' for column in table.primary_key]
-    mark = ":{}" if dialect == "sqlite" else "%({})s"
-    return (
-        f"INSERT INTO {table.name} ({', '.join(names)}) "
-        f"VALUES ({', '.join(mark.format(column.name) for column in table.c)}) "
+    marks = ["?" if dialect == "sqlite" else "%s"] * len(names)
+    statement = (
+        f"INSERT INTO {table.name} ({', '.join(names)}) VALUES ({', '.join(marks)}) "
         f"ON CONFLICT ({', '.join(keys)}) DO UPDATE SET "
         + ", ".join(f"{name} = excluded.{name}" for name in names if name not in keys)
     )
+    return statement, itemgetter(*table.c.keys())

@@ -1,16 +1,16 @@
 """Questions that the ledger answers."""
 
-from collections.abc import Iterator
+from typing import Any
 
 import sqlalchemy as sa
 
-from podlight.ledger.records import decode_pod, load_summaries
+from podlight.ledger.records import load_summaries
 from podlight.ledger.schema import attempts, pods, records
 from podlight.model.query import Query
-from podlight.model.record import PodRecord
 from podlight.model.summary import Summary
 
 _FILTERS = [name for name in Query.__struct_fields__ if name in attempts.c]
+_OPEN_ATTEMPTS = sa.select(records.c.key).where(sa.text("open"))
 _SORTS = {
     "began": attempts.c.began_at,
     "duration": attempts.c.duration,
@@ -32,8 +32,27 @@ def find_attempts(connection: sa.Connection, query: Query) -> list[Summary]:
     return list(load_summaries(connection, keys).values())
 
 
-def list_open_keys(connection: sa.Connection) -> list[bytes]:
-    return list(connection.scalars(sa.select(records.c.key).where(sa.text("open"))))
+def list_open_attempts(connection: sa.Connection, limit: int) -> tuple[list[bytes], int]:
+    """The keys of up to *limit* of them, and how many there are."""
+    return _list_some(connection, _OPEN_ATTEMPTS, limit)
+
+
+def list_open_pods(connection: sa.Connection, limit: int) -> tuple[list[str], int]:
+    """As `list_open_attempts`, for the pods that Kubernetes has described."""
+    described = pods.c.ended_at.is_(None), pods.c.component.is_not(None)
+    return _list_some(connection, sa.select(pods.c.key).where(*described), limit)
+
+
+def _list_some(
+    connection: sa.Connection, select: sa.Select[Any], limit: int
+) -> tuple[list[Any], int]:
+    total = connection.scalar(sa.select(sa.func.count()).select_from(select.subquery()))
+    return list(connection.scalars(select.limit(limit))), total or 0
+
+
+def list_old_open_keys(connection: sa.Connection, began_before: float) -> list[bytes]:
+    began_at = sa.select(attempts.c.began_at).where(attempts.c.key == records.c.key)
+    return list(connection.scalars(_OPEN_ATTEMPTS.where(began_at.scalar_subquery() < began_before)))
 
 
 def list_due_keys(connection: sa.Connection, now: float, limit: int) -> list[bytes]:
@@ -47,15 +66,3 @@ def list_hosted_keys(connection: sa.Connection, worker: str, since: float) -> li
     ended_at = attempts.c.ended_at
     both = sa.union_all(hosted.where(ended_at.is_(None)), hosted.where(ended_at >= since))
     return list(connection.scalars(both))
-
-
-def iterate_pods(
-    connection: sa.Connection, since: float | None = None
-) -> Iterator[tuple[str, PodRecord]]:
-    """By key, the pods that Kubernetes described and that are open or ended after *since*."""
-    wanted: sa.ColumnElement[bool] = pods.c.ended_at.is_(None)
-    if since is not None:
-        wanted |= pods.c.ended_at >= since
-    select = sa.select(pods.c.key, pods.c.record).where(wanted, pods.c.component.is_not(None))
-    for key, record in connection.execute(select.execution_options(yield_per=1000)):
-        yield key, decode_pod(record)

@@ -20,7 +20,7 @@ _CHUNK = 500
 _encode = msgspec.msgpack.Encoder().encode
 _decode_attempt = msgspec.msgpack.Decoder(AttemptRecord).decode
 _decode_progress = msgspec.msgpack.Decoder(Progress).decode
-decode_pod = msgspec.msgpack.Decoder(PodRecord).decode
+_decode_pod = msgspec.msgpack.Decoder(PodRecord).decode
 
 
 class Stored(NamedTuple):
@@ -29,7 +29,7 @@ class Stored(NamedTuple):
 
 
 class Change(NamedTuple):
-    """An attempt that a transaction has touched. Often nothing that matters has changed."""
+    """An attempt that a transaction has touched."""
 
     key: bytes
     record: AttemptRecord
@@ -77,7 +77,7 @@ def load_attempts(connection: sa.Connection, keys: Collection[bytes]) -> dict[by
 
 def load_pods(connection: sa.Connection, keys: Collection[str]) -> dict[str, PodRecord]:
     rows = _fetch(connection, _select_by_key(schema.pods, "record"), keys)
-    return {key: decode_pod(record) for key, record in rows}
+    return {key: _decode_pod(record) for key, record in rows}
 
 
 def pick_pods(record: AttemptRecord, pods: Mapping[str, PodRecord]) -> dict[str, PodRecord]:

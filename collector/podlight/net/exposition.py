@@ -7,56 +7,88 @@ the series of 5,000 tasks. Here the series of one task share that work.
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 
-from podlight.model.metrics import Metric, Sample
+from podlight.model.metrics import Metric, Sample, Table
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _NUMBERS = (float, int)
 _Values = tuple[str, ...]
 
 
-class _Labels(dict[_Values, str]):
-    """For one set of label names, the text of each set of values."""
+def render(samples: Iterable[Sample | Table], constant: Mapping[str, str]) -> bytes:
+    """*samples* may come in any order. Each gets the *constant* labels besides its own."""
+    page = _Page(constant)
+    for one in samples:
+        if isinstance(one, Table):
+            page.add_table(one)
+        else:
+            page.add_sample(*one)
+    return page.finish()
 
-    def __init__(self, names: _Values, constant: Mapping[str, str]) -> None:
-        self._constant = tuple(map(_escape, constant.values()))
-        self._template = ",".join(f'{name}="%s"' for name in (*constant, *names))
 
-    def __missing__(self, values: _Values) -> str:
-        plain = _escape(joined := "".join(values)) == joined
-        text = self._template % (self._constant + (values if plain else (*map(_escape, values),)))
-        self[values] = text
+class _Page:
+    def __init__(self, constant: Mapping[str, str]) -> None:
+        self._constant = [_write_labels(constant, constant.values())] if constant else []
+        self._families: dict[str, list[str]] = {}
+        self._leads: dict[tuple[_Values, _Values], str] = {}
+
+    def add_sample(self, metric: Metric, values: _Values, value: float | Sequence[float]) -> None:
+        lines, labels = self._open_family(metric), self._lead(metric.labels, values)
+        if isinstance(value, _NUMBERS):
+            lines.append(f"{metric.name}{{{labels}}} {+value}\n")
+        else:
+            lines.append(_write_histogram(metric, labels, value))
+
+    def add_table(self, table: Table) -> None:
+        """As `add_sample` for each cell. This loop writes nearly all of a large scrape."""
+        columns: dict[_Values, tuple[Metric, list[str], str, str]] = {}
+        for subject, cells in table.rows:
+            lead = None
+            for column, value in cells.items():
+                if column not in columns:
+                    metric = table.metrics[column[0]]
+                    rest = _write_labels(metric.labels[len(subject) :], column[1:])
+                    lines = self._open_family(metric)
+                    columns[column] = metric, lines, f"{metric.name}{{", rest and f",{rest}"
+                metric, lines, start, rest = columns[column]
+                lead = lead or self._lead(metric.labels[: len(subject)], subject)
+                if isinstance(value, _NUMBERS):
+                    lines.append(f"{start}{lead}{rest}}} {value}\n")
+                else:
+                    lines.append(_write_histogram(metric, lead + rest, value))
+
+    def finish(self) -> bytes:
+        """Each family's lines are freed as they are joined."""
+        names = list(self._families)
+        return b"".join(["".join(self._families.pop(name)).encode() for name in names])
+
+    def _open_family(self, metric: Metric) -> list[str]:
+        if (name := metric.name) not in self._families:
+            summary = metric.help.replace("\\", r"\\").replace("\n", r"\n")
+            self._families[name] = [f"# HELP {name} {summary}\n# TYPE {name} {metric.kind}\n"]
+        return self._families[name]
+
+    def _lead(self, names: _Values, values: _Values) -> str:
+        """The constant labels, then these."""
+        if (text := self._leads.get((names, values))) is None:
+            own = [_write_labels(names, values)] if names else []
+            text = self._leads[names, values] = ",".join(self._constant + own)
         return text
+
+
+def _write_labels(names: Iterable[str], values: Iterable[str]) -> str:
+    pairs = zip(names, values, strict=True)
+    return ",".join([f'{name}="{_escape(value)}"' for name, value in pairs])
 
 
 def _escape(text: str) -> str:
     return text.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
 
 
-def render(samples: Iterable[Sample], constant: Mapping[str, str]) -> bytes:
-    """*samples* may come in any order. Each gets the *constant* labels besides its own."""
-    families: dict[str, tuple[list[str], _Labels]] = {}
-    shared: dict[_Values, _Labels] = {}
-    for metric, values, value in samples:
-        name = metric.name
-        if name not in families:
-            summary = metric.help.replace("\\", r"\\").replace("\n", r"\n")
-            head = f"# HELP {name} {summary}\n# TYPE {name} {metric.kind}\n"
-            labels = shared.setdefault(metric.labels, _Labels(metric.labels, constant))
-            families[name] = [head], labels
-        lines, labels = families[name]
-        if isinstance(value, _NUMBERS):
-            lines.append(f"{name}{{{labels[values]}}} {+value}\n")
-        else:
-            lines += _render_histogram(metric, labels[values], value)
-    return b"".join(["".join(lines).encode() for lines, _ in families.values()])
-
-
-def _render_histogram(metric: Metric, labels: str, counts: Sequence[float]) -> list[str]:
+def _write_histogram(metric: Metric, labels: str, counts: Sequence[float]) -> str:
     totals = list(accumulate(counts[:-1]))
     bounds = (*map(float, metric.buckets), "+Inf")
     start = f"{metric.name}_bucket{{{labels}{',' if labels else ''}"
-    return [
-        *(f'{start}le="{bound}"}} {total}\n' for bound, total in zip(bounds, totals, strict=True)),
-        f"{metric.name}_sum{{{labels}}} {counts[-1]}\n",
-        f"{metric.name}_count{{{labels}}} {totals[-1]}\n",
-    ]
+    lines = [f'{start}le="{le}"}} {total}\n' for le, total in zip(bounds, totals, strict=True)]
+    lines.append(f"{metric.name}_sum{{{labels}}} {counts[-1]}\n")
+    lines.append(f"{metric.name}_count{{{labels}}} {totals[-1]}\n")
+    return "".join(lines)

@@ -30,7 +30,7 @@ PodBody = PodState | Usage | PodWarning | PodMissing | NodeState | NodeLabels
 Body = Started | Ended | Shipped | Scheduled | Abandoned | PodBody
 
 
-class Fact(msgspec.Struct, frozen=True, kw_only=True):
+class Fact(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """One observation, with what its observer knows of the subject."""
 
     version: int = VERSION

@@ -3,7 +3,9 @@
 import msgspec
 
 
-class Shipped(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="shipped"):
+class Shipped(
+    msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="shipped", gc=False
+):
     """Totals for one stretch of an attempt's lines in one container.
 
     A stretch is named by its pod, `container`, `restart` and `since`. It is reported when it opens,

@@ -3,7 +3,9 @@
 import msgspec
 
 
-class Started(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="started"):
+class Started(
+    msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="started", gc=False
+):
     """A process began to run the attempt. A deferred or rescheduled attempt has several."""
 
     started_at: float
@@ -34,7 +36,7 @@ class Started(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag
     """The process will send the span that `traceparent` names, and the task's own beneath it."""
 
 
-class Ended(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="ended"):
+class Ended(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="ended", gc=False):
     """That process finished with the attempt. None of its lines follow this fact."""
 
     started_at: float

@@ -3,7 +3,7 @@
 import msgspec
 
 
-class Usage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="usage"):
+class Usage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="usage", gc=False):
     """A pod's totals and peaks so far. None means that the figure could not be read."""
 
     final: bool = False

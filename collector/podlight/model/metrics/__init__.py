@@ -1,6 +1,6 @@
 """Every metric's name and meaning, for those who serve it and those who query it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 
@@ -17,3 +17,12 @@ class Metric(NamedTuple):
 
 Sample = tuple[Metric, tuple[str, ...], float | Sequence[float]]
 """A series' label values and value. A histogram's is each bucket's own count, then the sum."""
+
+
+class Table(NamedTuple):
+    """Many samples at once, which is quicker to serve when they share their first labels."""
+
+    metrics: Mapping[str, Metric]
+    """By name."""
+    rows: Iterable[tuple[tuple[str, ...], Mapping[tuple[str, ...], float | Sequence[float]]]]
+    """The shared labels' values, then each value by its metric's name and other labels' values."""

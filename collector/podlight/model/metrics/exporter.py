@@ -33,6 +33,21 @@ NODES = Metric(
     "gauge",
     "Linux nodes that are ready and can run an agent. Compare it with the agents that are up.",
 )
+HELD = Metric(
+    "podlight_exporter_held_records",
+    "gauge",
+    "Records in memory, by kind: attempts or pods that have not ended.",
+    ("kind",),
+)
+HELD_LIMIT = Metric(
+    "podlight_exporter_held_records_limit", "gauge", "The cap on each kind: `exporter.max_open`."
+)
+NOT_HELD = Metric(
+    "podlight_exporter_unheld_records",
+    "gauge",
+    "Those beyond the cap. The ledger keeps them, but gauges and thresholds leave them out.",
+    ("kind",),
+)
 LEDGER_SIZE = Metric("podlight_ledger_size_bytes", "gauge", "What the ledger holds.")
 LEDGER_LIMIT = Metric(
     "podlight_ledger_limit_bytes", "gauge", "The size beyond which the oldest attempts go early."
