@@ -9,7 +9,7 @@ class Recorder:
     def __init__(self):
         self.running, self.facts, self.counters, self.state = [], [], Counter(), {}
 
-    def list_running(self, install):
+    def list_open(self, install):
         return self.running
 
     def read_bookmark(self, key):

@@ -98,6 +98,35 @@ def test_no_pod_is_called_missing_while_the_api_is_down(desk, api, monkeypatch):
     assert desk.attempts()[0].state == "running"
 
 
+def test_no_pod_is_called_missing_before_the_watch_has_come_that_far(desk, api, monkeypatch):
+    monkeypatch.setattr(cluster, "MISSING_SECONDS", 0)
+    api.put(new_story(install="first").up().pod)
+    look(desk, install="first")
+    story = Story(start=time.time()).up()
+    story.facts = [replace(story.facts[-1], body=replace(story.facts[-1].body, revision=2))]
+    desk.merge(story)
+    for _ in range(3):
+        desk.cluster.reconcile()
+    assert desk.attempts(install="airflow")[0].state == "running"
+    api.put(new_story(install="later").up().pod)
+    assert look(desk, install="airflow", state="unknown").cause.kind == "pod_deleted"
+
+
+def test_a_pod_that_only_the_agents_collect_is_not_called_missing(desk, api, monkeypatch):
+    monkeypatch.setattr(cluster, "MISSING_SECONDS", 0)
+    included = new_story(role="worker", name="included")
+    included.pod["metadata"]["labels"] = {}
+    api.put(included.up().pod)
+    api.put(new_story(name="ours").up().pod)
+    look(desk, install="airflow")
+    desk.merge(included)
+    for _ in range(3):
+        desk.cluster.reconcile()
+    assert {pod.ref.name for pod in desk.keeper.open_pods()} == {"included", "ours"}
+    api.delete(included.pod)
+    wait_for(lambda: desk.cluster.reconcile() or len(desk.keeper.open_pods()) == 1, "its end")
+
+
 def test_a_change_that_an_agent_has_told_of_is_not_merged_again(desk, api):
     told = new_story(name="told").up()
     state = replace(told.facts[-1].body, revision=1)

@@ -67,6 +67,10 @@ class Cluster:
         self._told: OrderedDict[tuple[str, str, bool], None] = OrderedDict()
         self._facts: deque[Fact] = deque()
         self._pods: dict[str, tuple[str, PodRef]] = {}
+        self._present: set[str] = set()
+        """The UIDs of all the installs' pods, since agents may collect more than Airflow's."""
+        self._listed_at = 0.0
+        self._revision = 0
         self._nodes: dict[str, _Node] = {}
         self._early_warnings: dict[str, PodWarning] = {}
         self._absent_since: dict[str, float] = {}
@@ -138,7 +142,7 @@ class Cluster:
         now, absent = time.time(), {}
         for pod in self._open_pods() if self._watches["pods"].healthy else ():
             uid, node = pod.ref.uid, self._nodes.get(pod.ref.node)
-            if uid not in self._pods:
+            if uid not in self._present and self._should_have_seen(pod):
                 absent[uid] = self._absent_since.get(uid, now)
                 if now - absent[uid] >= MISSING_SECONDS:
                     self._add(pod.install, pod.ref, PodMissing())
@@ -151,17 +155,28 @@ class Cluster:
             if node.state.health == "deleted" and node.seen_at < now - _DELETED_NODE_SECONDS:
                 self._nodes.pop(name, None)
 
+    def _should_have_seen(self, pod: PodRecord) -> bool:
+        """A watch whose connection has died looks healthy for minutes, while agents carry on."""
+        revision = pod.state.revision if pod.state else 0
+        return pod.first_at <= self._listed_at or revision <= self._revision
+
     def _add(self, install: str, pod: PodRef, body: PodBody) -> None:
         self._facts.append(Fact(install=install, at=time.time(), pod=pod, body=body))
 
     def _see_pod(self, change: Changed[Pod] | Listed) -> None:
         if isinstance(change, Listed):
             self._pods = {uid: one for uid, one in self._pods.items() if uid in change.uids}
+            self._present &= change.uids
+            self._listed_at = time.time()
             return
         pod, metadata = change.item, change.item.metadata
         for listener in self.on_pod:
             listener(pod, change.deleted)
         install, role = self._settings.find_install(metadata.namespace), find_role(metadata)
+        if install:
+            (self._present.discard if change.deleted else self._present.add)(metadata.uid)
+        if metadata.resource_version.isdecimal():
+            self._revision = max(self._revision, int(metadata.resource_version))
         if not (install and role) or matches_any(self._settings.agent.exclude, metadata):
             return
         # While the ledger is down, the API holds the changes.

@@ -19,7 +19,7 @@ class Outlet:
         self._ledger = ledger
         self._keeper = keeper
 
-    def list_running(self, install: str) -> Iterable[AttemptId]:
+    def list_open(self, install: str) -> Iterable[AttemptId]:
         return [one.attempt for one in self._keeper.open_attempts() if one.install == install]
 
     def read_bookmark(self, name: str) -> bytes | None:

@@ -119,7 +119,7 @@ class Watcher:
 
     def _find_holders(self, server: ServerView, poolers: list[PoolerView]) -> Iterator[Sample]:
         install, now = self._install, time.time()
-        running = {digest_attempt(one): one for one in self._outlet.list_running(install)}
+        running = {digest_attempt(one): one for one in self._outlet.list_open(install)}
         clients = connection_view.list_clients(server, poolers)
         self._holders = name_holders(install, clients, now, self._addresses, running, self._holders)
         counts = connection_view.count_attempts(install, self._holders.values())

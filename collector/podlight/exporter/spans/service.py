@@ -65,4 +65,4 @@ class Spans:
     def _close_idle_runs(self) -> None:
         while self._tracer and not self._stopping.wait(10):
             with self._health.guard("spans"):
-                self._tracer.close_idle(self._outlet.list_running, time.monotonic())
+                self._tracer.close_idle(self._outlet.list_open, time.monotonic())

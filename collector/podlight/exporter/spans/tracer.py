@@ -83,7 +83,7 @@ class Tracer:
             if run.ended_at:
                 self._root(key, trace, trace_run(run, trace_id))
 
-    def close_idle(self, list_running: Callable[[str], Iterable[AttemptId]], now: float) -> None:
+    def close_idle(self, list_open: Callable[[str], Iterable[AttemptId]], now: float) -> None:
         """Call it every few seconds."""
         with self._lock:
             idle = {
@@ -94,7 +94,7 @@ class Tracer:
         busy = {
             (install, attempt.dag_id, attempt.run_id)
             for install in {key[0] for key in idle}
-            for attempt in list_running(install)
+            for attempt in list_open(install)
         }
         with self._lock:
             for key in idle.keys() & self._open.keys():
