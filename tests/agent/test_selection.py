@@ -1,6 +1,7 @@
 """A real agent process decides which pods ship, where to, and as whose lines."""
 
 import msgspec
+import pytest
 
 from podlight.model.attempt import ATTEMPT_ANNOTATION, RELAYED_ANNOTATION
 from podlight.model.facts.task import Ended, Started
@@ -70,6 +71,23 @@ def test_rules_include_and_exclude_pods(node, loki):
     wait_for(lambda: len(loki.entries) == 2)
     agent.stop()
     assert sorted(loki.lines()) == ["a task", "included"]
+
+
+@pytest.mark.parametrize(
+    "without",
+    [{"installs": {"other": {}}}, {"agent": {"exclude": [{"annotations": {"logs": "off"}}]}}],
+)
+def test_a_log_that_is_collected_again_goes_on_where_it_stopped(node, splunk, without):
+    store = {"url": splunk.url, "token": splunk.token}
+    log, witness = node.task("load", annotations={"logs": "off"}), node.task("witness", "other")
+    for number, settings in enumerate([{}, without, {}]):
+        log.print(f"line {number}")
+        witness.print("seen")
+        agent = node.start(splunk=store, **settings)
+        wait_for(lambda: len(splunk.lines(namespace="other")) > number)  # noqa: B023
+        agent.stop()
+        assert len(splunk.lines(namespace="airflow")) == (1, 1, 3)[number]
+    assert splunk.lines(namespace="airflow") == ["line 0", "line 1", "line 2"]
 
 
 def test_patterns_are_redacted_in_lines_and_facts(node, loki):

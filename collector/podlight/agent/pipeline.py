@@ -170,8 +170,7 @@ class Pipeline:
         was_full, self._disk_full = self._disk_full, True
         if self._unsaved_bytes:
             return
-        logs = [one.save() for one in self._roster if one.state.treatment]
-        state = _State(logs, list(self._tallies), list(self.reader.finished.items()))
+        state = _State(self._roster.save(), list(self._tallies), list(self.reader.finished.items()))
         try:
             self._unsynced = self._checkpoint.save(
                 msgspec.msgpack.encode(state), self.spool.numbered

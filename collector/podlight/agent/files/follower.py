@@ -157,6 +157,9 @@ class Follower:
     def newest_descriptor(self) -> int | None:
         return self._files[-1].descriptor if self._files else None
 
+    def has_begun(self) -> bool:
+        return bool(self.position.fingerprint or self.position.finished)
+
     def began_rotated(self) -> bool:
         """Whether the first file is a rotated one, so that earlier ones may be gone."""
         return bool(self._files) and self._files[0].rotated

@@ -1,6 +1,7 @@
 """The logs on this node: it opens them, identifies them, and knows which need reading."""
 
 import logging
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -42,6 +43,8 @@ class Roster:
         self._counters = counters
         self._by_pod: dict[str, dict[LogId, Log]] = {}
         self._announcements: dict[str, treatment.Announcement] = {}
+        self._set_aside: dict[LogId, LogState] = {}
+        """How far logs that are no longer collected were read, should they be collected again."""
         self.discovery = Discovery(self._root, self._is_wanted)
         self.awake: dict[LogId, Log] = {}
         """The logs that are polled. Any other wakes when it is written to."""
@@ -54,6 +57,8 @@ class Roster:
         """Look at every folder, in case an event was missed."""
         for log_id in self.discovery.scan() | {log.id for log in self}:
             self.touch(log_id, now, wake)
+        for log_id in [one for one in self._set_aside if not os.path.isdir(one.folder(self._root))]:
+            del self._set_aside[log_id]
 
     def notice_files(self, now: float) -> None:
         files, written, overflowed = self.discovery.changes()
@@ -80,6 +85,8 @@ class Roster:
             return None
         was_gone = log.follower.gone
         log.follower.refresh()
+        if state := self._set_aside.pop(log_id, None):
+            log.restore(state)
         if wake or log.follower.gone != was_gone:
             self._wake(log, now)
         elif log.follower.behind and log.admitted:
@@ -98,11 +105,16 @@ class Roster:
                 self._follow(log_id).remove_copies()
         for log in self:
             log.state.headless = log.follower.began_rotated()
-        for state in states:
-            if self._is_wanted(state.id.namespace) and (
-                log := self.touch(state.id, now, wake=True)
-            ):
-                log.restore(state)
+        self._set_aside = {state.id: state for state in states}
+        for log_id in list(self._set_aside):
+            if self._is_wanted(log_id.namespace):
+                self.touch(log_id, now, wake=True)
+        for state in self._set_aside.values():
+            state.treatment = None  # Or a later start without the API would ship it after all.
+
+    def save(self) -> list[LogState]:
+        known = [log.save() for log in self if log.state.treatment or log.follower.has_begun()]
+        return [*known, *self._set_aside.values()]
 
     def admit(self, log: Log, now: float) -> bool:
         """Whether enough is known of a log to begin reading it."""
@@ -188,6 +200,8 @@ class Roster:
 
     def _describe(self, log: Log, pod: Pod, now: float) -> None:
         if not (found := treatment.treat_known(self._settings, self._node, log.id, pod)):
+            if log.follower.has_begun():
+                self._set_aside[log.id] = msgspec.structs.replace(log.save(), treatment=None)
             return self.forget(log)
         if not log.admitted:
             self.awake[log.id] = log
