@@ -144,6 +144,16 @@ def test_state_of_a_newer_format_is_refused_and_left_whole(node, loki, monkeypat
     assert batch.read_bytes() == data
 
 
+def test_an_older_successor_never_turns_ready_beside_a_newer_agent(node, loki, monkeypatch):
+    node.start(loki={"url": loki.url}).process.send_signal(signal.SIGSTOP)
+    monkeypatch.setattr(sealed, "VERSION", sealed.VERSION + 1)
+    (node.state_dir / "agent" / "checkpoint.synced").write_bytes(sealed.seal(b""))
+
+    successor = node.launch(loki={"url": loki.url}, agent={"take_over": True})
+    assert successor.process.wait(60) == 1
+    assert "newer Podlight" in successor.output()
+
+
 def test_a_second_agent_on_one_state_folder_stops(node, loki):
     node.start(loki={"url": loki.url})
     second = node.launch(loki={"url": loki.url})

@@ -16,6 +16,7 @@ from podlight.agent.endpoints import make_app
 from podlight.agent.node import Node
 from podlight.agent.pipeline import Pipeline
 from podlight.agent.ship.exporter_link import FactsSender
+from podlight.agent.spool.checkpoint import check_format
 from podlight.agent.spool.lane import FACTS, LaneId
 from podlight.agent.startup import check_settings, open_lock, tune_process
 from podlight.config.settings import Settings
@@ -41,6 +42,7 @@ class AgentProcess:
         self._lock = open_lock(self._folder)
         if not self._try_lock() and not settings.agent.take_over:
             raise PodlightError(f"another agent is using the state folder {settings.state_dir}")
+        check_format(self._folder)  # Before turning ready, which stops the agent that can read it.
         self._epoch = 0.0
         self._woken, self._waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._counters = Counters()

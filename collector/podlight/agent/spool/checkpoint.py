@@ -8,6 +8,7 @@ the batches. A third is written every few seconds, after those batches have reac
 import logging
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -83,6 +84,13 @@ class Checkpoint:
         unfinished.write_bytes(data)
         flush(unfinished)
         unfinished.rename(self._synced)
+
+
+def check_format(folder: Path) -> None:
+    """Refuse what a newer agent saved, even while that one is still saving."""
+    for path in folder.glob("checkpoint.*"):
+        with suppress(Damaged, OSError):
+            unseal(path.read_bytes())
 
 
 def flush(path: str | Path) -> bool:
