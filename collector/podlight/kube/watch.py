@@ -120,9 +120,10 @@ class Watch(Generic[T]):
             for event in self._events():
                 if event.type == "ERROR":
                     raise _Expired
-                if event.type != "BOOKMARK":
-                    self._pass_on(event.object, deleted=event.type == "DELETED")
-                self._version = _decode_place(event.object).metadata.resource_version
+                known = event.type != "BOOKMARK" and self._pass_on(
+                    event.object, deleted=event.type == "DELETED"
+                )
+                self._version = (known or _decode_place(event.object).metadata).resource_version
         except _Expired:
             self._version = ""
             self._pause(0.2)
@@ -133,20 +134,20 @@ class Watch(Generic[T]):
         while True:
             page = msgspec.json.decode(self._get(query).data, type=_Page)
             for item in page.items or ():
-                uids.add(_decode_place(item).metadata.uid)
-                self._pass_on(item, deleted=False)
+                uids.add((self._pass_on(item, deleted=False) or _decode_place(item).metadata).uid)
             if not page.metadata.next_page:
                 self._report(Listed(frozenset(uids)))
                 return page.metadata.resource_version
             query["continue"] = page.metadata.next_page
 
-    def _pass_on(self, data: msgspec.Raw, deleted: bool) -> None:
+    def _pass_on(self, data: msgspec.Raw, deleted: bool) -> Metadata | None:
         try:
             item = self._decode(data)
         except msgspec.ValidationError as error:
             log.warning("skipping an object of %s that cannot be read: %s", self._path, error)
-        else:
-            self._report(Changed(item, deleted))
+            return None
+        self._report(Changed(item, deleted))
+        return item.metadata
 
     def _events(self) -> Iterator[_Event]:
         query = {
