@@ -11,6 +11,6 @@ def tune_allocator() -> None:
     With a heap for each thread, every one of them stays as large as it has ever been.
     """
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_MMAP_THRESHOLD, 4 << 20)
+        mallopt(_MMAP_THRESHOLD, 8 << 20)
         mallopt(_TRIM_THRESHOLD, 16 << 20)
         mallopt(_ARENA_MAX, 1)

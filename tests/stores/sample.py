@@ -11,7 +11,6 @@ from podlight.model.attempt import AttemptId
 from podlight.model.origin import Origin
 from podlight.stores.readers import open_reader
 from podlight.stores.reading import join_parts
-from podlight.stores.run import pool
 from podlight.stores.writers import open_codec, open_sender
 from podlight.stores.writing import Accepted, Run
 from tests.servers.loki import Loki
@@ -42,7 +41,7 @@ def send(store, *runs, sender=None):
 
 def write(store, texts, **options):
     """Store lines as the agent would: long ones split, many in several requests."""
-    run = pool(make_run(texts, **options).fit(open_codec(store).max_line_bytes))
+    run = make_run(texts, **options).fit(open_codec(store).max_line_bytes)
     for at in range(0, len(run), 4000):
         assert send(store, run[at : at + 4000]) == Accepted()
 

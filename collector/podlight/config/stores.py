@@ -23,7 +23,7 @@ class Loki(Endpoint, frozen=True, kw_only=True):
     """Sent as `X-Scope-OrgID`."""
     max_line_bytes: LineBytes = 250_000
     """A longer line is split and marked. Keep it under Loki's `max_line_size`."""
-    batch_bytes: BatchBytes = 2_000_000
+    batch_bytes: BatchBytes = 3_000_000
     """The most that one push holds, before compression. If refused, they are halved."""
     read: Endpoint | None = None
     """Where to query, and with which credentials, if not as above."""
@@ -62,7 +62,7 @@ class Splunk(Endpoint, frozen=True, kw_only=True):
     """Keep each batch until the indexers acknowledge it. The token must have that enabled."""
     max_line_bytes: LineBytes = 10_000
     """A longer line is split and marked. Keep it within the sourcetype's `TRUNCATE`."""
-    batch_bytes: BatchBytes = 2_000_000
+    batch_bytes: BatchBytes = 5_000_000
     """The most that one request holds, before compression. If refused, they are halved."""
     read: Endpoint | None = None
     """The search API (port 8089) and its credentials."""

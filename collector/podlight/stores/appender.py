@@ -32,7 +32,7 @@ class Appender:
             Run(origin, np.array([at]), [text.encode(errors="replace")])
             for origin, at, text in lines
         ]
-        fitted = [part for run in runs for part in run.fit(self._codec.max_line_bytes)]
+        fitted = [run.fit(self._codec.max_line_bytes) for run in runs]
         return self._send([run[at : at + 1] for run in fitted for at in range(len(run))])
 
     def _send(self, lines: list[Run]) -> int:

@@ -13,9 +13,22 @@ Offsets = NDArray[np.int64]
 Buffer = bytes | bytearray | NDArray[np.uint8]
 
 
+def append(data: bytearray, text: bytes) -> int:
+    """Put *text* after the last one in *data*, and return where it starts."""
+    start = len(data) - BLOCK
+    data[start:] = text + bytes(BLOCK)
+    return start
+
+
 def at_every_byte(data: Buffer, width: int) -> NDArray[Any]:
     """A view of *data* whose item *n* is the *width* bytes that begin at byte *n*."""
     return np.ndarray((len(data) - width + 1,), f"V{width}", data, strides=(1,))
+
+
+def gather(data: Buffer, offsets: Offsets, width: int) -> NDArray[np.uint8]:
+    """A row for each of the *offsets*, with the *width* bytes of *data* that begin there."""
+    rows: NDArray[np.uint8] = at_every_byte(data, width)[offsets].view(np.uint8)
+    return rows.reshape(-1, width)
 
 
 def scatter(body: Buffer, offsets: Offsets, rows: NDArray[np.uint8]) -> None:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from podlight.model.lines import split_line
 from podlight.model.origin import Origin
-from podlight.stores.copying import BLOCK, Offsets
+from podlight.stores.copying import BLOCK, Offsets, append
 
 Times = NDArray[np.int64]
 """Unix nanoseconds."""
@@ -17,25 +17,26 @@ class Run:
     """Lines in a row from one origin. Times rise strictly; texts are valid UTF-8.
 
     The texts stay in the buffer that they were read into, which ends with `BLOCK` spare bytes.
+    Other runs may share it, so it is only ever appended to.
     """
 
     __slots__ = ("data", "origin", "size", "sizes", "starts", "times")
-    data: bytes | bytearray
 
     def __init__(self, origin: Origin, times: Times, texts: Sequence[bytes]) -> None:
         sizes = np.fromiter(map(len, texts), np.int64, len(texts))
-        self._point(origin, times, b"".join([*texts, bytes(BLOCK)]), sizes.cumsum() - sizes, sizes)
+        data = bytearray().join([*texts, bytes(BLOCK)])
+        self._point(origin, times, data, sizes.cumsum() - sizes, sizes)
 
     @classmethod
     def within(
-        cls, origin: Origin, times: Times, data: bytes | bytearray, starts: Offsets, sizes: Offsets
+        cls, origin: Origin, times: Times, data: bytearray, starts: Offsets, sizes: Offsets
     ) -> "Run":
         run = cls.__new__(cls)
         run._point(origin, times, data, starts, sizes)
         return run
 
     def _point(
-        self, origin: Origin, times: Times, data: bytes | bytearray, starts: Offsets, sizes: Offsets
+        self, origin: Origin, times: Times, data: bytearray, starts: Offsets, sizes: Offsets
     ) -> None:
         self.origin = origin
         self.times = times
@@ -56,17 +57,21 @@ class Run:
         starts, sizes = self.starts[part], self.sizes[part]
         return Run.within(self.origin, self.times[part], self.data, starts, sizes)
 
-    def fit(self, max_line_bytes: int) -> list["Run"]:
+    def fit(self, max_line_bytes: int) -> "Run":
         """The same lines, with each longer one split into marked parts, a nanosecond apart."""
-        if self.size <= max_line_bytes:
-            return [self]
-        runs: list[Run] = []
+        if self.size <= max_line_bytes or self.sizes.max() <= max_line_bytes:
+            return self
+        table = np.array([self.times, self.starts, self.sizes])
+        pieces: list[Offsets] = []
         done = 0
         for at in (self.sizes > max_line_bytes).nonzero()[0].tolist():
-            parts = split_line(self[at : at + 1].texts[0], max_line_bytes)
-            runs += self[done:at], Run(self.origin, self.times[at] + np.arange(len(parts)), parts)
+            time, start, size = table[:, at].tolist()
+            parts = enumerate(split_line(bytes(self.data[start : start + size]), max_line_bytes))
+            rows = [(time + number, append(self.data, part), len(part)) for number, part in parts]
+            pieces += table[:, done:at], np.array(rows).T
             done = at + 1
-        return list(filter(None, [*runs, self[done:]])) if runs else [self]
+        times, starts, sizes = np.concatenate([*pieces, table[:, done:]], axis=1)
+        return Run.within(self.origin, times, self.data, starts, sizes)
 
 
 def pool(runs: Sequence[Run]) -> Run:
@@ -79,6 +84,6 @@ def pool(runs: Sequence[Run]) -> Run:
         sizes = np.array([len(one) for one in buffers.values()])
         bases = dict(zip(buffers, (sizes.cumsum() - sizes).tolist(), strict=True))
         starts += np.repeat([bases[id(run.data)] for run in runs], [len(run) for run in runs])
-        data = b"".join(buffers.values())
+        data = bytearray().join(buffers.values())
     times = np.concatenate([run.times for run in runs])
     return Run.within(runs[0].origin, times, data, starts, np.concatenate([r.sizes for r in runs]))

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from podlight.agent.lines.cri import cut_record, parse_chunks, parse_record
-from podlight.agent.lines.table import CORRUPT, PARTIAL, RECORD, STDERR, SUSPECT
+from podlight.agent.lines.table import CORRUPT, PARTIAL, STDERR, SUSPECT
 
 NOON = int(datetime(2027, 1, 2, 12, tzinfo=UTC).timestamp()) * 10**9
 
@@ -74,4 +74,3 @@ def test_parsing_by_the_chunk_agrees_with_parsing_by_the_record(chunks):
         for at, (_, text, flags) in enumerate(expected):
             assert lines.flags[at] | SUSPECT == flags | SUSPECT
             assert lines.flags[at] & SUSPECT or text.decode(errors="replace").encode() == text
-            assert not flags & RECORD or lines.heads[at] == max(text.find(b"\t"), 0)

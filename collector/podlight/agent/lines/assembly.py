@@ -121,6 +121,8 @@ class Assembly(msgspec.Struct, omit_defaults=True):
             else:
                 waiting.append(held)
         for attempt, lines in list(groups.items()):
+            if not lines.any_flags() & TRACEBACK:
+                continue
             groups[attempt], rest = group_tracebacks(lines, final=attempt in done)
             if rest:
                 waiting.append(_OpenTraceback(attempt, rest, now))

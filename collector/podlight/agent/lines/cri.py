@@ -13,9 +13,9 @@ from datetime import datetime
 import numpy as np
 from numpy.typing import NDArray
 
-from podlight.agent.lines import table
+from podlight.agent.lines import scanning, table
 from podlight.agent.lines.table import CORRUPT, PARTIAL, STDERR, Column, Lines
-from podlight.stores.copying import at_every_byte
+from podlight.stores.copying import gather
 
 EARLIEST = 10**18
 """September 2001, from when a time in nanoseconds has 19 digits."""
@@ -24,13 +24,14 @@ HEADER = re.compile(
     rb"(?P<minute>\d{4}-\d\d-\d\dT\d\d:\d\d):(?P<second>[0-5]\d|60)(?:\.(?P<fraction>\d{0,9})\d*)?"
     rb"(?P<zone>Z|[+-]\d\d:\d\d) (?P<stream>stdout|stderr) (?P<tag>[FP])(?::\S*)?(?: |$)"
 )
-_FIRST_BYTES = np.array([(1 << 8 * min(count, 8)) - 1 for count in range(16)], np.uint64)
+_FIRST_BYTES = np.array([(1 << 8 * min(count, 8)) - 1 for count in range(10)], np.uint64)
 
 Words = NDArray[np.uint64]
 
 
-def _word(text: bytes) -> int:
-    return int.from_bytes(text, "little")
+@functools.cache
+def _word(text: bytes) -> np.uint64:
+    return np.uint64(int.from_bytes(text, "little"))
 
 
 @functools.lru_cache(maxsize=256)
@@ -66,86 +67,75 @@ def cut_record(start: bytes) -> tuple[bytes, bytes]:
 
 def parse_chunks(chunks: Sequence[bytes | memoryview]) -> list[Lines]:
     """The records of each chunk, in one buffer. A chunk ends with a newline."""
-    data = bytearray().join([*chunks, table.PADDING])
+    bounds = [0, *itertools.accumulate(map(len, chunks))]
+    size = bounds[-1] + len(table.PADDING) + -bounds[-1] % scanning.GROUP
+    # What is cut off again stays allocated, so that the texts that get changed fit without a move.
+    data = bytearray().join([*chunks, bytes(size - bounds[-1] + size // 16)])
+    del data[size:]
     columns, starts, ends, odd = _parse_usual(data)
     lines = Lines(data, columns)
     for at in odd.tolist():
         lines.replace(at, *parse_record(bytes(data[starts[at] : ends[at]])))
-    bounds = ends.searchsorted([0, *itertools.accumulate(map(len, chunks))]).tolist()
-    return [lines[first:last] for first, last in itertools.pairwise(bounds)]
+    firsts = ends.searchsorted(bounds).tolist()
+    return [lines[first:last] for first, last in itertools.pairwise(firsts)]
 
 
 def _parse_usual(data: bytearray) -> tuple[Column, Column, Column, Column]:
     """The table, where each record starts and ends, and which ones are not written as usual."""
-    # One search finds newlines, tabs and, as they are negative, the bytes that are not ASCII.
-    signed = np.frombuffer(data, np.int8, len(data) - len(table.PADDING))
-    places = (signed <= 10).nonzero()[0]
-    found = signed[places]
-    ends = places[found == 10]
+    view = np.frombuffer(data, np.uint8)
+    ends = scanning.find_newlines(view)
     starts = np.concatenate([[0], ends[:-1] + 1])
-    words: Words = np.ndarray((len(data) - 7,), np.uint64, data, strides=(1,))
+    fronts = gather(data, starts, 64)
+    # The time ends at the first blank; the text begins ten bytes after that.
+    widths = scanning.first_true(fronts == 32)
+    begins = starts + widths + 10
+    zones, kinds, first, second = gather(data, begins - 16, 32).view(np.uint64).T.copy()
+    times, valid = _read_times(fronts.view(np.uint64)[:, :4].T.copy(), zones, widths)
 
-    # The time ends at the first blank, 20 to 35 bytes in; the text begins ten bytes after that.
-    window = at_every_byte(data, 16)[starts + 20]
-    blanks = (window.view(np.uint8).reshape(-1, 16) == 32).argmax(axis=1) + starts + 20
-    begins = blanks + 10
-    times, valid = _read_times(words, starts, blanks)
-
-    kinds = words[blanks + 2]
     partial = kinds >> 48 == _word(b"P ")
     stderr = kinds << 16 == _word(b"\0\0tderr ")
     valid &= partial | (kinds >> 48 == _word(b"F "))
     valid &= stderr | (kinds << 16 == _word(b"\0\0tdout "))
     sizes = ends - begins
-    record = words[begins] == _word(table.RECORD_START)
-    traceback = (words[ends - 8] == _word(table.TRACEBACK_END)) & (sizes >= 8)
-    flags = partial * PARTIAL + stderr * STDERR + record * table.RECORD
-    flags += traceback * table.TRACEBACK
-    heads = np.zeros(len(ends), np.int64)
-    if record.any():
-        flags += (record & (words[begins + 8] == _word(table.PIECE_START[8:]))) * table.PIECE
-        tabs = np.append(places[found == 9], len(data))
-        heads = tabs[tabs.searchsorted(begins)] - begins
-        heads *= heads < sizes
-    if len(found) > len(ends) and not _is_utf8(places, found):
-        flags[ends.searchsorted(places[found < 0])] |= table.SUSPECT
+    record = first == _word(table.RECORD_START)
+    piece = record & (second == _word(table.PIECE_START[8:]))
+    last = gather(data, ends - 8, 8).view(np.uint64)[:, 0]
+    traceback = (last == _word(table.TRACEBACK_END)) & (sizes >= 8)
+    flags = partial * np.uint8(PARTIAL) | stderr * np.uint8(STDERR)
+    flags |= record * np.uint8(table.RECORD) | piece * np.uint8(table.PIECE)
+    flags |= traceback * np.uint8(table.TRACEBACK)
+    flags[ends.searchsorted(scanning.find_suspects(view))] |= table.SUSPECT
     odd = (~valid | (sizes < 0)).nonzero()[0]
-    return np.array([times, begins, sizes, flags, heads]), starts, ends, odd
+    return np.array([times, begins, sizes, flags]), starts, ends, odd
 
 
-def _is_utf8(places: Column, found: NDArray[np.int8]) -> bool:
-    """Whether the bytes that were *found* make characters, and lie together in their *places*."""
-    try:
-        found.tobytes().decode()
-    except UnicodeDecodeError:
-        return False
-    continuing = (found < -64).nonzero()[0]
-    return bool((places[continuing] - places[continuing - 1] == 1).all())
+def _read_times(fronts: Words, zones: Words, widths: Column) -> tuple[Column, NDArray[np.bool_]]:
+    """Each record's time, and whether it is written in the usual way.
 
-
-def _read_times(words: Words, starts: Column, blanks: Column) -> tuple[Column, NDArray[np.bool_]]:
-    """Each record's time, and whether it is written in the usual way."""
-    zones = words[blanks - 6]
+    The rows of *fronts* are the records' first four words; *zones* are those around the blank.
+    """
+    days, clocks, third, fourth = fronts
     utc = zones >> 40 == _word(b"Z s")
     valid = zones >> 48 == _word(b" s")
-    zones[utc] = 0
+    zones *= ~utc
 
     # The minute and the zone seldom change, so Python reads them only where they do.
-    days, clocks = words[starts], words[starts + 8]
-    changed = np.ones(len(starts), bool)
-    changed[1:] = (days[1:] != days[:-1]) | (clocks[1:] != clocks[:-1]) | (zones[1:] != zones[:-1])
-    stamps = np.stack([days[changed], clocks[changed], zones[changed]], axis=1).view("V24")
+    changed = (days[1:] != days[:-1]) | (clocks[1:] != clocks[:-1]) | (zones[1:] != zones[:-1])
+    bounds = np.concatenate([[0], changed.nonzero()[0] + 1, [len(days)]])
+    at = bounds[:-1]
+    stamps = np.array([days[at], clocks[at], zones[at]]).T.copy().view("V24")
     minutes = [
         _minute(stamp[:16], stamp[16:22] if stamp[23] else b"Z") for stamp in stamps[:, 0].tolist()
     ]
-    times = np.array(minutes)[changed.cumsum() - 1]
+    times = np.array(minutes).repeat(bounds[1:] - at)
     valid &= times > 0
 
     # XOR turns digits into their values, and `:` and `.` in their places into zeros.
-    digits = blanks - starts - np.where(utc, 21, 26)
-    seconds = (words[starts + 16] ^ _word(b":00.")) & 0xFFFFFFFF
-    fraction = (words[starts + 20] ^ _word(b"00000000")) & _FIRST_BYTES[digits]
-    ninth = ((words[starts + 28] ^ _word(b"0")) & 0xFF) * (digits == 9)
+    digits = widths - 26 + utc * 5
+    seconds = (third ^ _word(b":00.")) & 0xFFFFFFFF
+    fraction = (third >> 32 | fourth << 32) ^ _word(b"00000000")
+    fraction &= _FIRST_BYTES.take(digits, mode="clip")
+    ninth = ((fourth >> 32 ^ _word(b"0")) & 0xFF) * (digits == 9)
     valid &= (digits > 0) & (digits <= 9) & (ninth <= 9)
     valid &= ((seconds + 0x7F767A7F) | seconds) & 0x80808080 == 0
     valid &= ((fraction + 0x7676767676767676) | fraction) & 0x8080808080808080 == 0

@@ -1,19 +1,25 @@
 """Takes the plugin's framing off lines, and sorts them by attempt."""
 
 import functools
+import os
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from podlight.agent.lines.table import RECORD, Lines
+from podlight.agent.lines.scanning import first_true
+from podlight.agent.lines.table import RECORD, Column, Lines
 from podlight.model.attempt import AttemptId
 from podlight.model.console import Head, parse_head
-from podlight.stores.copying import at_every_byte
+from podlight.stores.copying import BLOCK, gather
 
 _TEXT = -1
 _SIGNAL = -2
 _MAX_HEAD_BYTES = 8192
+_SLOT_BITS = 16
+# Random, so that nobody can print heads that are bound to share a slot.
+_FACTORS = np.frombuffer(os.urandom(_MAX_HEAD_BYTES), np.uint64) | 1
 _parse_head = functools.lru_cache(maxsize=2048)(parse_head)
 
 
@@ -49,13 +55,7 @@ def unframe(
 ) -> tuple[dict[AttemptId | None, Lines], list[Signal]]:
     """Strip each record's head, and sort the lines by attempt. With *own*, all are that one's."""
     groups = _Groups(own)
-    heads = lines.heads * ((lines.flags & RECORD != 0) & (lines.heads < _MAX_HEAD_BYTES))
-    # A chunk has room for fewer heads than 16 bits can number, and those sort in linear time.
-    keys = np.full(len(lines), _TEXT, np.int16)
-    for size in (np.bincount(heads)[1:].nonzero()[0] + 1).tolist():
-        same = (heads == size).nonzero()[0]
-        texts = at_every_byte(lines.data, size)[lines.starts[same]].tolist()
-        keys[same] = np.fromiter(map(groups.__getitem__, texts), keys.dtype, len(texts))
+    heads, keys = _read_heads(lines, groups)
 
     signals = []
     for at in (keys == _SIGNAL).nonzero()[0].tolist():
@@ -76,6 +76,45 @@ def unframe(
         if bounds[number] < bounds[number + 1]
     }
     return by_attempt, signals
+
+
+def _read_heads(lines: Lines, groups: _Groups) -> tuple[Column, NDArray[np.int16]]:
+    """The size of each line's head, and what *groups* says of it. Python sees each head once."""
+    heads = np.zeros(len(lines), np.int64)
+    # A chunk has room for fewer attempts than 16 bits can number, and those sort in linear time.
+    keys = np.full(len(lines), _TEXT, np.int16)
+    at = (lines.flags & RECORD != 0).nonzero()[0]
+    width = BLOCK
+    while len(at) and width <= _MAX_HEAD_BYTES:
+        starts, sizes = lines.starts[at], lines.sizes[at]
+        lines.data += bytes(width - BLOCK)
+        rows = gather(lines.data, starts, width)
+        tabs = first_true(rows == 9)
+        whole = tabs < np.minimum(sizes, width)
+        tabs *= whole
+        rows &= gather(b"\xff" * width + bytes(width), width - tabs - whole, width)
+        likes = _find_likes(rows.view(np.uint64))
+        numbers = np.empty(len(at), np.int16)
+        for row in (likes == np.arange(len(at))).nonzero()[0].tolist():
+            numbers[row] = groups[rows[row, : tabs[row]].tobytes()]
+        heads[at], keys[at] = tabs, numbers[likes]
+        at = at[~whole & (sizes > width)]
+        width *= 2
+    return heads, keys
+
+
+def _find_likes(rows: NDArray[np.uint64]) -> Column:
+    """For each row, the place of one that equals it. Equal rows get the same one."""
+    count, words = rows.shape
+    slots = (np.einsum("ij,j", rows, _FACTORS[:words]) >> (64 - _SLOT_BITS)).view(np.int64)
+    holders = np.empty(1 << _SLOT_BITS, np.int64)
+    holders[slots] = np.arange(count)
+    likes: Column = holders[slots]
+    unlike = rows.take(likes, axis=0) != rows
+    if unlike.any():
+        others = unlike.any(axis=1).nonzero()[0]
+        likes[others] = others[_find_likes(rows[others])]
+    return likes
 
 
 def _is_own(head: Head, own: AttemptId) -> bool:

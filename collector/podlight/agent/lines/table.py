@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podlight.model.console import MARKER
-from podlight.stores.copying import BLOCK
+from podlight.stores.copying import BLOCK, append
 
 PARTIAL = 1
 STDERR = 2
@@ -40,8 +40,8 @@ def classify(text: bytes) -> int:
 class Lines:
     """A buffer of texts, and a table with a column for each line.
 
-    The rows are its time in nanoseconds, where its text starts, that text's size, its flags, and
-    for a record the size of its head up to the first tab. A changed text goes to the buffer's end.
+    The rows are its time in nanoseconds, where its text starts, that text's size, and its flags.
+    A changed text goes to the buffer's end.
     """
 
     __slots__ = ("data", "table")
@@ -52,7 +52,7 @@ class Lines:
 
     @classmethod
     def of(cls, lines: Sequence[tuple[int, bytes]], data: bytearray | None = None) -> "Lines":
-        made = cls(data or bytearray(PADDING), np.empty((5, len(lines)), np.int64))
+        made = cls(data or bytearray(PADDING), np.empty((4, len(lines)), np.int64))
         for at, (time, text) in enumerate(lines):
             made.replace(at, time, text, classify(text))
         return made
@@ -72,10 +72,6 @@ class Lines:
     @property
     def flags(self) -> Column:
         return self.table[3, :]
-
-    @property
-    def heads(self) -> Column:
-        return self.table[4, :]
 
     def __len__(self) -> int:
         size: int = self.table.shape[1]
@@ -108,9 +104,7 @@ class Lines:
         self.replace(at, self.table.item(0, at), text, self.table.item(3, at))
 
     def replace(self, at: int, time: int, text: bytes, flags: int) -> None:
-        end = len(self.data) - BLOCK
-        self.table[:, at] = time, end, len(text), flags, max(text.find(b"\t"), 0)
-        self.data[end:] = text + PADDING
+        self.table[:, at] = time, append(self.data, text), len(text), flags
 
     def without(self, positions: list[int]) -> "Lines":
         if not positions:

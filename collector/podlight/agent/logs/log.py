@@ -12,7 +12,8 @@ from podlight.agent.logs.treatment import Announcement, Treatment
 from podlight.agent.spool.batch import WINDOW
 from podlight.model.console import MARKER, Head, parse_head
 
-CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 2 << 20
+_PREVIEW_BYTES = 128 << 10
 _RECORD = re.compile(rb" F (%b[^\t\n]*)\t([^\n]*)" % re.escape(MARKER))
 
 
@@ -90,8 +91,8 @@ class Log:
 
     def find_announcement(self, now: float) -> Announcement | None:
         """Look ahead for the plugin's first record, a few megabytes at each call."""
-        for _ in range(16):
-            if not (data := bytes(self.follower.preview(CHUNK_BYTES))):
+        for _ in range(128):
+            if not (data := bytes(self.follower.preview(_PREVIEW_BYTES))):
                 break
             for found in _RECORD.finditer(data):
                 header = cri.HEADER.match(data, data.rfind(b"\n", 0, found.start()) + 1)

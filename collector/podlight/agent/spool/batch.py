@@ -85,7 +85,7 @@ def pack(codec: Codec, runs: Sequence[Run], limit: int) -> list[Packed]:
     """Encode *runs*, in order, into bodies of at most *limit* bytes before compression."""
     groups: list[list[Run]] = [[]]
     room = limit
-    for run in [part for whole in runs for part in whole.fit(codec.max_line_bytes)]:
+    for run in [whole.fit(codec.max_line_bytes) for whole in runs]:
         overhead = codec.overhead(run.origin)
         while (weight := run.size + overhead * len(run)) > room - 1024:
             count = int((run.sizes + overhead).cumsum().searchsorted(room - 1024, "right"))

@@ -18,6 +18,7 @@ from podlight.model.origin import Origin
 log = logging.getLogger(__name__)
 
 _DAMAGE = (Damaged, OSError)
+_FRESH_BYTES = 4 << 20
 
 
 class Spool:
@@ -36,6 +37,9 @@ class Spool:
         """Origins of which nothing waits any more. Whoever takes note of that clears it."""
         self.unsynced: list[str] = []
         self._unsaved: list[tuple[Lane, Batch]] = []
+        self._fresh: dict[Batch, tuple[Header, bytes]] = {}
+        """The newest batches, which a prompt store takes without their being read back."""
+        self._fresh_bytes = 0
 
     def load(self, checkpoint: Loaded, on_damage: Callable[[LaneId], None]) -> None:
         """Find the batches that an earlier run left."""
@@ -80,13 +84,17 @@ class Spool:
         """Append a batch. If the disk is full it stays in memory, from where it can be sent."""
         number = self._take_number()
         try:
-            self._index(lane, number, header, self._write(lane, number, header, body))
+            batch = self._index(lane, number, header, self._write(lane, number, header, body))
         except OSError as error:
             if not self._unsaved:
                 log.warning("cannot write to the spool, so reading slows down: %s", error)
             batch = self._index(lane, number, header, len(body))
             batch.unsaved = header, body
             self._unsaved.append((lane, batch))
+        self._fresh[batch] = header, body
+        self._fresh_bytes += batch.disk_bytes
+        while self._fresh_bytes > _FRESH_BYTES:
+            self._take_fresh(next(iter(self._fresh)))
 
     def save_unsaved(self) -> int:
         """Try again to write what is only in memory. Returns how many bytes still are."""
@@ -110,7 +118,7 @@ class Spool:
     def read(self, lane: Lane, batch: Batch) -> tuple[Header | None, bytes | None]:
         """The header and the body, with None for what is damaged."""
         try:
-            return batch.unsaved or read_batch(lane.path(batch.number))
+            return self._take_fresh(batch) or batch.unsaved or read_batch(lane.path(batch.number))
         except _DAMAGE:
             return None, None
 
@@ -118,6 +126,7 @@ class Spool:
         """Without its *header*, which was damaged, the other batches are counted afresh."""
         lane.remove(queue, batch)
         batch.unsaved = None
+        self._take_fresh(batch)
         _unlink(lane.path(batch.number))
         if not header:
             return self._recount()
@@ -194,6 +203,11 @@ class Spool:
     def quiet_bytes(self) -> int:
         """A container with more than this waiting gets batches of its own."""
         return self.limit // 256
+
+    def _take_fresh(self, batch: Batch) -> tuple[Header, bytes] | None:
+        if content := self._fresh.pop(batch, None):
+            self._fresh_bytes -= batch.disk_bytes
+        return content
 
     def _take_number(self) -> int:
         self.numbered += 1

@@ -18,6 +18,7 @@ from podlight.stores.run import Run, pool
 # entry's tag and length, the timestamp with its seconds and nanoseconds, the line's tag and length.
 _HEAD = b"\x12___\x0a\x0c\x08_____\x10_____\x12___"
 _SLOTS = ((1, 3), (7, 5), (13, 5), (19, 3))
+_HEAD_WORDS = np.frombuffer(_HEAD.replace(b"_", b"\0").ljust(24, b"\0"), np.uint64)[:, None]
 _CONTINUATION_BITS = np.array([[0x8080], [0x80808080], [0x80808080], [0x8080]])
 
 
@@ -34,7 +35,8 @@ class LokiCodec:
         streams = itertools.groupby(runs, lambda run: _constants(run.origin)[0])
         request = [_encode_stream(labels, list(group)) for labels, group in streams]
         body = request[0] if len(request) == 1 else np.concatenate(request)
-        return bytes(cramjam.snappy.compress_raw(body.data))
+        room = np.empty(cramjam.snappy.compress_raw_max_len(body.data), np.uint8)
+        return room[: cramjam.snappy.compress_raw_into(body.data, room.data)].tobytes()
 
     def weigh(self, body: bytes) -> int:
         return _read_varint(body, 0)[0]
@@ -76,13 +78,14 @@ def _fill_heads(values: NDArray[np.int64]) -> NDArray[np.uint8]:
     for byte in range(1, 5):
         values += values & -(1 << (8 * byte - 1))
     values |= _CONTINUATION_BITS
-    count = values.shape[1]
-    heads = bytearray(_HEAD * count)
-    for value, (at, width) in zip(values, _SLOTS, strict=True):
-        slot = np.dtype((np.void, width))
-        low_bytes = np.ndarray((count,), slot, value, strides=(8,))
-        np.ndarray((count,), slot, heads, at, (len(_HEAD),))[:] = low_bytes
-    return np.frombuffer(heads, np.uint8).reshape(count, -1)
+    words = np.empty((3, values.shape[1]), np.uint64)
+    words[:] = _HEAD_WORDS
+    for value, (at, width) in zip(values.view(np.uint64), _SLOTS, strict=True):
+        word, byte = divmod(at, 8)
+        words[word] |= value << 8 * byte
+        if byte + width > 8:
+            words[word + 1] |= value >> 64 - 8 * byte
+    return words.T.copy().view(np.uint8)[:, : len(_HEAD)]
 
 
 @functools.lru_cache(maxsize=2048)

@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 
 from podlight.config.stores import Splunk
 from podlight.model.origin import Origin
-from podlight.stores.copying import BLOCK, Offsets, lay_out, scatter, stamp
+from podlight.stores.copying import BLOCK, Offsets, append, gather, lay_out, scatter, stamp
 from podlight.stores.run import Run, Times, pool
 from podlight.stores.splunk import BLANK
 
 _OPENING = b'{"event":"'
 # What changes from one event to the next stands together at its end, where it is filled in.
 _STAMP = b'___________________"},"time":__________.______'
+_STAMP_SLOTS = ((0, 0, 19), (29, 0, 10), (40, 10, 6))
+"""Where each blank begins, the first of the time's digits to go there, and how many."""
 _NEXT = b"}\n" + _OPENING
 _DELETE = 0x7F
 _END = 0xFF  # No UTF-8 has this byte.
@@ -51,9 +53,8 @@ class SplunkCodec:
         self.recipe = f"splunk {settings.max_line_bytes} {built_in} {settings.field_names}"
 
     def overhead(self, origin: Origin) -> int:
-        return (
-            len(self._closing(origin)) + 24
-        )  # Escapes make a line of JSON about that much longer.
+        # Escapes make a line of JSON about that much longer.
+        return len(self._closing(origin)) + 24
 
     def encode(self, runs: Sequence[Run]) -> bytes:
         """Escape all the texts as one string, copy them to their places, and fill in the rest."""
@@ -106,22 +107,17 @@ class SplunkCodec:
 
 def _mark_blanks(run: Run) -> Run:
     """The same lines, with `BLANK` after each that has nothing but white space."""
-    data = np.frombuffer(run.data, np.uint8)
-    last = data[run.starts + run.sizes - 1]
-    unsure = _MAY_BEGIN_BLANK[data[run.starts]] & ((last <= 32) | (last >= 128)) | (run.sizes == 0)
+    first = np.frombuffer(run.data, np.uint8).take(run.starts)
+    unsure = (_MAY_BEGIN_BLANK.take(first) | (run.sizes == 0)).nonzero()[0]
+    last = gather(run.data, run.starts[unsure] + run.sizes[unsure] - 1, 1)[:, 0]
+    unsure = unsure[(last <= 32) | (last >= 128) | (run.sizes[unsure] == 0)]
     starts, sizes = run.starts.copy(), run.sizes.copy()
-    marked = bytearray()
-    for at in unsure.nonzero()[0].tolist():
+    for at in unsure.tolist():
         text = run.data[starts[at] : starts[at] + sizes[at]].decode()
         if not text.strip():
-            starts[at] = len(run.data) + len(marked)
-            marked += (text + BLANK).encode()
-            sizes[at] += len(BLANK.encode())
-    if not marked:
-        return run
-    return Run.within(
-        run.origin, run.times, b"".join([run.data, marked, bytes(BLOCK)]), starts, sizes
-    )
+            marked = (text + BLANK).encode()
+            starts[at], sizes[at] = append(run.data, marked), len(marked)
+    return Run.within(run.origin, run.times, run.data, starts, sizes)
 
 
 def _escape(lines: Run) -> tuple[bytearray, Offsets, Offsets]:
@@ -149,16 +145,16 @@ def _escape(lines: Run) -> tuple[bytearray, Offsets, Offsets]:
 
 def _fill_stamps(times: Times) -> NDArray[np.uint8]:
     """One `_STAMP` for each time: its 19 digits as `seq`, then its seconds and microseconds."""
-    groups = np.empty((len(times), 5), np.uint32)
+    groups = np.empty((5, len(times)), np.int64)
     for place in range(4, -1, -1):
         upper = times // 10_000
-        groups[:, place] = _FOUR_DIGITS[times - upper * 10_000]
+        groups[place] = times - upper * 10_000
         times = upper
-    digits = groups.view(np.uint8)[:, 1:]
-    stamps = np.frombuffer(bytearray(_STAMP * len(times)), np.uint8).reshape(len(times), -1)
-    stamps[:, :19] = digits
-    stamps[:, -17:-7] = digits[:, :10]
-    stamps[:, -6:] = digits[:, 10:16]
+    digits = _FOUR_DIGITS.take(groups).T.copy().view(np.uint8)[:, 1:]
+    stamps = np.frombuffer(bytearray(_STAMP) * len(times), np.uint8).reshape(len(times), -1)
+    for at, first, width in _STAMP_SLOTS:
+        whole = f"V{width}"
+        stamps[:, at : at + width].view(whole)[:] = digits[:, first : first + width].view(whole)
     return stamps
 
 
