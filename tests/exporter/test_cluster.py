@@ -137,6 +137,16 @@ def test_a_change_that_an_agent_has_told_of_is_not_merged_again(desk, api):
     assert [pod.ref.name for pod in desk.keeper.open_pods()] == ["untold"]
 
 
+def test_a_state_from_before_a_pod_had_a_node_is_not_merged_after_its_agents(desk, api):
+    told = new_story(name="told").created()
+    unplaced = told.snapshot()
+    desk.cluster.overhear(told.placed().facts[-1:])
+    api.put(unplaced)
+    api.put(new_story(name="untold", install="other").created().pod)
+    look(desk, install="other")
+    assert [pod.ref.name for pod in desk.keeper.open_pods()] == ["untold"]
+
+
 def test_excluded_pods_and_strangers_are_not_recorded(desk, api):
     stranger = new_story().up().pod
     stranger["metadata"]["labels"] = {}

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from podlight.exporter import intake as module
+from podlight.exporter import precedence
 from podlight.exporter.intake import Intake
 from podlight.ledger.database import LedgerError
 from tests.support.facts import Story, make_attempt
@@ -49,10 +50,11 @@ def test_each_sender_is_answered_only_once_its_own_transaction_is_done(desk, int
         assert list(threads.map(send, range(8))) == [1] * 8
 
 
-def test_facts_wait_for_a_scrape_but_not_for_ever(desk, intake):
-    with ThreadPoolExecutor(1) as threads, intake.yielding():
+def test_facts_wait_for_a_scrape_but_not_for_ever(desk, intake, monkeypatch):
+    monkeypatch.setattr(precedence, "PATIENCE_SECONDS", 0.2)
+    with ThreadPoolExecutor(1) as threads, desk.process.precedence.take():
         sent = threads.submit(intake.submit, Story().whole().facts)
         with pytest.raises(TimeoutError):
-            sent.result(0.15)
+            sent.result(0.3)
         sent.result(10)
     assert len(desk.attempts()) == 1

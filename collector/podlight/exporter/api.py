@@ -44,7 +44,6 @@ class Api:
         self._submit = submit
         self._scrape = scrape
         # Each of these takes tens of MiB in a large cluster.
-        self._scraping = threading.Lock()
         self._room = Room(2 * MAX_BODY_BYTES, patience_seconds=2)
         self._querying = threading.Semaphore(2)
         self._reporting = threading.Lock()
@@ -74,8 +73,7 @@ class Api:
         reply.content_type, reply.text = falcon.MEDIA_TEXT, "ok\n"
 
     def on_get_metrics(self, request: falcon.Request, reply: falcon.Response) -> None:
-        with self._scraping:
-            body = self._scrape()
+        body = self._scrape()
         if "gzip" in (request.get_header("Accept-Encoding") or ""):
             body = igzip.compress(body, 1)
             reply.set_header("Content-Encoding", "gzip")

@@ -3,8 +3,10 @@
 import threading
 import time
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
+
+import msgspec
 
 from podlight.config.settings import Settings
 from podlight.kube.cluster_objects import Event, Node
@@ -29,9 +31,17 @@ _DELETED_NODE_SECONDS = 3600
 _EARLY_WARNINGS = 5000
 HEAD_START_SECONDS = 1
 """Most changes come from the pod's agent too, and need no second merge if they come first."""
+_LONGEST_LAG = 2
 _TOLD = 20_000
-_BACKLOG = 8000
+_BACKLOG = 15_000
 _BATCH = 5000
+_PODS_CHECKED_PER_SECOND = 5000
+_LONGEST_REST = 3
+_pack = msgspec.msgpack.Encoder().encode
+_unpack = msgspec.msgpack.Decoder(Changed[Pod]).decode
+
+_Rank = tuple[int, bool]
+"""A change's revision, and whether it is the pod's deletion."""
 
 
 class _Node(NamedTuple):
@@ -46,7 +56,10 @@ class _Sighting(NamedTuple):
     at: float
     install: str
     attempt: AttemptId | None
-    change: Changed[Pod]
+    uid: str
+    rank: _Rank
+    packed: bytes
+    """The change. Thousands wait, and as objects they would keep the garbage collector busy."""
 
 
 class Cluster:
@@ -56,7 +69,7 @@ class Cluster:
         self,
         settings: Settings,
         submit: Callable[[Sequence[Fact]], None],
-        open_pods: Callable[[], Iterable[PodRecord]],
+        open_pods: Callable[[], Sequence[PodRecord]],
     ) -> None:
         self._settings = settings
         self._submit = submit
@@ -64,12 +77,16 @@ class Cluster:
         self.on_pod: list[Callable[[Pod, bool], None]] = []
         """Called with each change of any pod, and whether it was deleted."""
         self._sightings: deque[_Sighting] = deque()
-        self._told: OrderedDict[tuple[str, str, bool], None] = OrderedDict()
+        self._told: OrderedDict[str, _Rank] = OrderedDict()
+        """By UID, the latest change that an agent has told of."""
+        self._lag = 0.0
+        """How long the last facts waited for their commit. Agents are as late."""
         self._facts: deque[Fact] = deque()
         self._pods: dict[str, tuple[str, PodRef]] = {}
         self._present: set[str] = set()
         """The UIDs of all the installs' pods, since agents may collect more than Airflow's."""
         self._listed_at = 0.0
+        self._check_at = 0.0
         self._revision = 0
         self._nodes: dict[str, _Node] = {}
         self._early_warnings: dict[str, PodWarning] = {}
@@ -101,18 +118,20 @@ class Cluster:
 
     def flush(self) -> None:
         """Submit the facts so far. They stay if that fails."""
-        ripe_at = time.time() - HEAD_START_SECONDS
-        while self._sightings and self._sightings[0].at <= ripe_at and len(self._facts) < _BACKLOG:
-            at, install, attempt, change = self._sightings.popleft()
-            pod, metadata = change.item, change.item.metadata
-            if (metadata.uid, metadata.resource_version, change.deleted) not in self._told:
-                state, ref = describe_pod(pod, change.deleted), refer_to_pod(pod)
+        ripe_at = time.time() - HEAD_START_SECONDS - min(self._lag, _LONGEST_LAG)
+        while self._sightings and self._sightings[0].at <= ripe_at and len(self._facts) < _BATCH:
+            at, install, attempt, uid, rank, packed = self._sightings.popleft()
+            if rank > self._told.get(uid, (-1, False)):
+                change = _unpack(packed)
+                state, ref = describe_pod(change.item, change.deleted), refer_to_pod(change.item)
                 self._facts.append(
                     Fact(install=install, at=at, pod=ref, attempt=attempt, body=state)
                 )
         waiting = len(self._facts)
         while count := min(waiting, _BATCH):
+            began = time.monotonic()
             self._submit(self._add_nodes([self._facts[at] for at in range(count)]))
+            self._lag = time.monotonic() - began
             for _ in range(count):
                 self._facts.popleft()
             waiting -= count
@@ -121,8 +140,9 @@ class Cluster:
         """Note the changes that an agent tells of. Returns its facts, with their nodes' labels."""
         with self._pairing:
             for fact in facts:
-                if isinstance(fact.body, PodState) and fact.pod:
-                    self._told[fact.pod.uid, str(fact.body.revision), fact.body.deleted] = None
+                if isinstance(state := fact.body, PodState) and state.revision and fact.pod:
+                    rank = state.revision, state.deleted
+                    self._told[fact.pod.uid] = max(rank, self._told.get(fact.pod.uid, rank))
             while len(self._told) > _TOLD:
                 self._told.popitem(last=False)
         return self._add_nodes(facts)
@@ -139,8 +159,14 @@ class Cluster:
     def reconcile(self) -> None:
         """Bring the ledger's open pods into line with what the watches show."""
         self.flush()
+        if time.monotonic() < self._check_at:
+            return
         now, absent = time.time(), {}
-        for pod in self._open_pods() if self._watches["pods"].healthy else ():
+        pods = self._open_pods() if self._watches["pods"].healthy else ()
+        self._check_at = time.monotonic() + min(
+            len(pods) // _PODS_CHECKED_PER_SECOND, _LONGEST_REST
+        )
+        for pod in pods:
             uid, node = pod.ref.uid, self._nodes.get(pod.ref.node)
             if uid not in self._present and self._should_have_seen(pod):
                 absent[uid] = self._absent_since.get(uid, now)
@@ -175,8 +201,8 @@ class Cluster:
         install, role = self._settings.find_install(metadata.namespace), find_role(metadata)
         if install:
             (self._present.discard if change.deleted else self._present.add)(metadata.uid)
-        if metadata.resource_version.isdecimal():
-            self._revision = max(self._revision, int(metadata.resource_version))
+        revision = int(metadata.resource_version) if metadata.resource_version.isdecimal() else 0
+        self._revision = max(self._revision, revision)
         if not (install and role) or matches_any(self._settings.agent.exclude, metadata):
             return
         # While the ledger is down, the API holds the changes.
@@ -184,7 +210,8 @@ class Cluster:
             pass
         ref = refer_to_pod(pod)
         attempt = role.attempt if role.attempt and is_plausible(role.attempt) else None
-        self._sightings.append(_Sighting(time.time(), install, attempt, change))
+        rank, packed = (revision, change.deleted), _pack(change)
+        self._sightings.append(_Sighting(time.time(), install, attempt, ref.uid, rank, packed))
         with self._pairing:
             if change.deleted:
                 self._pods.pop(ref.uid, None)

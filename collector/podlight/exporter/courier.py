@@ -13,6 +13,8 @@ from podlight.model.metrics import exporter as metrics
 _KEEP_MESSAGES = 200_000
 _TIDY_SECONDS = 10
 _LONGEST_PAUSE = 30
+_GATHER_SECONDS = 1
+"""After a batch that was not full. A request costs as much as ten messages."""
 
 
 @dataclass
@@ -94,6 +96,8 @@ class Courier:
             lane.resume_at = self._ledger.clock() + lane.pause
         else:
             lane.pause, lane.delivered = 0, list(messages)
+            if len(messages) < self._batch:
+                lane.resume_at = self._ledger.clock() + _GATHER_SECONDS
 
     def samples(self) -> Iterator[Sample]:
         messages, oldest_at = self._backlog

@@ -7,9 +7,9 @@ busier the exporter is, the longer it gathers, while the agents' own batches gro
 import queue
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import NamedTuple
 
 from podlight.exporter.health import Health
@@ -23,8 +23,7 @@ SENDERS = 240
 """The most that wait for a commit, each in a thread of the server."""
 _PAUSES = (0.02, 1.0)
 _GATHERED_FACTS = 15_000
-_TRANSACTION_FACTS = 1000
-_YIELD_SECONDS = 0.5
+_TRANSACTION_FACTS = 2500
 
 
 class _Parcel(NamedTuple):
@@ -40,8 +39,6 @@ class Intake:
         self._health = health
         self._parcels: queue.SimpleQueue[_Parcel | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._run, name="intake", daemon=True)
-        self._clear = threading.Event()
-        self._clear.set()
         for outcome in ("merged", "invalid", "too_new", "foreign"):
             health.count(FACTS, outcome, 0)
 
@@ -58,21 +55,11 @@ class Intake:
         self._parcels.put(_Parcel(facts, time.monotonic(), done))
         done.result()
 
-    @contextmanager
-    def yielding(self) -> Iterator[None]:
-        """Leave the interpreter to the block, for a moment. One thread at a time may ask."""
-        self._clear.clear()
-        try:
-            yield
-        finally:
-            self._clear.set()
-
     def _run(self) -> None:
         pause = _PAUSES[0]
         while parcels := self._gather(pause):
             spent = time.thread_time()
             while parcels:
-                self._clear.wait(_YIELD_SECONDS)
                 self._commit_some(parcels)
             pause = min(max(_PAUSES[0], 2 * (time.thread_time() - spent)), _PAUSES[1])
 

@@ -9,6 +9,7 @@ from podlight.exporter import counts, gauges
 from podlight.exporter.closing import ClosingLines
 from podlight.exporter.health import Health
 from podlight.exporter.open_records import OpenRecords
+from podlight.exporter.precedence import Precedence
 from podlight.ledger import queries
 from podlight.ledger.counters import list_ripe
 from podlight.ledger.merging import merge_facts
@@ -35,10 +36,13 @@ _BATCH = 1000
 
 
 class Keeper:
-    def __init__(self, settings: Settings, ledger: Ledger, health: Health) -> None:
+    def __init__(
+        self, settings: Settings, ledger: Ledger, health: Health, precedence: Precedence
+    ) -> None:
         self._settings = settings
         self._ledger = ledger
         self._health = health
+        self._precedence = precedence
         self._closing = ClosingLines(settings)
         self.composers: list[Callable[[Summary], Iterable[Line]]] = [compose_lines]
         """Pure functions that give the closing lines which an attempt's log should hold."""
@@ -71,6 +75,7 @@ class Keeper:
     ) -> None:
         """Merge *facts*, and review the attempts that they touch and those with keys in *due*."""
         connection, counters = transaction.connection, transaction.counters
+        self._precedence.give_way()
         merged = merge_facts(connection, facts, due, self._open.pods.by_key)
         horizon = read_horizon(connection)
         pods = {}
@@ -80,6 +85,7 @@ class Keeper:
                 pods[name] = pod
                 counts.count_pod(counters, old, pod)
 
+        self._precedence.give_way()
         changes, told, altered = [], [], {}
         for key, (record, progress) in merged.attempts.items():
             own = pick_pods(record, merged.pods)
@@ -97,6 +103,7 @@ class Keeper:
                 told.append((summary, review.lines))
             changes.append(Change(key, record, own, summary, review.progress, review.settles))
 
+        self._precedence.give_way()
         save_pods(connection, pods)
         save_records(connection, changes)
         index_attempts(connection, altered)

@@ -21,6 +21,7 @@ from podlight.exporter.databases.service import Databases
 from podlight.exporter.health import Health
 from podlight.exporter.intake import SENDERS, Intake
 from podlight.exporter.keeper import Keeper
+from podlight.exporter.precedence import Precedence
 from podlight.exporter.spans.service import Spans
 from podlight.exporter.tracking import Tracking
 from podlight.ledger.retention import Extent, trim_ledger
@@ -59,7 +60,8 @@ class ExporterProcess:
         self._extent = Extent(0, None)
         self._version = version("podlight")
         self.health = health = Health()
-        self.keeper = keeper = Keeper(settings, ledger, health)
+        self.precedence = Precedence()
+        self.keeper = keeper = Keeper(settings, ledger, health, self.precedence)
         self._intake = Intake(ledger, keeper, health)
         self.sources: list[Source] = []
         self.couriers = [
@@ -82,7 +84,7 @@ class ExporterProcess:
         self.sources += [spans, databases]
         keeper.on_change.append(spans.note_changes)
         if self.cluster:
-            self.cluster.on_pod.append(databases.note_pod)
+            self.cluster.on_pod += [lambda *_: self.precedence.give_way(), databases.note_pod]
         self.tracking = Tracking(settings, ledger, keeper, health)
         self.couriers.append(self.tracking.courier)
         self.jobs += [Job(name, *job) for name, job in self.tracking.jobs.items()]
@@ -109,12 +111,8 @@ class ExporterProcess:
             yield from source.samples()
 
     def _scrape(self) -> bytes:
-        gc.disable()  # Its many objects would set off a collection, which can take as long again.
-        try:
-            with self._intake.yielding():
-                return render(self.samples(), {"cluster": self._settings.cluster})
-        finally:
-            gc.enable()
+        with self.precedence.take():
+            return render(self.samples(), {"cluster": self._settings.cluster})
 
     @contextmanager
     def running(self, access: Access) -> Iterator[None]:
@@ -144,6 +142,7 @@ class ExporterProcess:
 
         def repeat(job: Job) -> None:
             while not stopped.is_set():
+                self.precedence.give_way()
                 with self.health.guard(job.name):
                     job.run()
                 stopped.wait(job.pause_seconds)
@@ -167,6 +166,6 @@ def run_exporter(settings: Settings) -> None:
     access = Access(settings)
     with open_ledger(settings) as ledger, ExporterProcess(settings, ledger).running(access):
         gc.freeze()
-        gc.set_threshold(200_000)  # A batch makes many objects, and next to no cycles.
+        gc.set_threshold(50_000)  # A batch makes many objects, and next to no cycles.
         log.info("the exporter listens on %s", settings.exporter.listen)
         stopped.wait()

@@ -1,6 +1,7 @@
 """Merges a batch of facts into the stored records, and finds the attempts that this touches."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -57,13 +58,14 @@ def merge_facts(
         seen_at[key] = min(fact.at, seen_at.get(key, fact.at))
     replaced = {key: before.get(key) for key, pod in pods.items() if pod != before.get(key)}
 
+    find_key = cache(make_key)
     about = [
-        (make_key(fact.install, fact.attempt), fact.attempt, fact) for fact in facts if fact.attempt
+        (find_key(fact.install, fact.attempt), fact.attempt, fact) for fact in facts if fact.attempt
     ]
     touched = {*also, *(key for key, _, _ in about)}
     for key, old in replaced.items():
         pod = pods[key]
-        touched.update(make_key(pod.install, attempt) for _, attempt in pod.attempts)
+        touched.update(find_key(pod.install, attempt) for _, attempt in pod.attempts)
         if old and not pod.dedicated and _list_troubles(old) != _list_troubles(pod):
             touched.update(list_hosted_keys(connection, key, seen_at[key] - _LOOK_BACK_SECONDS))
 

@@ -12,6 +12,12 @@ from podlight.ledger.schema import outbox
 from podlight.ledger.writer import Transaction
 
 _CHUNK = 1000
+_PEEK = (
+    sa.select(outbox.c.id, outbox.c.payload)
+    .filter_by(channel=sa.bindparam("channel"), lane=sa.bindparam("lane"))
+    .order_by(outbox.c.id)
+    .limit(sa.bindparam("limit", type_=sa.Integer))
+)
 
 
 class Backlog(NamedTuple):
@@ -36,9 +42,8 @@ def list_lanes(connection: sa.Connection, channel: str) -> list[str]:
 
 def peek(connection: sa.Connection, channel: str, lane: str, limit: int) -> dict[int, bytes]:
     """The oldest payloads, by id."""
-    select = sa.select(outbox.c.id, outbox.c.payload).filter_by(channel=channel, lane=lane)
-    rows = connection.execute(select.order_by(outbox.c.id).limit(limit))
-    return {row.id: row.payload for row in rows}
+    rows = connection.execute(_PEEK, {"channel": channel, "lane": lane, "limit": limit})
+    return {row.id: row.payload for row in rows.all()}
 
 
 def remove(transaction: Transaction, ids: Collection[int]) -> None:

@@ -102,6 +102,8 @@ class PodRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
     @property
     def ended_at(self) -> float | None:
         """When it stopped holding its share of a node. None while it may still run."""
+        if self.over_at is None and self.missing_at is None and not self.node:
+            return None
         containers = self.state.containers if self.state else ()
         if self.over_at is not None and not any(c.started_at and not c.exit for c in containers):
             exits = [c.exit.at for c in containers if c.exit and c.exit.at]

@@ -28,19 +28,19 @@ def render(samples: Iterable[Sample | Table], constant: Mapping[str, str]) -> by
 class _Page:
     def __init__(self, constant: Mapping[str, str]) -> None:
         self._constant = [_write_labels(constant, constant.values())] if constant else []
-        self._families: dict[str, list[str]] = {}
+        self._families: dict[str, bytearray] = {}
         self._leads: dict[tuple[_Values, _Values], str] = {}
 
     def add_sample(self, metric: Metric, values: _Values, value: float | Sequence[float]) -> None:
         lines, labels = self._open_family(metric), self._lead(metric.labels, values)
         if isinstance(value, _NUMBERS):
-            lines.append(f"{metric.name}{{{labels}}} {+value}\n")
+            lines += f"{metric.name}{{{labels}}} {+value}\n".encode()
         else:
-            lines.append(_write_histogram(metric, labels, value))
+            lines += _write_histogram(metric, labels, value)
 
     def add_table(self, table: Table) -> None:
         """As `add_sample` for each cell. This loop writes nearly all of a large scrape."""
-        columns: dict[_Values, tuple[Metric, list[str], str, str]] = {}
+        columns: dict[_Values, tuple[Metric, bytearray, str, str]] = {}
         for subject, cells in table.rows:
             lead = None
             for column, value in cells.items():
@@ -52,19 +52,18 @@ class _Page:
                 metric, lines, start, rest = columns[column]
                 lead = lead or self._lead(metric.labels[: len(subject)], subject)
                 if isinstance(value, _NUMBERS):
-                    lines.append(f"{start}{lead}{rest}}} {value}\n")
+                    lines += f"{start}{lead}{rest}}} {value}\n".encode()
                 else:
-                    lines.append(_write_histogram(metric, lead + rest, value))
+                    lines += _write_histogram(metric, lead + rest, value)
 
     def finish(self) -> bytes:
-        """Each family's lines are freed as they are joined."""
-        names = list(self._families)
-        return b"".join(["".join(self._families.pop(name)).encode() for name in names])
+        return b"".join(self._families.values())
 
-    def _open_family(self, metric: Metric) -> list[str]:
+    def _open_family(self, metric: Metric) -> bytearray:
         if (name := metric.name) not in self._families:
             summary = metric.help.replace("\\", r"\\").replace("\n", r"\n")
-            self._families[name] = [f"# HELP {name} {summary}\n# TYPE {name} {metric.kind}\n"]
+            head = f"# HELP {name} {summary}\n# TYPE {name} {metric.kind}\n"
+            self._families[name] = bytearray(head.encode())
         return self._families[name]
 
     def _lead(self, names: _Values, values: _Values) -> str:
@@ -84,11 +83,11 @@ def _escape(text: str) -> str:
     return text.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
 
 
-def _write_histogram(metric: Metric, labels: str, counts: Sequence[float]) -> str:
+def _write_histogram(metric: Metric, labels: str, counts: Sequence[float]) -> bytes:
     totals = list(accumulate(counts[:-1]))
     bounds = (*map(float, metric.buckets), "+Inf")
     start = f"{metric.name}_bucket{{{labels}{',' if labels else ''}"
     lines = [f'{start}le="{le}"}} {total}\n' for le, total in zip(bounds, totals, strict=True)]
     lines.append(f"{metric.name}_sum{{{labels}}} {counts[-1]}\n")
     lines.append(f"{metric.name}_count{{{labels}}} {totals[-1]}\n")
-    return "".join(lines)
+    return "".join(lines).encode()
