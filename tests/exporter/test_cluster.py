@@ -3,7 +3,7 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from podlight.exporter import cluster
+from podlight.exporter import cluster, sightings
 from tests.servers.kube_api import KubeApi
 from tests.support.exporter import Desk
 from tests.support.facts import Story
@@ -21,7 +21,7 @@ def api():
 @pytest.fixture
 def desk(tmp_path, api, monkeypatch):
     """It watches `api`, and merges what it sees whenever `look` is called."""
-    monkeypatch.setattr(cluster, "HEAD_START_SECONDS", 0)
+    monkeypatch.setattr(sightings, "HEAD_START_SECONDS", 0)
     exclude = {"exclude": [{"namespaces": ["private"]}]}
     with Desk(tmp_path, kubernetes={"url": api.url}, agent=exclude) as desk:
 

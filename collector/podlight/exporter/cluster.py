@@ -2,19 +2,17 @@
 
 import threading
 import time
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import msgspec
-
 from podlight.config.settings import Settings
+from podlight.exporter.sightings import Sightings
 from podlight.kube.cluster_objects import Event, Node
 from podlight.kube.pod import Pod
-from podlight.kube.pod_facts import MESSAGE_LENGTH, describe_pod, refer_to_pod
+from podlight.kube.pod_facts import MESSAGE_LENGTH, refer_to_pod
 from podlight.kube.roles import find_role, matches_any
 from podlight.kube.watch import Changed, Listed, Watch
-from podlight.model.attempt import AttemptId
 from podlight.model.facts import Fact, PodBody
 from podlight.model.facts.pod import NodeLabels, NodeState, PodMissing, PodRef, PodState, PodWarning
 from podlight.model.facts.reading import is_plausible
@@ -29,19 +27,9 @@ MISSING_SECONDS = 20
 """An agent may tell of a new pod before this watch does."""
 _DELETED_NODE_SECONDS = 3600
 _EARLY_WARNINGS = 5000
-HEAD_START_SECONDS = 1
-"""Most changes come from the pod's agent too, and need no second merge if they come first."""
-_LONGEST_LAG = 2
-_TOLD = 20_000
-_BACKLOG = 15_000
 _BATCH = 5000
 _PODS_CHECKED_PER_SECOND = 5000
 _LONGEST_REST = 3
-_pack = msgspec.msgpack.Encoder().encode
-_unpack = msgspec.msgpack.Decoder(Changed[Pod]).decode
-
-_Rank = tuple[int, bool]
-"""A change's revision, and whether it is the pod's deletion."""
 
 
 class _Node(NamedTuple):
@@ -50,16 +38,6 @@ class _Node(NamedTuple):
     labels: NodeLabels
     hosts_agent: bool
     seen_at: float
-
-
-class _Sighting(NamedTuple):
-    at: float
-    install: str
-    attempt: AttemptId | None
-    uid: str
-    rank: _Rank
-    packed: bytes
-    """The change. Thousands wait, and as objects they would keep the garbage collector busy."""
 
 
 class Cluster:
@@ -76,11 +54,9 @@ class Cluster:
         self._open_pods = open_pods
         self.on_pod: list[Callable[[Pod, bool], None]] = []
         """Called with each change of any pod, and whether it was deleted."""
-        self._sightings: deque[_Sighting] = deque()
-        self._told: OrderedDict[str, _Rank] = OrderedDict()
-        """By UID, the latest change that an agent has told of."""
+        self._sightings = Sightings()
         self._lag = 0.0
-        """How long the last facts waited for their commit. Agents are as late."""
+        """How long the last facts waited for their commit."""
         self._facts: deque[Fact] = deque()
         self._pods: dict[str, tuple[str, PodRef]] = {}
         self._present: set[str] = set()
@@ -118,15 +94,7 @@ class Cluster:
 
     def flush(self) -> None:
         """Submit the facts so far. They stay if that fails."""
-        ripe_at = time.time() - HEAD_START_SECONDS - min(self._lag, _LONGEST_LAG)
-        while self._sightings and self._sightings[0].at <= ripe_at and len(self._facts) < _BATCH:
-            at, install, attempt, uid, rank, packed = self._sightings.popleft()
-            if rank > self._told.get(uid, (-1, False)):
-                change = _unpack(packed)
-                state, ref = describe_pod(change.item, change.deleted), refer_to_pod(change.item)
-                self._facts.append(
-                    Fact(install=install, at=at, pod=ref, attempt=attempt, body=state)
-                )
+        self._facts.extend(self._sightings.take(_BATCH - len(self._facts), self._lag))
         waiting = len(self._facts)
         while count := min(waiting, _BATCH):
             began = time.monotonic()
@@ -138,13 +106,7 @@ class Cluster:
 
     def overhear(self, facts: Sequence[Fact]) -> list[Fact]:
         """Note the changes that an agent tells of. Returns its facts, with their nodes' labels."""
-        with self._pairing:
-            for fact in facts:
-                if isinstance(state := fact.body, PodState) and state.revision and fact.pod:
-                    rank = state.revision, state.deleted
-                    self._told[fact.pod.uid] = max(rank, self._told.get(fact.pod.uid, rank))
-            while len(self._told) > _TOLD:
-                self._told.popitem(last=False)
+        self._sightings.overhear(facts)
         return self._add_nodes(facts)
 
     def _add_nodes(self, facts: Sequence[Fact]) -> list[Fact]:
@@ -163,9 +125,8 @@ class Cluster:
             return
         now, absent = time.time(), {}
         pods = self._open_pods() if self._watches["pods"].healthy else ()
-        self._check_at = time.monotonic() + min(
-            len(pods) // _PODS_CHECKED_PER_SECOND, _LONGEST_REST
-        )
+        rest = min(len(pods) // _PODS_CHECKED_PER_SECOND, _LONGEST_REST)
+        self._check_at = time.monotonic() + rest
         for pod in pods:
             uid, node = pod.ref.uid, self._nodes.get(pod.ref.node)
             if uid not in self._present and self._should_have_seen(pod):
@@ -206,12 +167,11 @@ class Cluster:
         if not (install and role) or matches_any(self._settings.agent.exclude, metadata):
             return
         # While the ledger is down, the API holds the changes.
-        while len(self._sightings) > _BACKLOG and not self._stopped.wait(0.1):
+        while self._sightings.full and not self._stopped.wait(0.1):
             pass
         ref = refer_to_pod(pod)
         attempt = role.attempt if role.attempt and is_plausible(role.attempt) else None
-        rank, packed = (revision, change.deleted), _pack(change)
-        self._sightings.append(_Sighting(time.time(), install, attempt, ref.uid, rank, packed))
+        self._sightings.add(install, attempt, revision, change)
         with self._pairing:
             if change.deleted:
                 self._pods.pop(ref.uid, None)
