@@ -82,9 +82,11 @@ def backlog(title, agents, runs, pods, lines, **options):
         # Taking turns spreads any drift of the machine over all of them.
         rounds = [[drain(one, corpus, count) for one in agents.values()] for _ in range(runs)]
     medians = np.median(rounds, axis=0)
-    for name, (rate, peak, wire) in zip(agents, medians, strict=True):
+    rates = np.array(rounds)[:, :, 0].T
+    for name, (rate, peak, wire), ratios in zip(agents, medians, rates / rates[0], strict=True):
         print(
             f"  {name:20}{rate:11,.0f} lines/CPU-s {rate / medians[0][0]:5.2f}x"
+            f" (rounds {min(ratios):.2f} to {max(ratios):.2f})"
             f" {peak:4.0f} MiB peak {wire:4.0f} B/line sent"
         )
 
@@ -163,12 +165,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"any of {', '.join(cases)}; default: all")
     parser.add_argument("--lines", type=int, default=2_000_000)
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=5)
     arguments = parser.parse_args()
     lines, runs = arguments.lines, arguments.runs
-    compileall.compile_dir(
-        Path(__file__).parents[2] / "collector", quiet=1
-    )  # As any install of it is.
+    # Any install has its bytecode compiled.
+    compileall.compile_dir(Path(__file__).parents[2] / "collector", quiet=1)
     for name in arguments.cases or cases:
         cases[name]()
 

@@ -1,10 +1,11 @@
 """Reads the logs in rounds, so that a flood in one delays no other."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from podlight.agent.files.discovery import LogId
 from podlight.agent.lines.cri import parse_chunks
+from podlight.agent.lines.table import Lines
 from podlight.agent.logs.log import CHUNK_BYTES, Log
 from podlight.agent.logs.roster import PLUGIN_SECONDS, QUIET_SECONDS, Roster
 from podlight.agent.logs.treatment import Treatment
@@ -18,7 +19,6 @@ _EXIT_SECONDS = 1
 class _Visit(NamedTuple):
     log: Log
     treatment: Treatment
-    chunk: bytes | memoryview
 
 
 class Reader:
@@ -63,21 +63,8 @@ class Reader:
 
     def read_some(self, now: float) -> None:
         """Give the next logs their turn, up to about one chunk in all."""
-        visits = []
-        room = CHUNK_BYTES // 2
-        while self._round and room > 0:
-            log = self._round.pop(next(iter(self._round)))
-            if self._roster.awake.get(log.id) is log and (treatment := self._prepare(log, now)):
-                if chunk := log.read(final=self._has_ended(log, now)):
-                    visits.append(_Visit(log, treatment, chunk))
-                    room -= len(chunk)
-                else:
-                    self._idle(log, treatment, now)
-        if not visits:
-            return
-        self.changed = True
-        parsed = parse_chunks([visit.chunk for visit in visits])
-        for (log, treatment, _), lines in zip(visits, parsed, strict=True):
+        for (log, treatment), lines in self._visit_logs(now):
+            self.changed = True
             log.changed_at, log.watched, log.state.closed = now, False, False
             self._check_gap(log, treatment)
             own = treatment.origin.attempt
@@ -88,6 +75,20 @@ class Reader:
             self._note_unread(log, now)
             if log.follower.behind:
                 self._round[log.id] = log
+
+    def _visit_logs(self, now: float) -> Iterable[tuple[_Visit, Lines]]:
+        visits, chunks = [], []
+        room = CHUNK_BYTES // 2
+        while self._round and room > 0:
+            log = self._round.pop(next(iter(self._round)))
+            if self._roster.awake.get(log.id) is log and (treatment := self._prepare(log, now)):
+                if chunk := log.read(final=self._has_ended(log, now)):
+                    visits.append(_Visit(log, treatment))
+                    chunks.append(chunk)
+                    room -= len(chunk)
+                else:
+                    self._idle(log, treatment, now)
+        return zip(visits, parse_chunks(chunks), strict=True) if chunks else ()
 
     def _prepare(self, log: Log, now: float) -> Treatment | None:
         """The log's treatment, if it is to be read now."""
@@ -102,11 +103,11 @@ class Reader:
                 self._recorder.begin(treatment, now)
         install = treatment.origin.install
         unread = self._unread.get(install, {})
-        if log.id in unread and not self.hurry:
-            holds_back = unread[log.id] == min(unread.values())
-            if self._is_congested(install, holds_back, now) and not log.follower.holds_deleted():
-                return None
-        return treatment
+        if log.id not in unread or self.hurry or not self._is_congested(install, False, now):
+            return treatment
+        holds_back = unread[log.id] == min(unread.values())
+        waits = self._is_congested(install, holds_back, now) and not log.follower.holds_deleted()
+        return None if waits else treatment
 
     def _idle(self, log: Log, treatment: Treatment, now: float) -> None:
         """Nothing was there to read."""

@@ -67,7 +67,10 @@ def unframe(
     lines.sizes[:] -= cuts
     keys[keys == _TEXT] = 0
 
-    order = keys.argsort(kind="stable")
+    # Small numbers sort in linear time.
+    order = (
+        (keys - _SIGNAL).astype(np.min_scalar_type(len(groups.numbers) + 1)).argsort(kind="stable")
+    )
     ordered = Lines(lines.data, lines.table.take(order, axis=1))
     bounds = keys[order].searchsorted(np.arange(len(groups.numbers) + 1)).tolist()
     by_attempt = {
@@ -78,11 +81,10 @@ def unframe(
     return by_attempt, signals
 
 
-def _read_heads(lines: Lines, groups: _Groups) -> tuple[Column, NDArray[np.int16]]:
+def _read_heads(lines: Lines, groups: _Groups) -> tuple[Column, Column]:
     """The size of each line's head, and what *groups* says of it. Python sees each head once."""
     heads = np.zeros(len(lines), np.int64)
-    # A chunk has room for fewer attempts than 16 bits can number, and those sort in linear time.
-    keys = np.full(len(lines), _TEXT, np.int16)
+    keys = np.full(len(lines), _TEXT)
     at = (lines.flags & RECORD != 0).nonzero()[0]
     width = BLOCK
     while len(at) and width <= _MAX_HEAD_BYTES:
@@ -94,7 +96,7 @@ def _read_heads(lines: Lines, groups: _Groups) -> tuple[Column, NDArray[np.int16
         tabs *= whole
         rows &= gather(b"\xff" * width + bytes(width), width - tabs - whole, width)
         likes = _find_likes(rows.view(np.uint64))
-        numbers = np.empty(len(at), np.int16)
+        numbers = np.empty_like(at)
         for row in (likes == np.arange(len(at))).nonzero()[0].tolist():
             numbers[row] = groups[rows[row, : tabs[row]].tobytes()]
         heads[at], keys[at] = tabs, numbers[likes]
