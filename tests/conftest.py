@@ -5,6 +5,8 @@ import pytest
 
 from tests.servers.loki import Loki
 from tests.servers.splunk import Splunk
+from tests.stores.sample import KINDS, open_store
+from tests.support.node import Node
 
 
 def pytest_configure():
@@ -25,3 +27,16 @@ def loki():
 def splunk():
     with Splunk() as server:
         yield server
+
+
+@pytest.fixture(params=KINDS)
+def store(request, tmp_path):
+    """The settings of each kind of store in turn, with its stand-in running."""
+    with open_store(request.param, tmp_path) as (settings, _):
+        yield settings
+
+
+@pytest.fixture
+def node(tmp_path):
+    with Node(tmp_path / "node") as node:
+        yield node

@@ -9,7 +9,8 @@ from podlight.config.base import Endpoint
 from podlight.model.errors import PodlightError
 from podlight.model.origin import Origin
 from podlight.net.client import Client
-from podlight.stores.writing import Accepted, Outcome, Retry, Run, TooLarge
+from podlight.stores.retrying import retry_error, retry_status
+from podlight.stores.writing import Accepted, Outcome, Run, TooLarge
 
 
 class FactsCodec:
@@ -42,17 +43,13 @@ class FactsSender:
         try:
             reply = self._client.request("POST", "/v1/facts", body=_unzip(body), headers=headers)
         except PodlightError as error:
-            return Retry("unreachable", str(error))
+            return retry_error(error)
+        if reply.status == 204:
+            return Accepted()
         problem = f"{self._client.url} answered {reply.status} {reply.reason}"
-        match reply.status:
-            case 204:
-                return Accepted()
-            case 413:
-                return TooLarge(problem)
-            case 401 | 403:
-                return Retry("credentials", problem)
-            case _:
-                return Retry("server_error" if reply.status >= 500 else "rejected", problem)
+        if reply.status == 413:
+            return TooLarge(problem)
+        return retry_status(reply.status, problem, reply.headers.get("Retry-After", ""))
 
     def confirm(self, receipts: Collection[int]) -> set[int]:
         return set(receipts)

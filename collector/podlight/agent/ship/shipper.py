@@ -230,7 +230,7 @@ class Shipper:
         self._counters.add(metrics.SEND_ERRORS, (*self.lane.id, retry.reason))
         self._warn(f"lines wait in the spool: {retry.problem}", now)
         pause = min(0.2 * 2 ** min(self._failures, 10), LONGEST_PAUSE) * random.uniform(0.5, 1)
-        self.resume_at = now + max(pause, min(retry.after_seconds, 300))
+        self.resume_at = now + max(pause, retry.after_seconds)
         self._failures += 1
 
     def _recover(self, now: float) -> None:

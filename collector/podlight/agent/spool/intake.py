@@ -17,7 +17,7 @@ from podlight.model.origin import Origin
 from podlight.stores.writers import open_codec
 from podlight.stores.writing import Codec, Run
 
-BUSY_BYTES = 512 << 10
+BUSY_BYTES = 64 << 10
 """A container that gives this much at once gets batches of its own, so that it delays no other."""
 _NOWHERE = Origin("", "", "", "", "other")
 _encode = msgspec.json.Encoder().encode

@@ -14,7 +14,7 @@ from podlight.agent.usage.sockets import Sockets
 from podlight.agent.usage.watch import CgroupWatch, Change
 from podlight.config.sampling import Sampling
 from podlight.model.facts.usage import Usage
-from podlight.model.metrics import Metric
+from podlight.model.metrics import Sample
 from podlight.model.metrics import usage as metrics
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ class Sampler:
     def forget(self, uid: str) -> None:
         self._tracked.discard(uid)
 
-    def samples(self) -> Iterable[tuple[Metric, tuple[str, ...], float]]:
+    def samples(self) -> Iterable[Sample]:
         """For `/metrics`."""
         if self._settings.enabled:
             yield metrics.CGROUPS_READABLE, (), float(self._readable)

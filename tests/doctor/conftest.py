@@ -1,1 +1,0 @@
-from tests.agent.conftest import loki, node, splunk  # noqa: F401

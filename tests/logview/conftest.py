@@ -1,3 +1,0 @@
-from tests.stores.conftest import loki, store
-
-__all__ = ["loki", "store"]
