@@ -104,8 +104,10 @@ def test_consoles_that_bypass_the_masker_are_withheld_counted_and_explained(node
         node.pod("scheduler-0", SCHEDULER),
         operator_pod(node, "child"),
         node.pod("worker-0", WORKER),
+        node.pod("worker-1", WORKER),
     ]
     logs[3].pod["spec"]["containers"][0]["image"] = "apache/airflow:slim-2.11.2"
+    logs[4].pod["spec"]["containers"][0]["image"] = "example.com/data/airflow:3.0"
     PodLog(node.logs_dir, logs[1].pod, "git-sync").print("a sidecar")
     for log in logs:
         log.print("hunter2", "hunter2")
@@ -114,9 +116,9 @@ def test_consoles_that_bypass_the_masker_are_withheld_counted_and_explained(node
 
     assert node.facts.delivered(attempt("old")).withheld == {"unmasked": 2}
     assert node.facts.delivered(attempt("child")).withheld == {"unmasked": 2}
-    wait_for(lambda: agent.metric("lines_withheld_total", reason="unmasked") == 8)
+    wait_for(lambda: agent.metric("lines_withheld_total", reason="unmasked") == 10)
     assert loki.lines() == ["a sidecar"]
-    assert agent.output().count("ship_unmasked") == 4
+    assert agent.output().count("ship_unmasked") == 5
 
 
 def test_they_ship_from_their_first_line_once_the_plugin_announces_itself(node, loki):

@@ -20,7 +20,10 @@ def make_pod(name, namespace="airflow", labels=None, annotations=None, node="nod
             "labels": labels or {},
             "annotations": annotations or {},
         },
-        "spec": {"nodeName": node, "containers": [{"name": "base", "image": "airflow:3"}]},
+        "spec": {
+            "nodeName": node,
+            "containers": [{"name": "base", "image": "apache/airflow:3.4.1"}],
+        },
         "status": {"phase": "Running"},
     }
 

@@ -14,7 +14,7 @@ from podlight.model.attempt import RELAYED_ANNOTATION, AttemptId
 from podlight.model.origin import Component, Origin
 
 _SCHEDULERS = ("scheduler", "airflow-scheduler")
-_AIRFLOW_2 = re.compile(r"airflow[^/:]*:(?:[a-z]+-)?2\.\d+")
+_AIRFLOW_3_IMAGE = re.compile(r"(?:^|/)apache/airflow:(?:slim-)?3\.")
 
 
 class Treatment(msgspec.Struct, frozen=True, array_like=True):
@@ -75,17 +75,16 @@ def treat_known(settings: Settings, node: str, log: LogId, pod: Pod) -> Treatmen
     if role.kind == "operator":
         relayed = log.container in notes.get(RELAYED_ANNOTATION, "").split(",")
         return Treatment(origin, "plain", "relayed" if relayed else "unmasked" * careful)
-    if role.kind == "component":
-        scheduler = role.component == "scheduler" and (main or log.container in _SCHEDULERS)
-        # A worker has no label with Airflow's version, but its image's tag usually tells.
-        old = (
-            role.component == "worker" and main and _AIRFLOW_2.search(pod.spec.containers[0].image)
-        )
-        return Treatment(origin, "shared", needs_plugin=careful and bool(scheduler or old))
-    if not main and log.container != "base":
-        return Treatment(origin, "plain")
     major = labels.get("airflow_version", "").partition(".")[0]
     masks_itself = major.isdecimal() and int(major) >= 3
+    if role.kind == "component":
+        scheduler = role.component == "scheduler" and (main or log.container in _SCHEDULERS)
+        # A worker seldom has that label, and only the project's own tags are known to be versions.
+        worker = role.component == "worker" and main and not masks_itself
+        doubtful = worker and not _AIRFLOW_3_IMAGE.search(pod.spec.containers[0].image)
+        return Treatment(origin, "shared", needs_plugin=careful and (scheduler or doubtful))
+    if not main and log.container != "base":
+        return Treatment(origin, "plain")
     console: Console = "dedicated" if role.attempt else "shared"
     return Treatment(origin, console, needs_plugin=careful and not masks_itself)
 
