@@ -67,10 +67,11 @@ def test_any_text_reaches_the_store_and_decodes_again(served, groups):
     )
 
 
-def test_no_body_passes_its_limit_however_much_escapes_add():
+def test_no_body_passes_its_limit_or_falls_far_short_however_much_escapes_add():
     codec = open_codec(stores.Splunk(url="http://unused"))
     origin = Origin("c", "i", "ns", "n", "task")
     run = Run(origin, time.time_ns() + np.arange(300), [b"\1" * 900] * 300)
     packed = pack(codec, [run], 100_000)
     assert max(codec.weigh(body) for _, body in packed) <= 100_000
+    assert len(packed) <= 2 * sum(codec.weigh(body) for _, body in packed) / 100_000
     assert [text for _, body in packed for text in codec.decode(body)[1]] == run.texts

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
-from podlight.model.origin import Origin
 from podlight.stores.run import Run as Run
 from podlight.stores.run import Times as Times
 
@@ -16,8 +15,8 @@ class Codec(Protocol):
     recipe: str
     """Changes with any setting that `encode` builds into a body, which is then encoded anew."""
 
-    def overhead(self, origin: Origin) -> int:
-        """About how many bytes a line of *origin* adds to a body, besides its text."""
+    def overhead(self, run: Run) -> int:
+        """About how many bytes a line of *run* adds to a body, besides its text."""
 
     def encode(self, runs: Sequence[Run]) -> bytes:
         """A compressed body that holds the lines of *runs*, none of them empty, in that order."""

@@ -7,7 +7,6 @@ from isal import igzip_lib
 from podlight.config.agent import Agent
 from podlight.config.base import Endpoint
 from podlight.model.errors import PodlightError
-from podlight.model.origin import Origin
 from podlight.net.client import Client
 from podlight.stores.retrying import retry_error, retry_status
 from podlight.stores.writing import Accepted, Outcome, Run, TooLarge
@@ -18,7 +17,7 @@ class FactsCodec:
     batch_bytes = 250_000
     recipe = "facts"
 
-    def overhead(self, origin: Origin) -> int:
+    def overhead(self, run: Run) -> int:
         return 1
 
     def encode(self, runs: Sequence[Run]) -> bytes:

@@ -83,10 +83,26 @@ def split_by_window(run: Run) -> Iterator[tuple[int, Run]]:
 
 def pack(codec: Codec, runs: Sequence[Run], limit: int) -> list[Packed]:
     """Encode *runs*, in order, into bodies of at most *limit* bytes before compression."""
+    packed = []
+    waiting = _divide(codec, [run.fit(codec.max_line_bytes) for run in runs], limit)[::-1]
+    while waiting:
+        group = waiting.pop()
+        body = codec.encode(group)
+        if (excess := codec.weigh(body) / limit) > 1 and sum(map(len, group)) > 1:
+            # Escapes made it larger than foreseen.
+            foreseen = sum(run.size + codec.overhead(run) * len(run) for run in group)
+            waiting += _divide(codec, group, int(foreseen / excess * 0.9))[::-1]
+        else:
+            packed.append(Packed([Share(run.origin, len(run), run.size) for run in group], body))
+    return packed
+
+
+def _divide(codec: Codec, runs: Sequence[Run], limit: int) -> list[list[Run]]:
+    """The lines of *runs* in groups that are foreseen to stay within *limit*."""
     groups: list[list[Run]] = [[]]
     room = limit
-    for run in [whole.fit(codec.max_line_bytes) for whole in runs]:
-        overhead = codec.overhead(run.origin)
+    for run in runs:
+        overhead = codec.overhead(run)
         while (weight := run.size + overhead * len(run)) > room - 1024:
             count = int((run.sizes + overhead).cumsum().searchsorted(room - 1024, "right"))
             if count := count or (not groups[-1]):
@@ -98,17 +114,7 @@ def pack(codec: Codec, runs: Sequence[Run], limit: int) -> list[Packed]:
         else:
             groups[-1].append(run)
             room -= weight
-
-    packed = []
-    for group in filter(None, groups):
-        body = codec.encode(group)
-        if (excess := codec.weigh(body) / limit) > 1 and sum(map(len, group)) > 1:
-            # Escapes made it larger than foreseen.
-            weight = sum(run.size + codec.overhead(run.origin) * len(run) for run in group)
-            packed += pack(codec, group, int(weight / excess * 0.9))
-        else:
-            packed.append(Packed([Share(run.origin, len(run), run.size) for run in group], body))
-    return packed
+    return list(filter(None, groups))
 
 
 def unpack(codec: Codec, packed: Packed) -> list[Run]:

@@ -23,8 +23,8 @@ class LocalCodec:
     batch_bytes = 1_000_000
     recipe = "local 1"
 
-    def overhead(self, origin: Origin) -> int:
-        return len(_describe(origin).encode()) + 32
+    def overhead(self, run: Run) -> int:
+        return len(_describe(run.origin).encode()) + 32
 
     def encode(self, runs: Sequence[Run]) -> bytes:
         parts = [(_describe(run.origin), run.times.tolist(), run.texts) for run in runs]

@@ -28,8 +28,8 @@ class LokiCodec:
         self.batch_bytes = settings.batch_bytes
         self.recipe = f"loki {settings.max_line_bytes}"
 
-    def overhead(self, origin: Origin) -> int:
-        return len(_HEAD) + len(_constants(origin)[1])
+    def overhead(self, run: Run) -> int:
+        return len(_HEAD) + len(_constants(run.origin)[1])
 
     def encode(self, runs: Sequence[Run]) -> bytes:
         streams = itertools.groupby(runs, lambda run: _constants(run.origin)[0])

@@ -52,9 +52,9 @@ class SplunkCodec:
         )
         self.recipe = f"splunk {settings.max_line_bytes} {built_in} {settings.field_names}"
 
-    def overhead(self, origin: Origin) -> int:
-        # Escapes make a line of JSON about that much longer.
-        return len(self._closing(origin)) + 24
+    def overhead(self, run: Run) -> int:
+        # Escapes seldom make a line of JSON longer by more than a fifth.
+        return len(self._closing(run.origin)) + max(run.size // (5 * len(run)), 8)
 
     def encode(self, runs: Sequence[Run]) -> bytes:
         """Escape all the texts as one string, copy them to their places, and fill in the rest."""
