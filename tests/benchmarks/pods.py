@@ -1,4 +1,4 @@
-"""Many real task pods at once: Podlight's figures for each, beside independent readings.
+"""As many real task pods as fit: Podlight's figures for each, beside independent readings.
 
 Each of as many one-task DAGs opens a database connection and waits on it until all have started.
 The readings come from each process's own /proc files, from PostgreSQL and from this clock, none
@@ -15,16 +15,22 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from podlight.agent.usage.meter import REPORT_SECONDS
 from tests.cluster.airflow_install import run_airflow
-from tests.cluster.harness.layout import NODE_IP, POD_RANGE
-from tests.cluster.kube import Kube, run
+from tests.cluster.harness.layout import MAX_PODS, NODE_IP, POD_RANGE
+from tests.cluster.kube import Kube
 from tests.cluster.pods import watching
 from tests.cluster.release import API_TOKEN, Release
 from tests.servers.databases import run_postgres
 from tests.servers.loki import Loki
 from tests.support.waiting import wait_for
 
+RESERVE_MIB = 3072
+"""What is left free for the machine."""
+FIRST_WAVE = 8
+MOST = MAX_PODS - 10
 INSTALL = "load"
 TASK_PODS = "kubernetes_executor=True"
 DAGS = """
@@ -35,6 +41,7 @@ from airflow.decorators import task
 
 @task
 def hold():
+    print("holding a connection")
     connection = psycopg2.connect(os.environ["HOLD_URL"])
     connection.cursor().execute("SELECT pg_advisory_lock_shared(1)")
 
@@ -97,12 +104,14 @@ def compare(kube, release, postgres, created_at):
 
 
 def report(rows):
-    print(f"\n{'per pod':24} {'Podlight':>9} {'independent':>12} {'largest gap':>12}")
+    print(f"{'':24}{'Podlight':>18}{'independent':>18}{'largest':>9}")
+    print(f"{'per pod':24}", *["  median     most"] * 2, f"{'gap':>8}")
     for name, pairs in rows.items():
-        ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+        figures = [
+            pick(own) for own in zip(*pairs, strict=True) for pick in (statistics.median, max)
+        ]
         gap = max(abs(one - other) for one, other in pairs)
-        print(f"{name:24} {ours:9.2f} {theirs:12.2f} {gap:12.2f}")
-    print("The first two columns are medians.")
+        print(f"{name:24}", *(f"{figure:8.2f}" for figure in (*figures, gap)))
 
 
 def report_own_use(release):
@@ -113,26 +122,25 @@ def report_own_use(release):
         print(f"The {part}: {sum(memory):.0f} MiB anonymous, {sum(cpu):.1f} s CPU in {lived:.0f} s")
 
 
-def open_to_pods(postgres):
-    """The server listens on loopback. Give it the node's address and the usual port as well."""
-    with Path(postgres.execute("SHOW hba_file")[0][0]).open("a") as rules:
-        rules.write(f"host all all {POD_RANGE} trust\n")
-    postgres.execute("SELECT pg_reload_conf()")
-    match = f"-t nat -I PREROUTING -p tcp -d {NODE_IP} --dport 5432"
-    run("iptables", *match.split(), "-j", "DNAT", "--to", f"127.0.0.1:{postgres.port}")
-    return f"postgresql://postgres@{NODE_IP}:5432"
-
-
-def configure(postgres, count):
-    server = open_to_pods(postgres)
-    url = f"{server}/{postgres.create_database()}"
+def configure(postgres, database):
+    server = f"postgres@{NODE_IP}:{postgres.port}"
     return {
-        "HOLD_URL": f"{server}/postgres",
-        "HOLD_DAGS": str(count),
-        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": url.replace("://", "+psycopg2://"),
-        "AIRFLOW__CORE__PARALLELISM": str(count),
+        "HOLD_URL": f"postgresql://{server}/postgres",
+        "HOLD_DAGS": str(MOST),
+        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"postgresql+psycopg2://{server}/{database}",
+        "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "True",
+        "AIRFLOW__CORE__PARALLELISM": str(MOST),
+        "AIRFLOW__CORE__DEFAULT_POOL_TASK_SLOT_COUNT": str(MOST),
+        "AIRFLOW__KUBERNETES_EXECUTOR__WORKER_PODS_CREATION_BATCH_SIZE": str(MOST),
+        "AIRFLOW__SCHEDULER__MAX_DAGRUNS_TO_CREATE_PER_LOOP": str(MOST),
+        "AIRFLOW__SCHEDULER__MAX_DAGRUNS_PER_LOOP_TO_SCHEDULE": str(MOST),
+        "AIRFLOW__SCHEDULER__MAX_TIS_PER_QUERY": str(MOST),
+        "AIRFLOW__SCHEDULER__MIN_FILE_PROCESS_INTERVAL": "1800",
         # So many pods boot slowly on a few cores, and none may be given up for that.
         "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "900",
+        "AIRFLOW__CORE__DAG_FILE_PROCESSOR_TIMEOUT": "900",
+        "AIRFLOW__EXECUTION_API__JWT_EXPIRATION_TIME": "3600",
+        "AIRFLOW__SCHEDULER__JOB_HEARTBEAT_SEC": "30",
         "AIRFLOW__SCHEDULER__TASK_QUEUED_TIMEOUT": "1800",
         "AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT": "1800",
         "AIRFLOW__SCHEDULER__SCHEDULER_ZOMBIE_TASK_THRESHOLD": "1800",
@@ -141,7 +149,64 @@ def configure(postgres, count):
     }
 
 
-def main(count=40):
+def available_mib():
+    return psutil.virtual_memory().available / 2**20
+
+
+def start_tasks(postgres, database, count):
+    """Unpause the first *count* DAGs, and wait until each one's task holds its connection."""
+
+    def all_hold():
+        time.sleep(2)
+        assert available_mib() > RESERVE_MIB / 4, "the machine is running out of memory"
+        failed = "SELECT dag_id FROM task_instance WHERE state = 'failed'"
+        assert not (dags := postgres.execute(failed, database=database)), f"failed: {dags}"
+        holding = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'advisory'"
+        return postgres.execute(holding) == [(count,)]
+
+    unpause = f"UPDATE dag SET is_paused = false WHERE substr(dag_id, 5)::int < {count}"
+    postgres.execute(unpause, database=database)
+    wait_for(all_hold, "every task to start", seconds=1500)
+
+
+def fill_memory(postgres, database, most):
+    """Start tasks until only the reserve is left, and return how many run.
+
+    A small wave shows what a pod costs the machine. That is rough, so the next takes most of the
+    room, and the last the rest.
+    """
+    before, count, wave = available_mib(), 0, FIRST_WAVE
+    for share in (0.85, 1, 0):
+        if (wave := min(wave, most - count)) <= 0:
+            break
+        began, count = time.time(), count + wave
+        start_tasks(postgres, database, count)
+        left = available_mib()
+        each = (before - left) / count
+        print(
+            f"{wave} pods started in {time.time() - began:.0f} s. "
+            f"Each of {count} takes {each:.0f} MiB of the machine, and {left:.0f} MiB are left."
+        )
+        wave = int(share * (left - RESERVE_MIB) / each)
+    return count
+
+
+def check_ends(release, loki, count):
+    def count_ends():
+        time.sleep(2)
+        attempts = release.ask(install=INSTALL, limit=1000)
+        if all(one["measured"] and one["log"]["state"] != "shipping" for one in attempts):
+            return Counter((one["state"], one["log"]["state"]) for one in attempts)
+        return None
+
+    ends = wait_for(count_ends, "the ends", seconds=600)
+    assert ends == {("success", "complete"): count}, ends
+    own = [one for one in loki.find(component="task") if "holding a connection" in one.line]
+    assert len(own) == len({one.fields["dag_id"] for one in own}) == count
+    print(f"All {count} attempts succeeded, with their logs complete and their own line once.")
+
+
+def main(most=MOST):
     tempfile.tempdir = "/run"  # PostgreSQL's user may have no way into the checkout.
     dags = Path(tempfile.mkdtemp(), "dags")
     dags.mkdir()
@@ -154,7 +219,7 @@ def main(count=40):
 
     with (
         Loki(host=NODE_IP) as loki,
-        run_postgres() as postgres,
+        run_postgres(also_on=(NODE_IP, POD_RANGE), max_connections=4 * MOST) as postgres,
         postgres.connect() as gate,
         watching(
             INSTALL, TASK_PODS, lambda pod: created_at.setdefault(pod.metadata.uid, time.time())
@@ -162,33 +227,24 @@ def main(count=40):
     ):
         release = Release(kube, "podlight")
         release.create_secret("api", token=API_TOKEN)
-        config = {"exporter": {"token_secret": "api"}}
+        config = {
+            "agent": {"sampling": {"database_ports": [postgres.port]}},
+            "exporter": {"token_secret": "api"},
+        }
         release.install(values={"loki": {"url": loki.url}, "config": config})
         gate.execute("SELECT pg_advisory_lock(1)")
 
-        def all_hold():
-            time.sleep(2)
-            query = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'advisory'"
-            return postgres.execute(query) == [(count,)]
-
-        def all_closed():
-            time.sleep(2)
-            ends = Counter(
-                (one["state"], one["log"]["state"]) if one["measured"] else None
-                for one in release.ask(install=INSTALL, limit=1000)
-            )
-            waiting = any(not end or end[1] == "shipping" for end in ends)
-            return None if waiting else ends
-
-        environment = configure(postgres, count)
+        database = postgres.create_database()
+        environment = configure(postgres, database)
         with run_airflow(kube, INSTALL, dags, environment, {name: {} for name in components}):
-            wait_for(all_hold, "every task to start", seconds=1500)
+            beats = "SELECT 1 FROM job WHERE latest_heartbeat > start_date + interval '5 s'"
+            wait_for(lambda: postgres.execute(beats, database=database), "the scheduler", 300)
+            count = fill_memory(postgres, database, min(most, MOST))
             time.sleep(REPORT_SECONDS + 10)  # Until each pod has been reported as it now is.
-            print(f"{count} task pods at once, Airflow {version}")
+            print(f"\n{count} task pods at once, Airflow {version}")
             report(compare(kube, release, postgres, created_at))
             gate.execute("SELECT pg_advisory_unlock(1)")
-            for (state, log), number in wait_for(all_closed, "the ends", seconds=600).items():
-                print(f"{number} attempts ended as {state}, with their log {log}")
+            check_ends(release, loki, count)
             report_own_use(release)
 
 

@@ -11,7 +11,7 @@ test-cluster: $(CLUSTER_TOOLS) .tools/bin/victoria-logs .tools/bin/prometheus
 test-chart: $(VENV) $(HELM)
 	$(PYTEST) tests/chart $(ARGS)
 
-# As many real task pods at once as fit. ARGS is their number.
+# As many real task pods at once as fit. ARGS caps their number.
 PODS_AIRFLOW ?= 3.4
 bench-pods: $(CLUSTER_TOOLS) .tools/databases/.unpacked .tools/airflow/$(PODS_AIRFLOW)/.installed
 	AIRFLOW_PINS=.tools/airflow/$(PODS_AIRFLOW)/pins.txt \

@@ -56,7 +56,7 @@ def build():
     collector = _cached_layer("collector", layers.write_packages, *pinned, *extra)
     if other := os.environ.get("AIRFLOW_PINS"):
         pins = re.findall(r"^\S+==\S+", Path(other).read_text(), re.M)
-        airflow = _cached_layer("other", layers.write_packages, *base, *pins)
+        airflow = _cached_layer(Path(other).parent.name, layers.write_packages, *base, *pins)
     else:
         airflow = _cached_layer("airflow", layers.write_packages, *pinned, *_AIRFLOW)
     podlight = _write_layer(RUN / "tmp/podlight.tar", layers.write_podlight)

@@ -143,6 +143,7 @@ def _start_kubelet():
         "clusterDomain": "cluster.local",
         "resolvConf": "",
         "failSwapOn": False,
+        "maxPods": layout.MAX_PODS,
         "oomScoreAdj": 0,
         "volumePluginDir": "/var/lib/volume-plugins",
         "volumeStatsAggPeriod": "2s",
