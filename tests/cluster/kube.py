@@ -56,9 +56,9 @@ class Kube:
         assert reply.status < 300 or reply.status in tolerate, f"{method} {path}: {reply.data}"
         return json.loads(reply.data) if reply.status < 300 else None
 
-    def create(self, body, tolerate=()):
+    def create(self, body):
         path = _collection(body["apiVersion"], body["kind"], body["metadata"]["namespace"])
-        return self.call("POST", path, body, tolerate)
+        return self.call("POST", path, body)
 
     def create_namespace(self, name, security="baseline"):
         labels = {"pod-security.kubernetes.io/enforce": security}

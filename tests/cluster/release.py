@@ -67,9 +67,6 @@ class Release:
         port = pod["spec"]["containers"][0]["ports"][0]["containerPort"]
         return f"http://{pod['status']['podIP']}:{port}"
 
-    def metrics(self, part):
-        return urllib3.request("GET", f"{self.url(part)}/metrics").data.decode()
-
     def attempts(self, install, dag_id):
         """A DAG's attempts by task."""
         return {one["attempt"][1]: one for one in self.ask(install=install, dag_id=dag_id)}
