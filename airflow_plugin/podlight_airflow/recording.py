@@ -40,7 +40,7 @@ class Recording:
         """Take what Airflow knows before the DAG is parsed."""
         carried = versions.read_traceparent(ti)
         span = parse_traceparent(carried)
-        airflow_traces = bool(span and (span.sampled or versions.is_airflow_tracing()))
+        airflow_traces = bool(span and versions.is_airflow_tracing(span.sampled))
         if not (span and airflow_traces):
             run_start = _to_seconds(dag_run.start_date) or 0
             trace_id = derive_trace_id(ti.dag_id, ti.run_id, run_start, carried)

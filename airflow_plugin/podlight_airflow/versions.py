@@ -102,8 +102,10 @@ def get_option(section: str, key: str) -> str:
     return str(conf.get(section, key, fallback="") or "")
 
 
-def is_airflow_tracing() -> bool:
-    """Whether `[traces] otel_on` is set."""
+def is_airflow_tracing(sampled: bool = False) -> bool:
+    """Whether `[traces] otel_on` is set: here, or in the scheduler that *sampled* a run."""
+    if sampled and version() != (3, 2):  # 3.2 marks every run as sampled.
+        return True
     return get_option("traces", "otel_on").strip().lower() in ("t", "true", "1")
 
 

@@ -77,6 +77,7 @@ def define_tables(version):
         uuid="id" * three,
         region="region_id" * regions,
         flag="working_set" * regions,
+        json="context_carrier" * three,
     )
     if regions:
         table(

@@ -78,6 +78,23 @@ def test_an_attempt_has_airflows_times_and_is_given_once(airflow):
     ]
 
 
+@pytest.mark.parametrize(("task_span", "flags"), [("a" * 16, "00"), ("b" * 16, "01")])
+def test_a_sampled_run_is_airflows_to_trace_only_if_its_tasks_have_spans_of_their_own(
+    server, task_span, flags
+):
+    def carry(span_id):
+        return {"__var": {"traceparent": f"00-{'1' * 32}-{span_id}-01"}}
+
+    with closing(Watched(server, "3.1")) as airflow:
+        airflow.add_run(context_carrier=carry("a" * 16))
+        airflow.add_task("load", "success", context_carrier=carry(task_span))
+        airflow.finish_run()
+        airflow.poll()
+
+    (fact,), (run,) = airflow.ledger.facts, airflow.runs
+    assert fact.body.traceparent == run.traceparent == f"00-{'1' * 32}-{'a' * 16}-{flags}"
+
+
 def test_a_row_that_waits_for_its_retry_is_no_attempt(airflow):
     times = {"queued_dttm": ago(-1), "start_date": ago(-2), "end_date": ago(-3)}
     airflow.add_run()

@@ -11,7 +11,8 @@ import msgspec
 from msgspec.structs import replace
 
 from podlight.exporter.databases.scheduler.attempts import format_id, read_attempts
-from podlight.exporter.databases.scheduler.tables import Run, RunKey, Tables
+from podlight.exporter.databases.scheduler.tables import Run, RunKey, Tables, find_untraced
+from podlight.exporter.databases.session import Row
 from podlight.model.attempt import AttemptId
 from podlight.model.errors import PodlightError
 from podlight.model.facts.scheduler import Scheduled
@@ -88,7 +89,10 @@ class Feed:
         whole = {run.key for run in finished}
         whole.update(r.key for r in open_runs if r.state == "running" and r.key not in self._given)
         partly = (touched | self._given.keys()) & runs.keys() - whole
-        found = _read_runs(tables, runs, whole, partly, old.polled_at - ROW_LAG_SECONDS)
+        rows = tables.list_tasks(whole, None)
+        rows += tables.list_tasks(partly, old.polled_at - ROW_LAG_SECONDS)
+        runs |= {run.key: run for run in find_untraced(runs, rows)}
+        found = _list_attempts(tables, runs, rows)
         deleted = self._given.keys() - runs.keys()
 
         polled_at = old.polled_at if behind else now
@@ -103,7 +107,7 @@ class Feed:
         )
         attempts = _mark_lost_heartbeats(tables, self._select_news(found, old))
         attempts += self._find_vanished(found, whole | deleted, now)
-        return Changes(cursor, attempts, open_runs, finished, behind)
+        return Changes(cursor, attempts, open_runs, [runs[run.key] for run in finished], behind)
 
     def advance(self, changes: Changes) -> None:
         self._cursor = changes.cursor
@@ -152,14 +156,9 @@ def _is_history(row: Scheduled, cursor: Cursor) -> bool:
     return row.ended_at is not None and row.ended_at < max(floor, cursor.began_at)
 
 
-def _read_runs(
-    tables: Tables,
-    runs: Mapping[RunKey, Run],
-    whole: set[RunKey],
-    partly: set[RunKey],
-    since: float,
+def _list_attempts(
+    tables: Tables, runs: Mapping[RunKey, Run], rows: list[Row]
 ) -> dict[AttemptId, Scheduled]:
-    rows = tables.list_tasks(whole, None) + tables.list_tasks(partly, since)
     present = {key: runs[key] for key in {(row["dag_id"], row["run_id"]) for row in rows}}
     if tables.has_regions:
         placed = ((row["dag_id"], row["run_id"]) for row in rows if row["place"] >= 0)

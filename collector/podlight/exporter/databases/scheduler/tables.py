@@ -5,12 +5,13 @@ whatever the statistics say.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from podlight.exporter.databases.session import Row, Session
 from podlight.model.errors import PodlightError
+from podlight.model.trace import parse_traceparent
 
 MAX_ROWS = 200_000
 WAITING_STATES = ("scheduled", "queued", "deferred", "up_for_retry", "up_for_reschedule")
@@ -94,6 +95,8 @@ class Tables:
         columns = self._task_columns("id")
         if self.has_regions:
             columns += ", region_id, working_set"
+        elif self._airflow3:
+            columns += ", context_carrier"
         changed, times = "", []
         if since is not None:
             changed = (
@@ -201,6 +204,23 @@ class Tables:
         return rows
 
 
+def find_untraced(runs: Mapping[RunKey, Run], tasks: Iterable[Row]) -> Iterator[Run]:
+    """Those of *runs* that are marked as sampled while Airflow's tracing is off, less the mark.
+
+    3.2 marks every run. Only a task that carries the run's own span tells that none is recorded.
+    """
+    for key, row in {(row["dag_id"], row["run_id"]): row for row in tasks}.items():
+        run = runs[key]
+        span = parse_traceparent(run.traceparent)
+        if span and span.sampled and _read_traceparent(row) == run.traceparent:
+            yield run._replace(traceparent=span._replace(sampled=False).traceparent())
+
+
+def _read_traceparent(row: Row) -> str:
+    carried = _TRACEPARENT.search(str(row.get("context_carrier")))
+    return carried[0] if carried else ""
+
+
 def _match(
     columns: Sequence[str], keys: Iterable[tuple[str, ...]]
 ) -> Iterator[tuple[str, list[Any]]]:
@@ -214,7 +234,6 @@ def _match(
 
 def _read_run(row: Row) -> Run:
     start, end = to_seconds(row["data_interval_start"]), to_seconds(row["data_interval_end"])
-    carried = _TRACEPARENT.search(str(row["context_carrier"]))
     return Run(
         row["id"],
         row["dag_id"],
@@ -227,6 +246,6 @@ def _read_run(row: Row) -> Run:
         to_seconds(row["queued_at"]),
         to_seconds(row["start_date"]),
         to_seconds(row["end_date"]),
-        carried[0] if carried else "",
+        _read_traceparent(row),
         bool(row["clear_number"]),
     )
