@@ -191,10 +191,14 @@ def test_prometheus_has_each_tasks_metrics(airflow, prometheus):
 
     succeeded = {"chatty": 1, "mapped": 2, "retried": 1}
     wait_for(lambda: by_task("podlight_task_attempts_total", 'state="success"') == succeeded)
+    # This series begins with a task's first end, and is served at zero for two scrapes.
+    wait_for(lambda: all(by_task("podlight_task_cpu_seconds_total").values()), "the CPU counts")
     cpu = by_task("podlight_task_cpu_seconds_total")
     memory = by_task("podlight_task_peak_memory_bytes")
 
-    assert all(cpu[task] > 0.5 and 50 << 20 < memory[task] < 1 << 30 for task in succeeded)
+    for task in succeeded:
+        assert cpu[task] > 0.5
+        assert 50 << 20 < memory[task] < 1 << 30
     assert [value for _, value in prometheus.query('up{job=~"podlight-.+"}')] == [1, 1]
 
 
@@ -213,11 +217,18 @@ def test_a_line_with_forged_ids_never_appears_in_another_installs_view(airflow, 
 
 
 @pytest.mark.parametrize("task_id", ["relayed", "deferred"])
-def test_an_operator_pods_lines_are_stored_once_and_masked(airflow, task_id):
+def test_an_operator_pods_lines_are_stored_once_and_masked(airflow, victoria, task_id):
     assert airflow.wait_for_end("operator", task_id) == "success"
 
     view = wait_in_view(airflow, "operator", task_id, "^Log complete")
-    assert [line.partition("child ")[2] for line in view if "child says" in line] == ["says ***"]
+    ids = {"install": "payments", "dag_id": "operator", "task_id": task_id}
+    wait_for(lambda: "Log complete" in "".join(victoria.splunk_lines(**ids)), "the log's end")
+    stored = [line for line in victoria.splunk_lines(**ids) if "child says" in line]
+    # Airflow may itself relay a line again, as it resumes by whole seconds. That record has a
+    # timestamp of its own.
+    assert len(events(stored)) == len(set(stored)) == len(stored)
+    assert {event.partition("child ")[2] for event in events(stored)} == {"says ***"}
+    assert [line for line in view if "child says" in line] == events(stored)
 
 
 def test_an_operator_pod_that_is_not_relayed_is_withheld_and_the_log_says_so(airflow):
