@@ -33,6 +33,8 @@ QUESTIONS = [
     "attempts --run scheduled__2027-01-02T12:00:00+00:00-3",
     "attempts --cause evicted",
     "attempts --state skipped --install team-7",
+    "attempts --run mistyped --state failed",
+    "attempts --run scheduled__2027-01-02T12:00:00+00:00-3 --try 1 --state skipped --since 40d",
     "attempts --sort memory",
     "attempts --sort cpu --since 30d",
     "attempts --sort duration --install team-7 --state success",

@@ -76,6 +76,12 @@ def test_an_installs_token_shows_that_install_alone(exporter):
     assert done.stderr.endswith("403: this token is good only for pay\n")
 
 
+def test_an_empty_answer_is_explained_from_the_tokens_install_alone(exporter):
+    question = "attempts", "etl", "fine", "--try", "9"
+    assert "but none with --try 9" in from_laptop(exporter, "for-all", *question).stderr
+    assert "but none with TASK 'fine'" in from_laptop(exporter, "for-pay", *question).stderr
+
+
 @pytest.mark.parametrize("query", ["limit=0", "state=odd", "what=1", "dag_id=%00", "loop=a&loop=b"])
 def test_a_wrong_query_is_refused(exporter, query):
     assert exporter.request("GET", f"/v1/attempts?{query}", "for-all").status == 400

@@ -1,7 +1,13 @@
+import pytest
+
+from podlight.ledger import queries
+from podlight.model.query import Query
 from tests.support.facts import MIB, NOON, Story, make_attempt
 
 
-def test_filters_and_sorts(desk):
+@pytest.mark.parametrize("recent", [0, 1, 2, 100])
+def test_filters_and_sorts(desk, monkeypatch, recent):
+    monkeypatch.setattr(queries, "RECENT", recent)
     desk.merge(
         Story(make_attempt("a"), start=NOON).whole(peak_rss_bytes=300 * MIB),
         Story(make_attempt("b", map_index=0), start=NOON + 1).out_of_memory(),
@@ -18,3 +24,24 @@ def test_filters_and_sorts(desk):
     assert (tasks(map_index=0), tasks(try_number=2), tasks(task_id="%")) == ("b", "c", "")
     assert (tasks(state="success"), tasks(cause="oom_killed")) == ("ca", "b")
     assert tasks(since=NOON + 1, until=NOON + 3) == "cb"
+
+
+@pytest.mark.parametrize(
+    ("filters", "blamed"),
+    [
+        ({}, ""),
+        ({"install": "typo", "dag_id": "etl"}, "install"),
+        ({"dag_id": "etl", "task_id": "a", "cause": "oom_killed"}, "cause"),
+        ({"task_id": "b", "state": "success", "since": NOON}, "state"),
+        ({"task_id": "b", "cause": "oom_killed", "since": NOON, "until": NOON + 1}, "until"),
+        ({"task_id": "b", "cause": "oom_killed"}, ""),
+    ],
+)
+def test_the_filter_that_leaves_nothing(desk, filters, blamed):
+    desk.merge(
+        Story(make_attempt("a"), start=NOON).whole(),
+        Story(make_attempt("b"), start=NOON + 1).out_of_memory(),
+    )
+
+    with desk.ledger.read() as connection:
+        assert queries.find_absence(connection, Query(**filters)).filter == blamed

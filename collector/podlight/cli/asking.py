@@ -2,7 +2,8 @@
 
 import re
 import time
-from typing import Any, TypeVar, cast, get_args
+from itertools import takewhile
+from typing import TypeVar, cast, get_args
 
 import msgspec
 
@@ -10,7 +11,7 @@ from podlight.config.base import Endpoint
 from podlight.config.settings import Settings
 from podlight.model.cause import CauseKind
 from podlight.model.errors import PodlightError
-from podlight.model.query import Answer, Query, Sort
+from podlight.model.query import Absence, Answer, Query, Sort
 from podlight.model.states import State
 from podlight.model.summary import Summary
 from podlight.tracker.questions import AdviceQuestion, ReportQuestion
@@ -53,21 +54,30 @@ def ask_ledger(settings: Settings, query: Query) -> list[Summary]:
 
 def explain_absence(settings: Settings, query: Query) -> str:
     """Of a *query* that found nothing: the first of its filters after which nothing is left."""
-    passed: dict[str, Any] = {}
-    for name, value in msgspec.structs.asdict(query).items():
-        if value is None or name in ("sort", "limit"):
-            continue
-        if ask_ledger(settings, Query(**passed, **{name: value}, limit=1)):
-            passed[name] = value
-            continue
-        wanted = "that began so recently" if name == "since" else f"with {_show({name: value})}"
-        if passed:
-            return f"the ledger has attempts with {_show(passed)}, but none {wanted}"
-        return f"the ledger has no attempt {wanted}"
-    return "the ledger had no such attempt until now" if passed else "the ledger is empty"
+    filters = query.filters()
+    if not filters:
+        return "the ledger is empty"
+    if not (name := _ask_absence(settings, query).filter):
+        return "the ledger had no such attempt until now"
+    if name not in filters:
+        return "the ledger has no attempt of this token's install"
+    wanted = "that began so recently" if name == "since" else f"with {_show({name: filters[name]})}"
+    if passed := dict(takewhile(lambda item: item[0] != name, filters.items())):
+        return f"the ledger has attempts with {_show(passed)}, but none {wanted}"
+    return f"the ledger has no attempt {wanted}"
 
 
-def _show(filters: dict[str, Any]) -> str:
+def _ask_absence(settings: Settings, query: Query) -> Absence:
+    if settings.exporter.url:
+        return _ask_exporter(settings, "/v1/absence", query, Absence)
+    from podlight.ledger.database import read_ledger
+    from podlight.ledger.queries import find_absence
+
+    with read_ledger(settings) as connection:
+        return find_absence(connection, query)
+
+
+def _show(filters: dict[str, str | float]) -> str:
     return ", ".join(f"{_name_option(name)} {value!r}" for name, value in filters.items())
 
 

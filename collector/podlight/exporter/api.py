@@ -12,7 +12,7 @@ from podlight.config.settings import Settings
 from podlight.exporter.access import Access
 from podlight.exporter.health import Health
 from podlight.exporter.room import Room
-from podlight.ledger.queries import find_attempts
+from podlight.ledger.queries import find_absence, find_attempts
 from podlight.ledger.writer import Ledger
 from podlight.model.errors import PodlightError
 from podlight.model.facts import Fact
@@ -58,6 +58,7 @@ class Api:
         app.add_route("/metrics", self, suffix="metrics")
         app.add_route("/v1/facts", self, suffix="facts")
         app.add_route("/v1/attempts", self, suffix="attempts")
+        app.add_route("/v1/absence", self, suffix="absence")
         app.add_route("/v1/report", self, suffix="report")
         app.add_route("/v1/advice", self, suffix="advice")
         app.add_error_handler(PodlightError, self._on_outage)
@@ -113,6 +114,11 @@ class Api:
         query = self._read_question(request, Query)
         with self._querying, self._ledger.read() as connection:
             reply.data = msgspec.json.encode(Answer(find_attempts(connection, query)))
+
+    def on_get_absence(self, request: falcon.Request, reply: falcon.Response) -> None:
+        query = self._read_question(request, Query)
+        with self._querying, self._ledger.read() as connection:
+            reply.data = msgspec.json.encode(find_absence(connection, query))
 
     def on_get_report(self, request: falcon.Request, reply: falcon.Response) -> None:
         reply.data = self._ask_tracker(self._read_question(request, ReportQuestion))

@@ -1,18 +1,21 @@
 """Questions that the ledger answers."""
 
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from podlight.ledger.records import load_summaries
 from podlight.ledger.schema import attempts, pods, records
-from podlight.model.query import Query
+from podlight.model.query import Absence, Query
 from podlight.model.summary import Summary
 
-_FILTERS = [name for name in Query.__struct_fields__ if name in attempts.c]
+RECENT = 30_000
+"""How many of the newest attempts are searched first."""
+_BOUNDS = {"since": operator.ge, "until": operator.lt}
 _OPEN_ATTEMPTS = sa.select(records.c.key).where(sa.text("open"))
 _SORTS = {
-    "began": attempts.c.began_at,
     "duration": attempts.c.duration,
     "cpu": attempts.c.cpu_seconds,
     "memory": attempts.c.peak_memory_bytes,
@@ -20,16 +23,44 @@ _SORTS = {
 
 
 def find_attempts(connection: sa.Connection, query: Query) -> list[Summary]:
-    wanted = {name: value for name in _FILTERS if (value := getattr(query, name)) is not None}
-    select = sa.select(attempts.c.key).filter_by(**wanted)
-    if query.since is not None:
-        select = select.where(attempts.c.began_at >= query.since)
-    if query.until is not None:
-        select = select.where(attempts.c.began_at < query.until)
-    order = _SORTS[query.sort].desc()
-    select = select.order_by(order if query.sort == "began" else order.nulls_last())
-    keys = connection.scalars(select.limit(query.limit)).all()
-    return list(load_summaries(connection, keys).values())
+    return list(load_summaries(connection, _find_keys(connection, query)).values())
+
+
+def _find_keys(connection: sa.Connection, query: Query) -> Sequence[bytes]:
+    began_at: sa.ColumnElement[float] = attempts.c.began_at
+    if query.sort == "began" and query.dag_id is None:
+        # The index on time finds common attempts at once. For rare ones a walk through all of it
+        # costs three times a scan of the table, which `+ 0` brings about.
+        newest = sa.select(began_at).order_by(began_at.desc())
+        if (edge := connection.scalar(newest.offset(RECENT).limit(1))) is not None:
+            keys = connection.scalars(_select_keys(query, began_at).where(began_at >= edge)).all()
+            if len(keys) == query.limit or (query.since or 0) >= edge:
+                return keys
+            began_at = began_at + 0
+    return connection.scalars(_select_keys(query, began_at)).all()
+
+
+def _select_keys(query: Query, began_at: sa.ColumnElement[float]) -> sa.Select[Any]:
+    order = began_at.desc() if query.sort == "began" else _SORTS[query.sort].desc().nulls_last()
+    select = sa.select(attempts.c.key).where(*_list_tests(query, began_at))
+    return select.order_by(order).limit(query.limit)
+
+
+def _list_tests(query: Query, began_at: sa.ColumnElement[float]) -> list[sa.ColumnElement[bool]]:
+    return [
+        _BOUNDS[name](began_at, value) if name in _BOUNDS else attempts.c[name] == value
+        for name, value in query.filters().items()
+    ]
+
+
+def find_absence(connection: sa.Connection, query: Query) -> Absence:
+    """One scan at most, however many filters *query* has."""
+    tests = _list_tests(query, attempts.c.began_at)
+    passed: sa.ColumnElement[int] = sa.literal(len(tests))
+    for number in range(len(tests) - 1, 0, -1):
+        passed = sa.case((tests[number], passed), else_=number)
+    select = sa.select(sa.func.max(passed)).select_from(attempts).where(*tests[:1])
+    return Absence([*query.filters(), ""][connection.scalar(select) or 0])
 
 
 def list_open_attempts(connection: sa.Connection, limit: int) -> tuple[list[bytes], int]:

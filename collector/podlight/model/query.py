@@ -33,6 +33,19 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     sort: Sort = "began"
     limit: Annotated[int, msgspec.Meta(ge=1, le=MAX_LIMIT)] = 50
 
+    def filters(self) -> dict[str, str | float]:
+        """The parts that were given and narrow the answer, broadest first."""
+        parts = msgspec.structs.asdict(self)
+        del parts["sort"], parts["limit"]
+        return {name: value for name, value in parts.items() if value is not None}
+
 
 class Answer(msgspec.Struct, frozen=True):
     attempts: list[Summary]
+
+
+class Absence(msgspec.Struct, frozen=True):
+    """Why a query finds nothing."""
+
+    filter: str
+    """The first of its filters after which no attempt is left. Empty if there is none."""
