@@ -40,6 +40,15 @@ def test_a_finished_pod_that_is_listed_late_does_not_take_its_address_back():
     assert list(name(addresses, 130, 125).values()) == [NEW]
 
 
+def test_a_pod_that_vanished_in_a_gap_of_the_watch_gives_up_its_address():
+    addresses = Addresses()
+    note(addresses, OLD, 100)
+    addresses.end_all_but({str(OLD)}, 110)
+    addresses.end_all_but({"another"}, 120)
+
+    assert list(name(addresses, 130, 115, 125).values()) == [OLD, NOBODY]
+
+
 def test_a_dead_pods_connections_stay_its_own_after_its_address_is_forgotten():
     addresses = Addresses()
     note(addresses, OLD, 100, 110)

@@ -54,6 +54,8 @@ class Cluster:
         self._open_pods = open_pods
         self.on_pod: list[Callable[[Pod, bool], None]] = []
         """Called with each change of any pod, and whether it was deleted."""
+        self.on_list: list[Callable[[frozenset[str]], None]] = []
+        """Called with the UIDs of all pods, since any other may have gone unreported."""
         self._sightings = Sightings()
         self._lag = 0.0
         """How long the last facts waited for their commit."""
@@ -155,6 +157,8 @@ class Cluster:
             self._pods = {uid: one for uid, one in self._pods.items() if uid in change.uids}
             self._present &= change.uids
             self._listed_at = time.time()
+            for hear in self.on_list:
+                hear(change.uids)
             return
         pod, metadata = change.item, change.item.metadata
         for listener in self.on_pod:
@@ -162,8 +166,7 @@ class Cluster:
         install, role = self._settings.find_install(metadata.namespace), find_role(metadata)
         if install:
             (self._present.discard if change.deleted else self._present.add)(metadata.uid)
-        revision = int(metadata.resource_version) if metadata.resource_version.isdecimal() else 0
-        self._revision = max(self._revision, revision)
+        self._revision = max(self._revision, metadata.revision)
         if not (install and role) or matches_any(self._settings.agent.exclude, metadata):
             return
         # While the ledger is down, the API holds the changes.
@@ -171,7 +174,7 @@ class Cluster:
             pass
         ref = refer_to_pod(pod)
         attempt = role.attempt if role.attempt and is_plausible(role.attempt) else None
-        self._sightings.add(install, attempt, revision, change)
+        self._sightings.add(install, attempt, metadata.revision, change)
         with self._pairing:
             if change.deleted:
                 self._pods.pop(ref.uid, None)

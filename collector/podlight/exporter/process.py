@@ -85,6 +85,7 @@ class ExporterProcess:
         keeper.on_change.append(spans.note_changes)
         if self.cluster:
             self.cluster.on_pod += [lambda *_: self.precedence.give_way(), databases.note_pod]
+            self.cluster.on_list.append(databases.note_list)
         self.tracking = Tracking(settings, ledger, keeper, health)
         self.couriers.append(self.tracking.courier)
         self.jobs += [Job(name, *job) for name, job in self.tracking.jobs.items()]

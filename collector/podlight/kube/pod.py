@@ -18,6 +18,11 @@ class Metadata(msgspec.Struct, frozen=True, rename="camel"):
     deletion_timestamp: datetime | None = None
     deletion_grace_period_seconds: int | None = None
 
+    @property
+    def revision(self) -> int:
+        """0 if the API's versions are not numbers."""
+        return int(self.resource_version) if self.resource_version.isdecimal() else 0
+
 
 class Requirements(msgspec.Struct, frozen=True):
     requests: Quantities = {}

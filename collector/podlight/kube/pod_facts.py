@@ -49,7 +49,7 @@ def describe_pod(pod: Pod, deleted: bool) -> PodState:
     return PodState(
         phase=status.phase,
         deleted=deleted,
-        revision=int(metadata.resource_version) if metadata.resource_version.isdecimal() else 0,
+        revision=metadata.revision,
         role=role.kind if role else "component",
         component=role.component if role else "other",
         labels={name: metadata.labels[name] for name in _KEPT_LABELS if name in metadata.labels},

@@ -1,7 +1,7 @@
 """Decides who holds a connection: by its tag, or by the pod that had its address at the time."""
 
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
 from podlight.exporter.databases.connections import Connection
@@ -59,6 +59,17 @@ class Addresses:
                 self._leases[ip] = tuple(kept)
             else:
                 self._leases.pop(ip, None)
+
+    def end_all_but(self, uids: Container[str], now: float) -> None:
+        """The other pods have gone unseen, and their addresses may pass to anyone."""
+        for ip, leases in list(self._leases.items()):
+            ended = tuple(
+                one if one.uid in uids else one._replace(until=min(one.until, now))
+                for one in leases
+            )
+            if ended != leases:
+                self._leases[ip] = ended
+                self._ended.append((now, ip))
 
     def find(self, address: str, at: float) -> Holder | None:
         leases = [one for one in self._leases.get(address, ()) if one.since <= at <= one.until]

@@ -61,6 +61,10 @@ class Databases:
             for ip in {state.ip, *(one.ip for one in pod.status.pod_ips)} if state.ip else ():
                 self._addresses.note(pod.metadata.uid, holder, replace(state, ip=ip), time.time())
 
+    def note_list(self, uids: frozenset[str]) -> None:
+        """For `Cluster.on_list`."""
+        self._addresses.end_all_but(uids, time.time())
+
     def samples(self) -> Iterator[Sample]:
         for watcher in self._watchers:
             yield from watcher.samples()
