@@ -5,9 +5,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from podlight.model.attempt import AttemptId
-from podlight.stores.reading import SECOND, Match
+from podlight.stores.reading import CLOCK_SKEW, SECOND, Match
 
-_CLOCK_SKEW = 300 * SECOND
 _HOUR = 3600 * SECOND
 _WEEK = 7 * 24 * _HOUR
 
@@ -32,7 +31,7 @@ class Target(NamedTuple):
         """No line of *component* is newer. A store's work grows with the range that it searches."""
         # A pod can outlive its attempt, and the exporter corrects its closing lines days later.
         margin = _WEEK if component == "exporter" else _HOUR
-        latest = now + _CLOCK_SKEW
+        latest = now + CLOCK_SKEW
         return max(self.start + 1, min(latest, self.ended + margin) if self.ended else latest)
 
 
@@ -44,7 +43,7 @@ def find_start(known: Sequence[datetime | None], due_if_cleared: datetime | None
     start = min((to_nanoseconds(date) for date in known if date), default=now)
     if due_if_cleared:
         start = min(start, max(to_nanoseconds(due_if_cleared), start - _WEEK))
-    return start - _CLOCK_SKEW
+    return start - CLOCK_SKEW
 
 
 def to_nanoseconds(date: datetime) -> int:

@@ -1,7 +1,6 @@
 """Reads the logs in rounds, so that a flood in one delays no other."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
 
 from podlight.agent.files.discovery import LogId
 from podlight.agent.lines.cri import parse_chunks
@@ -14,11 +13,6 @@ from podlight.config.settings import Settings
 
 _EXIT_SECONDS = 1
 """How long a log must be quiet after its container's exit, to count as ended."""
-
-
-class _Visit(NamedTuple):
-    log: Log
-    treatment: Treatment
 
 
 class Reader:
@@ -76,14 +70,14 @@ class Reader:
             if log.follower.behind:
                 self._round[log.id] = log
 
-    def _visit_logs(self, now: float) -> Iterable[tuple[_Visit, Lines]]:
+    def _visit_logs(self, now: float) -> Iterable[tuple[tuple[Log, Treatment], Lines]]:
         visits, chunks = [], []
         room = CHUNK_BYTES // 2
         while self._round and room > 0:
             log = self._round.pop(next(iter(self._round)))
             if self._roster.awake.get(log.id) is log and (treatment := self._prepare(log, now)):
                 if chunk := log.read(final=self._has_ended(log, now)):
-                    visits.append(_Visit(log, treatment))
+                    visits.append((log, treatment))
                     chunks.append(chunk)
                     room -= len(chunk)
                 else:

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 
 from podlight.cli.text import say
 from podlight.model.errors import PodlightError
-from podlight.stores.reading import SECOND, Line, Match, Reader
+from podlight.stores.reading import CLOCK_SKEW, Line, Match, Reader
 from podlight.stores.records import to_datetime
 from podlight.stores.tail import Tail
 
-_CLOCK_SKEW = 600 * SECOND
 _SUSPECTS = (
     ("cluster", "install"),
     ("try_number", "map_index", "loop"),
@@ -21,7 +20,7 @@ _SUSPECTS = (
 
 def read_latest(reader: Reader, match: Match, start: int) -> tuple[Match, Iterator[Line]]:
     """The matching lines, and *match* narrowed to the latest run if it names none."""
-    end = time.time_ns() + _CLOCK_SKEW
+    end = time.time_ns() + CLOCK_SKEW
     if not (narrowed := _narrow(reader, match, start)):
         raise PodlightError(_explain_nothing(reader, match, start))
     return narrowed, reader.read(narrowed, start, end)
@@ -34,13 +33,13 @@ def follow(reader: Reader, match: Match, start: int) -> Iterator[Line]:
     while not narrowed:
         time.sleep(2)
         narrowed = _narrow(reader, match, start)
-    first = next(reader.read(narrowed, start, time.time_ns() + _CLOCK_SKEW), None)
+    first = next(reader.read(narrowed, start, time.time_ns() + CLOCK_SKEW), None)
     match = {**match, "install": narrowed["install"]}
     tail = Tail(reader, match, first.time if first else start, overlap_lines=2000)
     problem = ""
     while True:
         try:
-            yield from tail.poll(time.time_ns() + _CLOCK_SKEW)
+            yield from tail.poll(time.time_ns() + CLOCK_SKEW)
             problem = ""
         except PodlightError as error:
             if problem != (problem := str(error)):
@@ -51,7 +50,7 @@ def follow(reader: Reader, match: Match, start: int) -> Iterator[Line]:
 
 def _narrow(reader: Reader, match: Match, start: int) -> Match | None:
     """*match* with the install and the run of its newest line. None if it has no line."""
-    newest = reader.find_newest(match, start, time.time_ns() + _CLOCK_SKEW)
+    newest = reader.find_newest(match, start, time.time_ns() + CLOCK_SKEW)
     if not newest:
         return None
     return {"install": newest.source.install, "run_id": newest.source.run_id, **match}

@@ -9,10 +9,9 @@ from podlight.doctor.findings import Finding, ask_each, failed, passed, warned
 from podlight.model.errors import PodlightError
 from podlight.model.units import format_seconds
 from podlight.stores.readers import list_readable, name_own_install, open_reader
-from podlight.stores.reading import SECOND
+from podlight.stores.reading import CLOCK_SKEW, SECOND
 
 _DAY = 86400 * SECOND
-_CLOCK_SKEW = 300 * SECOND
 _REMEDIES = {
     "loki": "Check loki.url (or loki.read.url), its credentials, loki.tenant and loki.ca_file.",
     "splunk": "Check splunk.read: the search API (port 8089) and a search token, not the HEC's.",
@@ -41,7 +40,7 @@ def check_reading(settings: Settings) -> Iterator[Finding]:
 
 def _find_lines(kind: str, store: Store, cluster: str, install: str) -> Finding:
     reader, now = open_reader(store), time.time_ns()
-    day = now - _DAY, now + _CLOCK_SKEW
+    day = now - _DAY, now + CLOCK_SKEW
     try:
         line = reader.find_newest({"cluster": cluster, "install": install}, *day)
         line = line or reader.find_newest({"install": install}, *day)

@@ -6,6 +6,8 @@ from typing import NamedTuple, Protocol
 from podlight.model.lines import CONTINUES
 
 SECOND = 1_000_000_000
+CLOCK_SKEW = 300 * SECOND
+"""How far a node's clock may be from the reader's."""
 _LONGEST_JOINED = 4 << 20
 
 Match = Mapping[str, str]
