@@ -1,11 +1,11 @@
 """How long `podlight attempts` and `podlight explain` take on a million records, start-up included.
 
-The ledger is SQLite, with 35 days of 5,000 tasks in 50 installs, one pod for each attempt and one
-failure in 50. Give a folder to keep it in for the next run.
+The ledger has 35 days of 5,000 tasks in 50 installs, one pod for each attempt and one failure in
+50. It is asked as SQLite, through an exporter on that file, and as PostgreSQL. Give a folder to
+keep the SQLite one in for the next run.
 """
 
 import random
-import resource
 import sys
 import tempfile
 import time
@@ -22,7 +22,8 @@ from podlight.ledger.records import (
     save_records,
 )
 from podlight.model.review import Progress
-from tests.support.exporter import Desk, run_command
+from tests.servers.databases import run_postgres
+from tests.support.exporter import Desk, run_command, run_exporter
 from tests.support.facts import MIB, Story, make_attempt, merge_all, tell
 
 RECORDS, TASKS, INSTALLS, BATCH, DAYS = 1_000_000, 5000, 50, 20_000, 35
@@ -89,14 +90,14 @@ def fill(desk):
             index_attempts(transaction.connection, {one.key: one.summary for one in changes})
 
 
-def time_command(question, folder):
-    def spent():
-        return time.monotonic(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+def time_command(question, env):
+    start = time.monotonic()
+    run_command(*question.split(), env={**env, "PYTHONDONTWRITEBYTECODE": ""}, check=True)
+    return time.monotonic() - start
 
-    env = {"PODLIGHT_STATE_DIR": str(folder), "PYTHONDONTWRITEBYTECODE": ""}
-    before = spent()
-    run_command(*question.split(), env=env, check=True)
-    return [after - start for start, after in zip(before, spent(), strict=True)]
+
+def time_questions(**env):
+    return [min(time_command(question, env) for _ in range(3)) for question in QUESTIONS]
 
 
 def main(folder):
@@ -104,10 +105,18 @@ def main(folder):
         if not desk.attempts():
             fill(desk)
     print(f"{(folder / 'ledger.db').stat().st_size / RECORDS:.0f} bytes for each attempt")
-    print("  wall   CPU  (best of 3)")
-    for question in QUESTIONS:
-        wall, cpu = map(min, zip(*(time_command(question, folder) for _ in range(3)), strict=True))
-        print(f"{wall:6.2f}{cpu:6.2f}  {question}")
+    columns = {"SQLite": time_questions(PODLIGHT_STATE_DIR=str(folder))}
+    with run_exporter(folder, state_dir=str(folder)) as exporter:
+        columns["Exporter"] = time_questions(PODLIGHT_EXPORTER__URL=exporter.url)
+    with run_postgres() as server:
+        with Desk(folder, server.url()) as desk:
+            fill(desk)
+        server.execute("VACUUM ANALYZE")  # As autovacuum would have, over those days.
+        columns["Postgres"] = time_questions(PODLIGHT_EXPORTER__LEDGER_URL=server.url())
+
+    print(*(f"{name:>8}" for name in columns), " seconds, best of 3")
+    for question, *times in zip(QUESTIONS, *columns.values(), strict=True):
+        print(*(f"{seconds:8.2f}" for seconds in times), "", question)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 # PostgreSQL, PgBouncer and MariaDB, unpacked from Debian's packages: no service is installed.
 DATABASES := .tools/databases/.unpacked
 
-test-servers test-airflows bench-scheduler: $(DATABASES)
+test-servers test-airflows bench-ledger bench-scheduler: $(DATABASES)
 
 $(DATABASES): tests/databases/unpack.sh
 	rm -rf $(@D)
