@@ -31,4 +31,4 @@ $(VENV): requirements.txt pyproject.toml
 	touch $@
 
 # Each heavier tier keeps its targets beside its tests.
-include $(wildcard tests/*/targets.mk)
+include $(wildcard tests/*/targets.mk tests/*/*/targets.mk)

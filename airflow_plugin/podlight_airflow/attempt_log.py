@@ -7,7 +7,7 @@ from podlight.model.log_format import Record, format_json, format_text
 from podlight.model.trace import SpanRef, derive_attempt_span, derive_trace_id
 from podlight_airflow import versions
 from podlight_airflow.console import Console
-from podlight_airflow.guard import harmless, warn_of
+from podlight_airflow.guard import suppress_errors, warn_of
 from podlight_airflow.prefix import render_prefix
 from podlight_airflow.settings import get_settings
 
@@ -27,7 +27,7 @@ class AttemptLog:
 
     def set_prefix(self, ti: Any, dag_run: Any = None) -> None:
         """Start each line from now on with Airflow's `task_log_prefix_template`."""
-        with harmless("render task_log_prefix_template"):
+        with suppress_errors("render task_log_prefix_template"):
             if template := versions.get_option("logging", "task_log_prefix_template"):
                 date = versions.read_logical_date(dag_run) if dag_run else None
                 self._context["prefix"] = render_prefix(template, ti, dag_run, date)

@@ -8,7 +8,7 @@ from typing import Any
 import wrapt
 
 from podlight_airflow.console import say_hello
-from podlight_airflow.guard import harmless
+from podlight_airflow.guard import suppress_errors
 from podlight_airflow.hooks import handles_tasks
 
 HELLO_SECONDS = 60
@@ -36,7 +36,7 @@ def _announce_in(module: ModuleType, component: str) -> None:
             say_hello(component)
 
     def run(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-        with harmless("announce the plugin"):
+        with suppress_errors("announce the plugin"):
             if handles_tasks():
                 say_hello(component)
                 threading.Thread(target=repeat, name="podlight-hello", daemon=True).start()

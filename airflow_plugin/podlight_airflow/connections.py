@@ -7,7 +7,7 @@ import wrapt
 
 from podlight.model.attempt import AttemptId
 from podlight.model.connection_tag import format_tag
-from podlight_airflow.guard import harmless
+from podlight_airflow.guard import suppress_errors
 from podlight_airflow.versions import require
 
 
@@ -21,7 +21,7 @@ def tag_connections(attempt: AttemptId) -> None:
         return wrapped(*args, **{**kwargs, "program_name": kwargs.get("program_name") or tag})
 
     def attach(module: Any) -> None:
-        with harmless("tag PyMySQL's connections"):
+        with suppress_errors("tag PyMySQL's connections"):
             require(module.Connection.__init__, "program_name")
             wrapt.wrap_function_wrapper(module, "Connection.__init__", connect)
 

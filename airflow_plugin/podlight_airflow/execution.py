@@ -11,7 +11,7 @@ from podlight.config.otlp import choose_protocol
 from podlight.model.trace import derive_attempt_span, parse_traceparent
 from podlight_airflow import versions
 from podlight_airflow.connections import tag_connections
-from podlight_airflow.guard import harmless
+from podlight_airflow.guard import suppress_errors
 from podlight_airflow.notes import Brief, Executing, Note, Outcome
 from podlight_airflow.settings import get_settings
 
@@ -36,7 +36,7 @@ class Execution:
         self._outcome = Outcome()
         self._trace: TaskTrace | None = None
         operator = str(getattr(task, "operator_name", None) or task.task_type)
-        with harmless("start the task's span"):
+        with suppress_errors("start the task's span"):
             if (protocol := choose_protocol()) or brief.airflow_traces:
                 from podlight_airflow import spans
 
@@ -68,7 +68,7 @@ class Execution:
         """Note how the task's code ended. Its callbacks may still follow."""
         self._outcome = Outcome(state)
         if error is not None:
-            with harmless("describe the task's error"):
+            with suppress_errors("describe the task's error"):
                 # It is masked before it is cut, since a part of a secret would not be recognised.
                 text = versions.redact(str(error))[:_MAX_NOTED_CHARACTERS]
                 self._outcome = Outcome(

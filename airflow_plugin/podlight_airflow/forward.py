@@ -12,7 +12,7 @@ from fluent.sender import FluentSender
 
 from podlight.config.base import parse_address
 from podlight.config.settings import Settings
-from podlight_airflow.guard import harmless, warn
+from podlight_airflow.guard import suppress_errors, warn
 from podlight_airflow.settings import get_settings
 
 MAX_WAITING_BYTES = 4 << 20
@@ -57,7 +57,7 @@ class Forwarder:
             with self._changed:
                 self._changed.wait_for(lambda: self._waiting)
                 at, record = self._waiting[0]
-            with harmless("forward a line"):
+            with suppress_errors("forward a line"):
                 fields = {**msgspec.json.decode(record), **self._origin}
                 while not self._sender.emit_with_time(None, at, fields):
                     self._sender.pendings = None  # Our queue keeps the record instead.

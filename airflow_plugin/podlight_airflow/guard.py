@@ -19,7 +19,7 @@ def warn_of(job: str, error: Exception) -> None:
 
 
 @contextmanager
-def harmless(job: str) -> Iterator[None]:
+def suppress_errors(job: str) -> Iterator[None]:
     """Turn a failure of the block, or of the function that this decorates, into a warning."""
     try:
         yield

@@ -5,14 +5,14 @@ from types import ModuleType
 import wrapt
 from airflow.plugins_manager import AirflowPlugin
 
-from podlight_airflow.guard import harmless
+from podlight_airflow.guard import suppress_errors
 
 
 class PodlightPlugin(AirflowPlugin):  # type: ignore[misc]
     name = "podlight"
 
 
-@harmless("serve the log view")
+@suppress_errors("serve the log view")
 def _attach_log_view(log_reader: ModuleType) -> None:
     from podlight_airflow.logview.handler import attach
 

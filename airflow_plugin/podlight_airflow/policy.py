@@ -4,17 +4,17 @@ from typing import Any
 
 from airflow.policies import hookimpl
 
-from podlight_airflow.guard import harmless
+from podlight_airflow.guard import suppress_errors
 from podlight_airflow.hooks import register_hooks
 
-with harmless("attach to Airflow"):
+with suppress_errors("attach to Airflow"):
     register_hooks()
 
 
 @hookimpl(trylast=True)  # type: ignore[untyped-decorator]
 def pod_mutation_hook(pod: Any) -> None:
     """Runs after the user's own hook, which may replace the annotations or the containers."""
-    with harmless("annotate a pod"):
+    with suppress_errors("annotate a pod"):
         from podlight_airflow.pods import mark_pod
 
         mark_pod(pod)

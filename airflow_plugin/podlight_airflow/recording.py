@@ -16,7 +16,7 @@ from podlight.model.trace import derive_process_span, derive_trace_id, parse_tra
 from podlight_airflow import versions
 from podlight_airflow.attempt_log import AttemptLog
 from podlight_airflow.console import is_executor_pod, say_hello
-from podlight_airflow.guard import harmless
+from podlight_airflow.guard import suppress_errors
 from podlight_airflow.notes import Brief, Executing, Note, Outcome
 
 MAX_ERROR_CHARACTERS = 500
@@ -113,7 +113,7 @@ class Recording:
                     sent_span=outcome.sent_span,
                 )
             )
-        with harmless("forward the last lines"):
+        with suppress_errors("forward the last lines"):
             self.log.flush()
 
 

@@ -20,7 +20,7 @@ from opentelemetry.sdk.trace.sampling import Decision
 
 from podlight.config.otlp import open_exporter
 from podlight.model.trace import SpanRef, derive_attempt_span, describe_attempt, parse_traceparent
-from podlight_airflow.guard import harmless
+from podlight_airflow.guard import suppress_errors
 from podlight_airflow.notes import Brief
 from podlight_airflow.settings import get_settings
 from podlight_airflow.versions import redact
@@ -89,7 +89,7 @@ def _under(span: SpanRef) -> context.Context:
 def _mask_span(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     """Hand every provider's processors a masked copy: Airflow's own records exceptions as is."""
     masked = None
-    with harmless("mask a span"):
+    with suppress_errors("mask a span"):
         span: ReadableSpan = args[0] if args else kwargs["span"]
         masked = ReadableSpan(
             name=redact(span.name),

@@ -13,11 +13,11 @@ import pytest
 
 from podlight.agent.counters import Counters
 from podlight.agent.logs import log as log_module
-from podlight.agent.node import Node
+from podlight.agent.node import LocalNode
 from podlight.agent.pipeline import Pipeline
 from podlight.agent.ship.exporter_link import FactsCodec
 from podlight.agent.spool import checkpoint, spool
-from podlight.agent.spool.lane import FACTS
+from podlight.agent.spool.queues import FACTS
 from podlight.config.settings import Settings
 from podlight.model.facts import Fact
 from podlight.model.facts.shipping import Shipped
@@ -53,7 +53,7 @@ class World:
         self.node = None
 
     def start(self):
-        self.node = Node(self.settings, self.folder, Counters(), lambda: None)
+        self.node = LocalNode(self.settings, self.folder, Counters(), lambda: None)
         self.node.update(self.now, True)
         senders = lambda lane: Sender(self, lane)  # noqa: E731
         self.pipeline = Pipeline(

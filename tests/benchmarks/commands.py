@@ -15,7 +15,7 @@ from pathlib import Path
 from podlight.config.stores import Local
 from tests.stores.sample import write
 from tests.support.exporter import run_exporter
-from tests.support.facts import Story, make_attempt
+from tests.support.facts import PodFacts, make_attempt
 from tests.support.waiting import wait_for
 
 RUNS = 3
@@ -62,7 +62,7 @@ def main(folder):
     write(Local(path=str(store)), [f"line {number}" for number in range(1000)])
     with run_exporter(folder, local={"path": str(store)}, install="airflow") as exporter:
         for number in range(ATTEMPTS):
-            story = Story(make_attempt(f"load_{number}"), start=time.time() - 3600)
+            story = PodFacts(make_attempt(f"load_{number}"), start=time.time() - 3600)
             assert exporter.send(story.whole().facts) == 204
         wait_for(lambda: exporter.metric("attempts_total") == ATTEMPTS, "the attempts to settle")
         cases = list_cases(exporter, folder)

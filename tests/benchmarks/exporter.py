@@ -25,7 +25,7 @@ import urllib3
 from podlight.model.facts.pod import PodState
 from podlight.model.facts.usage import Usage
 from tests.support.exporter import run_exporter
-from tests.support.facts import MIB, SAMPLES, Story, encode_facts, make_attempt
+from tests.support.facts import MIB, SAMPLES, PodFacts, encode_facts, make_attempt
 from tests.support.loopback import LoopbackServer
 from tests.support.waiting import wait_for
 
@@ -58,7 +58,7 @@ class Surroundings(LoopbackServer):
         return None
 
 
-class Recorder(Story):
+class Recorder(PodFacts):
     """Also keeps each state of its pod as a watch event of a real pod's size."""
 
     def observe(self, at, deleted=False, **status):

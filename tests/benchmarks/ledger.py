@@ -21,10 +21,10 @@ from podlight.ledger.records import (
     save_pods,
     save_records,
 )
-from podlight.model.review import Progress
+from podlight.model.evaluation import Progress
 from tests.servers.databases import run_postgres
-from tests.support.exporter import Desk, run_command, run_exporter
-from tests.support.facts import MIB, Story, make_attempt, merge_all, tell
+from tests.support.exporter import InProcessExporter, run_command, run_exporter
+from tests.support.facts import MIB, PodFacts, make_attempt, merge_all, summarize_pods
 
 RECORDS, TASKS, INSTALLS, BATCH, DAYS = 1_000_000, 5000, 50, 20_000, 35
 QUESTIONS = [
@@ -46,12 +46,12 @@ QUESTIONS = [
 
 def make_model(story):
     attempts, pods = merge_all(story.facts)
-    return attempts[story.attempt], pods[story.ref.uid], tell(story)
+    return attempts[story.attempt], pods[story.ref.uid], summarize_pods(story)
 
 
-def fill(desk):
+def fill(in_process):
     """Copies of two attempts under a million keys, each with figures of its own to sort by."""
-    models = make_model(Story().whole()), make_model(Story().out_of_memory())
+    models = make_model(PodFacts().whole()), make_model(PodFacts().out_of_memory())
     dice, first = random.Random(6), time.time() - DAYS * 86400
     for start in range(0, RECORDS, BATCH):
         changes, pods = [], {}
@@ -67,7 +67,7 @@ def fill(desk):
                 attempt=attempt,
                 pods={uid: began},
                 processes=tuple(replace(one, pod_uid=uid) for one in record.processes),
-                stretches=tuple(replace(one, pod_uid=uid) for one in record.stretches),
+                segments=tuple(replace(one, pod_uid=uid) for one in record.segments),
             )
             ref = replace(pod.ref, uid=uid)
             pod = replace(pod, install=install, ref=ref, attempts=((began, attempt),))
@@ -84,7 +84,7 @@ def fill(desk):
             )
             key, progress = make_key(install, attempt), Progress(settled=True)
             changes.append(Change(key, record, {}, summary, progress, settles=False))
-        with desk.ledger.write() as transaction:
+        with in_process.ledger.write() as transaction:
             save_pods(transaction.connection, pods)
             save_records(transaction.connection, changes)
             index_attempts(transaction.connection, {one.key: one.summary for one in changes})
@@ -101,16 +101,16 @@ def time_questions(**env):
 
 
 def main(folder):
-    with Desk(folder) as desk:
-        if not desk.attempts():
-            fill(desk)
+    with InProcessExporter(folder) as in_process:
+        if not in_process.attempts():
+            fill(in_process)
     print(f"{(folder / 'ledger.db').stat().st_size / RECORDS:.0f} bytes for each attempt")
     columns = {"SQLite": time_questions(PODLIGHT_STATE_DIR=str(folder))}
     with run_exporter(folder, state_dir=str(folder)) as exporter:
         columns["Exporter"] = time_questions(PODLIGHT_EXPORTER__URL=exporter.url)
     with run_postgres() as server:
-        with Desk(folder, server.url()) as desk:
-            fill(desk)
+        with InProcessExporter(folder, server.url()) as in_process:
+            fill(in_process)
         server.execute("VACUUM ANALYZE")  # As autovacuum would have, over those days.
         columns["Postgres"] = time_questions(PODLIGHT_EXPORTER__LEDGER_URL=server.url())
 

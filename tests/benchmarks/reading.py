@@ -45,7 +45,7 @@ def _measure(kind, count, folder):
         viewer = [
             sys.executable,
             "-m",
-            "tests.logview.long_log_viewer",
+            "tests.plugin.logview.long_log_viewer",
             json.dumps({kind: settings}),
         ]
         figures = json.loads(subprocess.check_output([*viewer, str(START)]))

@@ -16,9 +16,9 @@ import time
 from pathlib import Path
 
 from podlight.tracker.advice.sample import CODES, Sample, pack_sample, take_sample
-from podlight.tracker.cost.books import Books
 from podlight.tracker.cost.charges import charge_attempt
-from tests.support.exporter import Desk
+from podlight.tracker.cost.store import CostStore
+from tests.support.exporter import InProcessExporter
 from tests.tracker.seeding import ON_DEMAND, SPOT, WEEK, make_summary
 
 TASKS = 2000
@@ -44,8 +44,8 @@ def make_patterns(prices, rng):
             yield charge_attempt(summary, prices, None), sample
 
 
-def seed(desk, count):
-    rng, books = random.Random(1), Books(desk.settings.tracker)
+def seed(in_process, count):
+    rng, books = random.Random(1), CostStore(in_process.settings.tracker)
     patterns = list(make_patterns(books.prices, rng))
     since, step = time.time() - WEEK + SLACK_SECONDS, (WEEK - SLACK_SECONDS) / count
     for start in range(0, count, BATCH):
@@ -54,7 +54,7 @@ def seed(desk, count):
             (charge, sample), at = rng.choice(patterns), since + number * step
             packed = pack_sample(*sample._replace(arrived_at=at - sample.held_seconds))
             charges[number.to_bytes(16)] = charge._replace(at=at, sample=packed)
-        with desk.ledger.write() as transaction:
+        with in_process.ledger.write() as transaction:
             books.replace(transaction.connection, {}, charges)
 
 
@@ -70,8 +70,8 @@ def measure(folder, *arguments):
 
 
 def fill(folder, count):
-    with Desk(folder) as desk:
-        seed(desk, count)
+    with InProcessExporter(folder) as in_process:
+        seed(in_process, count)
 
 
 def main():

@@ -8,7 +8,7 @@ from pathlib import Path
 from podlight.agent.usage.sampler import Sampler
 from podlight.config.sampling import Sampling
 from podlight.model.metrics import usage as metrics
-from tests.usage.nodes import open_real_node
+from tests.agent.usage.nodes import open_real_node
 
 PODS, SECONDS = 250, 40
 # It holds two connections, and opens another as often as Airflow sends a heartbeat.

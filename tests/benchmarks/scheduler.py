@@ -9,12 +9,12 @@ import time
 from contextlib import closing
 
 from podlight.config.databases import Login
-from podlight.exporter.databases.scheduler.feed import ROW_LAG_SECONDS
-from podlight.exporter.databases.scheduler.view import SchedulerView
-from podlight.exporter.databases.session import Session
-from tests.databases.airflow_tables import VERSIONS
-from tests.databases.large_metadata import CountingSession, LargeMetadata
-from tests.databases.recorder import Recorder
+from podlight.exporter.sources.databases.scheduler.feed import ROW_LAG_SECONDS
+from podlight.exporter.sources.databases.scheduler.view import SchedulerView
+from podlight.exporter.sources.databases.session import Session
+from tests.exporter.databases.airflow_tables import VERSIONS
+from tests.exporter.databases.large_metadata import CountingSession, LargeMetadata
+from tests.exporter.databases.recorder import Recorder
 from tests.servers.databases import run_mariadb, run_postgres
 
 TASKS, DAGS, RUNNING, POLLS = 1_000_000, 200, 100, 5

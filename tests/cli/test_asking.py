@@ -1,20 +1,20 @@
 import pytest
 
-from podlight.cli.asking import explain_absence, make_query
+from podlight.cli.client import explain_absence, make_query
 from podlight.model.errors import PodlightError
 from podlight.model.query import Query
-from tests.support.exporter import Desk
-from tests.support.facts import NOON, Story
+from tests.support.exporter import InProcessExporter
+from tests.support.facts import NOON, PodFacts
 
 
 def test_the_filter_that_leaves_nothing_is_named(tmp_path):
-    with Desk(tmp_path) as desk:
+    with InProcessExporter(tmp_path) as in_process:
 
         def explain(**parts):
-            return explain_absence(desk.settings, Query(**parts))
+            return explain_absence(in_process.settings, Query(**parts))
 
         assert explain() == "the ledger is empty"
-        desk.merge(Story().whole())
+        in_process.merge(PodFacts().whole())
         assert explain(install="typo", dag_id="etl") == (
             "the ledger has no attempt with --install 'typo'"
         )

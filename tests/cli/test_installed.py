@@ -11,7 +11,7 @@ import pytest
 from tests.plugin.test_wheel import run_uv, wheel  # noqa: F401
 from tests.support.airflow import ROOT
 from tests.support.exporter import run_command, run_exporter
-from tests.support.facts import Story
+from tests.support.facts import PodFacts
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.airflows, pytest.mark.xdist_group("installed")]
@@ -56,7 +56,7 @@ def test_migrations_templates_dashboards_and_the_demos_dag_are_found(
     monkeypatch.chdir(tmp_path)
 
     with run_exporter(tmp_path, local={"path": str(tmp_path / "logs")}) as exporter:
-        assert exporter.send(Story(start=time.time() - 3600).whole().facts) == 204
+        assert exporter.send(PodFacts(start=time.time() - 3600).whole().facts) == 204
         wait_for(lambda: exporter.metric("attempts_total"), "the attempt to settle")
         report = run_command("report", "--config", exporter.config_file)
     assert "etl" in report.stdout.partition("<body")[2], report.stderr

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from podlight.model.connection_tag import format_tag
 from podlight.model.facts.scheduler import Scheduled
 from podlight_dashboards.files import GENERATED, RULES
-from tests.databases.airflow_tables import Metadata, ago
+from tests.exporter.databases.airflow_tables import Metadata, ago
 from tests.servers.databases import run_pgbouncer, run_postgres
 from tests.servers.loki import Loki
 from tests.servers.prometheus import prometheus
 from tests.support.exporter import run_exporter
-from tests.support.facts import MIB, Story, make_attempt
+from tests.support.facts import MIB, PodFacts, make_attempt
 from tests.support.node import SCHEDULER, Node
 from tests.support.waiting import wait_for
 
@@ -58,7 +58,7 @@ def _scrape(part, url):
 
 
 def _story(task, run="r1", try_number=1, install="pay", age=60):
-    story = Story(make_attempt(task, run, try_number), install=install, start=time.time() - age)
+    story = PodFacts(make_attempt(task, run, try_number), install=install, start=time.time() - age)
     story.pod["spec"]["containers"][0]["resources"]["limits"]["cpu"] = "1"
     return story
 
@@ -79,7 +79,7 @@ def _run(story, state="success", took=13):
 
 
 def _list_ended():
-    scheduler = Story(role="worker", install="pay", start=time.time() - 2000)
+    scheduler = PodFacts(role="worker", install="pay", start=time.time() - 2000)
     scheduler.pod["metadata"]["labels"] = SCHEDULER
     return [
         _run(_story("group.load", "r1", age=200), "failed", 10),

@@ -1,9 +1,9 @@
 import pytest
 
 from podlight.doctor.databases import check_databases
-from tests.databases.airflow_tables import Metadata
-from tests.databases.conftest import mariadb, postgres, server  # noqa: F401
 from tests.doctor.asking import make_settings
+from tests.exporter.databases.airflow_tables import Metadata
+from tests.exporter.databases.conftest import mariadb, postgres, server  # noqa: F401
 from tests.servers.databases import run_pgbouncer
 from tests.support.waiting import free_port
 

@@ -4,10 +4,10 @@ import pytest
 
 from podlight.config.sampling import Sampling
 from podlight.doctor.node import check_logs, check_sampling
+from tests.agent.usage.nodes import WrittenNode
 from tests.doctor.asking import make_settings
 from tests.servers.kube_api import make_pod
 from tests.support.node import PodLog
-from tests.usage.nodes import WrittenNode
 
 
 def check(logs_dir, **settings):

@@ -1,1 +1,1 @@
-from tests.support.desks import desk, ledger_url, postgres  # noqa: F401
+from tests.support.ledgers import in_process, ledger_url, postgres  # noqa: F401

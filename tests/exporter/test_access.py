@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from podlight.config.settings import Settings
-from podlight.exporter.access import Access, Grant
+from podlight.exporter.api.access import Access, Grant
 from podlight.model.errors import PodlightError
 from tests.support.loopback import LoopbackServer
 

@@ -3,10 +3,11 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from podlight.exporter import cluster, sightings
+from podlight.exporter.sources import kubernetes as cluster
+from podlight.exporter.sources import pod_events as sightings
 from tests.servers.kube_api import KubeApi
-from tests.support.exporter import Desk
-from tests.support.facts import Story
+from tests.support.exporter import InProcessExporter
+from tests.support.facts import PodFacts
 from tests.support.waiting import wait_for
 
 TYPE = "node.kubernetes.io/instance-type"
@@ -19,29 +20,33 @@ def api():
 
 
 @pytest.fixture
-def desk(tmp_path, api, monkeypatch):
+def in_process(tmp_path, api, monkeypatch):
     """It watches `api`, and merges what it sees whenever `look` is called."""
     monkeypatch.setattr(sightings, "HEAD_START_SECONDS", 0)
     exclude = {"exclude": [{"namespaces": ["private"]}]}
-    with Desk(tmp_path, kubernetes={"url": api.url}, agent=exclude) as desk:
+    with InProcessExporter(tmp_path, kubernetes={"url": api.url}, agent=exclude) as in_process:
 
         def submit(facts):
-            with desk.ledger.write() as transaction:
-                desk.keeper.merge(transaction, facts)
+            with in_process.ledger.write() as transaction:
+                in_process.keeper.merge(transaction, facts)
 
-        desk.cluster = cluster.Cluster(desk.settings, submit, desk.keeper.open_pods)
-        desk.cluster.start()
+        in_process.cluster = cluster.Cluster(
+            in_process.settings, submit, in_process.keeper.open_pods
+        )
+        in_process.cluster.start()
         wait_for(lambda: api.watches >= 3, "the watches")
-        yield desk
-        desk.cluster.stop()
+        yield in_process
+        in_process.cluster.stop()
 
 
-def look(desk, **query):
-    return wait_for(lambda: desk.cluster.reconcile() or desk.attempts(**query), str(query))[0]
+def look(in_process, **query):
+    return wait_for(
+        lambda: in_process.cluster.reconcile() or in_process.attempts(**query), str(query)
+    )[0]
 
 
 def new_story(**options):
-    return Story(start=time.time() - 30, **options)
+    return PodFacts(start=time.time() - 30, **options)
 
 
 def make_node(ready="True"):
@@ -50,13 +55,13 @@ def make_node(ready="True"):
     return {"kind": "Node", "metadata": metadata, "status": status}
 
 
-def test_an_unscheduled_pod_is_seen_with_the_schedulers_reason(desk, api):
+def test_an_unscheduled_pod_is_seen_with_the_schedulers_reason(in_process, api):
     api.put(new_story().created().condition(0, "PodScheduled", "False", message="No GPU").pod)
-    assert look(desk, cause="unschedulable").cause.detail == "No GPU"
+    assert look(in_process, cause="unschedulable").cause.detail == "No GPU"
 
 
 @pytest.mark.parametrize("event_first", [True, False])
-def test_a_warning_reaches_its_pod_whichever_is_seen_first(desk, api, event_first):
+def test_a_warning_reaches_its_pod_whichever_is_seen_first(in_process, api, event_first):
     story = new_story().created().placed()
     event = {
         "kind": "Event",
@@ -69,88 +74,90 @@ def test_a_warning_reaches_its_pod_whichever_is_seen_first(desk, api, event_firs
     for item in (event, story.pod) if event_first else (story.pod, event):
         api.put(item)
         time.sleep(0.05)
-    assert look(desk, cause="missing_volume").state == "waiting"
+    assert look(in_process, cause="missing_volume").state == "waiting"
 
 
-def test_a_node_that_falls_silent_and_is_deleted_takes_its_attempt_along(desk, api):
+def test_a_node_that_falls_silent_and_is_deleted_takes_its_attempt_along(in_process, api):
     api.put(new_story().up().pod)
     api.put(make_node("Unknown"))
-    assert look(desk, cause="node_lost").state == "running"
+    assert look(in_process, cause="node_lost").state == "running"
     api.delete(make_node("Unknown"))
-    summary = look(desk, cause="node_lost", state="failed")
+    summary = look(in_process, cause="node_lost", state="failed")
     assert summary.stays[0].node_labels == {TYPE: "m7g.large"}
 
 
-def test_a_pod_deleted_while_nobody_watched_is_noticed(desk, monkeypatch):
+def test_a_pod_deleted_while_nobody_watched_is_noticed(in_process, monkeypatch):
     monkeypatch.setattr(cluster, "MISSING_SECONDS", 0)
-    desk.merge(new_story().up().started())
-    assert look(desk, state="unknown").cause.kind == "pod_deleted"
-    assert desk.keeper.open_pods() == []
+    in_process.merge(new_story().up().started())
+    assert look(in_process, state="unknown").cause.kind == "pod_deleted"
+    assert in_process.keeper.open_pods() == []
 
 
-def test_no_pod_is_called_missing_while_the_api_is_down(desk, api, monkeypatch):
+def test_no_pod_is_called_missing_while_the_api_is_down(in_process, api, monkeypatch):
     monkeypatch.setattr(cluster, "MISSING_SECONDS", 0)
     api.down = True
-    wait_for(lambda: not any(value for _, _, value in desk.cluster.samples()), "the outage")
-    desk.merge(new_story().up().started())
-    desk.cluster.reconcile()
-    desk.cluster.reconcile()
-    assert desk.attempts()[0].state == "running"
+    wait_for(lambda: not any(value for _, _, value in in_process.cluster.samples()), "the outage")
+    in_process.merge(new_story().up().started())
+    in_process.cluster.reconcile()
+    in_process.cluster.reconcile()
+    assert in_process.attempts()[0].state == "running"
 
 
-def test_no_pod_is_called_missing_before_the_watch_has_come_that_far(desk, api, monkeypatch):
+def test_no_pod_is_called_missing_before_the_watch_has_come_that_far(in_process, api, monkeypatch):
     monkeypatch.setattr(cluster, "MISSING_SECONDS", 0)
     api.put(new_story(install="first").up().pod)
-    look(desk, install="first")
-    story = Story(start=time.time()).up()
+    look(in_process, install="first")
+    story = PodFacts(start=time.time()).up()
     story.facts = [replace(story.facts[-1], body=replace(story.facts[-1].body, revision=2))]
-    desk.merge(story)
+    in_process.merge(story)
     for _ in range(3):
-        desk.cluster.reconcile()
-    assert desk.attempts(install="airflow")[0].state == "running"
+        in_process.cluster.reconcile()
+    assert in_process.attempts(install="airflow")[0].state == "running"
     api.put(new_story(install="later").up().pod)
-    assert look(desk, install="airflow", state="unknown").cause.kind == "pod_deleted"
+    assert look(in_process, install="airflow", state="unknown").cause.kind == "pod_deleted"
 
 
-def test_a_pod_that_only_the_agents_collect_is_not_called_missing(desk, api, monkeypatch):
+def test_a_pod_that_only_the_agents_collect_is_not_called_missing(in_process, api, monkeypatch):
     monkeypatch.setattr(cluster, "MISSING_SECONDS", 0)
     included = new_story(role="worker", name="included")
     included.pod["metadata"]["labels"] = {}
     api.put(included.up().pod)
     api.put(new_story(name="ours").up().pod)
-    look(desk, install="airflow")
-    desk.merge(included)
+    look(in_process, install="airflow")
+    in_process.merge(included)
     for _ in range(3):
-        desk.cluster.reconcile()
-    assert {pod.ref.name for pod in desk.keeper.open_pods()} == {"included", "ours"}
+        in_process.cluster.reconcile()
+    assert {pod.ref.name for pod in in_process.keeper.open_pods()} == {"included", "ours"}
     api.delete(included.pod)
-    wait_for(lambda: desk.cluster.reconcile() or len(desk.keeper.open_pods()) == 1, "its end")
+    wait_for(
+        lambda: in_process.cluster.reconcile() or len(in_process.keeper.open_pods()) == 1, "its end"
+    )
 
 
-def test_a_change_that_an_agent_has_told_of_is_not_merged_again(desk, api):
+def test_a_change_that_an_agent_has_told_of_is_not_merged_again(in_process, api):
     told = new_story(name="told").up()
     state = replace(told.facts[-1].body, revision=1)
-    desk.cluster.overhear([replace(told.facts[-1], body=state)])
+    in_process.cluster.mark_reported([replace(told.facts[-1], body=state)])
     api.put(told.pod)
     api.put(new_story(name="untold", install="other").up().pod)
-    look(desk, install="other")
-    assert [pod.ref.name for pod in desk.keeper.open_pods()] == ["untold"]
+    look(in_process, install="other")
+    assert [pod.ref.name for pod in in_process.keeper.open_pods()] == ["untold"]
 
 
-def test_a_state_from_before_a_pod_had_a_node_is_not_merged_after_its_agents(desk, api):
+def test_a_state_from_before_a_pod_had_a_node_is_not_merged_after_its_agents(in_process, api):
     told = new_story(name="told").created()
     unplaced = told.snapshot()
-    desk.cluster.overhear(told.placed().facts[-1:])
+    in_process.cluster.mark_reported(told.placed().facts[-1:])
     api.put(unplaced)
     api.put(new_story(name="untold", install="other").created().pod)
-    look(desk, install="other")
-    assert [pod.ref.name for pod in desk.keeper.open_pods()] == ["untold"]
+    look(in_process, install="other")
+    assert [pod.ref.name for pod in in_process.keeper.open_pods()] == ["untold"]
 
 
-def test_excluded_pods_and_strangers_are_not_recorded(desk, api):
+def test_excluded_pods_and_strangers_are_not_recorded(in_process, api):
     stranger = new_story().up().pod
     stranger["metadata"]["labels"] = {}
     for pod in (stranger, new_story(install="private").up().pod, new_story(name="ours").up().pod):
         api.put(pod)
-    look(desk, install="airflow")
-    assert [pod.ref.name for pod in desk.keeper.open_pods()] == ["ours"]
+    look(in_process, install="airflow")
+    assert [pod.ref.name for pod in in_process.keeper.open_pods()] == ["ours"]

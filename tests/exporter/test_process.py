@@ -10,14 +10,14 @@ from tests.servers.loki import Loki
 from tests.servers.prometheus import prometheus, promtool
 from tests.servers.splunk import Splunk
 from tests.support.exporter import run_command, run_exporter
-from tests.support.facts import Story, encode_facts, make_attempt
+from tests.support.facts import PodFacts, encode_facts, make_attempt
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.xdist_group("exporter")
 
 
 def recent(task, install="pay", **ids):
-    return Story(make_attempt(task, **ids), install=install, start=int(time.time()) - 30)
+    return PodFacts(make_attempt(task, **ids), install=install, start=int(time.time()) - 30)
 
 
 @pytest.fixture(scope="module")

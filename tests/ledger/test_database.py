@@ -8,8 +8,8 @@ from podlight.ledger.database import read_ledger
 from podlight.ledger.schema import metadata
 from podlight.ledger.writer import open_ledger
 from podlight.model.errors import PodlightError
-from tests.support.exporter import Desk
-from tests.support.facts import Story
+from tests.support.exporter import InProcessExporter
+from tests.support.facts import PodFacts
 from tests.support.waiting import free_port
 
 
@@ -20,24 +20,24 @@ def refusal(opening, **config):
     return str(raised.value)
 
 
-def test_the_migrations_build_the_schema(desk):
-    with desk.ledger.read() as connection:
+def test_the_migrations_build_the_schema(in_process):
+    with in_process.ledger.read() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": "podlight_version"})
         assert compare_metadata(context, metadata) == []
 
 
-def test_a_ledger_has_one_writer(desk):
-    assert "another exporter" in refusal(open_ledger, **desk.config)
+def test_a_ledger_has_one_writer(in_process):
+    assert "another exporter" in refusal(open_ledger, **in_process.config)
 
 
-def test_a_newer_ledger_is_refused_and_left_whole(desk):
-    desk.merge(Story().whole())
-    with desk.ledger.write() as transaction:
+def test_a_newer_ledger_is_refused_and_left_whole(in_process):
+    in_process.merge(PodFacts().whole())
+    with in_process.ledger.write() as transaction:
         transaction.connection.exec_driver_sql("UPDATE podlight_version SET version_num = '9999'")
-    desk.__exit__()
-    assert "newer Podlight" in refusal(open_ledger, **desk.config)
-    assert "newer Podlight" in refusal(read_ledger, **desk.config)
-    assert len(desk.attempts()) == 1
+    in_process.__exit__()
+    assert "newer Podlight" in refusal(open_ledger, **in_process.config)
+    assert "newer Podlight" in refusal(read_ledger, **in_process.config)
+    assert len(in_process.attempts()) == 1
 
 
 def test_a_command_makes_no_ledger(tmp_path):
@@ -65,9 +65,9 @@ def test_a_bad_url_never_shows_its_password(scheme):
 @pytest.mark.servers
 def test_the_exporter_outlives_its_connections(tmp_path, postgres):
     name = postgres.create_database()
-    with Desk(tmp_path, postgres.url(name)) as desk:
+    with InProcessExporter(tmp_path, postgres.url(name)) as in_process:
         postgres.execute(
             f"SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity WHERE datname = '{name}'"
         )
-        desk.merge(Story().whole())
-        assert len(desk.attempts()) == 1
+        in_process.merge(PodFacts().whole())
+        assert len(in_process.attempts()) == 1

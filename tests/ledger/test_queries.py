@@ -2,21 +2,21 @@ import pytest
 
 from podlight.ledger import queries
 from podlight.model.query import Query
-from tests.support.facts import MIB, NOON, Story, make_attempt
+from tests.support.facts import MIB, NOON, PodFacts, make_attempt
 
 
 @pytest.mark.parametrize("recent", [0, 1, 2, 100])
-def test_filters_and_sorts(desk, monkeypatch, recent):
+def test_filters_and_sorts(in_process, monkeypatch, recent):
     monkeypatch.setattr(queries, "RECENT", recent)
-    desk.merge(
-        Story(make_attempt("a"), start=NOON).whole(peak_rss_bytes=300 * MIB),
-        Story(make_attempt("b", map_index=0), start=NOON + 1).out_of_memory(),
-        Story(make_attempt("c", run="r2", try_number=2), start=NOON + 2).whole(cpu_seconds=9),
-        Story(make_attempt("d", dag="other"), install="ads", start=NOON + 3).created(),
+    in_process.merge(
+        PodFacts(make_attempt("a"), start=NOON).whole(peak_rss_bytes=300 * MIB),
+        PodFacts(make_attempt("b", map_index=0), start=NOON + 1).out_of_memory(),
+        PodFacts(make_attempt("c", run="r2", try_number=2), start=NOON + 2).whole(cpu_seconds=9),
+        PodFacts(make_attempt("d", dag="other"), install="ads", start=NOON + 3).created(),
     )
 
     def tasks(**query):
-        return "".join(one.attempt.task_id for one in desk.attempts(**query))
+        return "".join(one.attempt.task_id for one in in_process.attempts(**query))
 
     assert (tasks(), tasks(limit=2)) == ("dcba", "dc")
     assert (tasks(sort="memory"), tasks(sort="cpu", limit=1)) == ("bacd", "c")
@@ -37,11 +37,11 @@ def test_filters_and_sorts(desk, monkeypatch, recent):
         ({"task_id": "b", "cause": "oom_killed"}, ""),
     ],
 )
-def test_the_filter_that_leaves_nothing(desk, filters, blamed):
-    desk.merge(
-        Story(make_attempt("a"), start=NOON).whole(),
-        Story(make_attempt("b"), start=NOON + 1).out_of_memory(),
+def test_the_filter_that_leaves_nothing(in_process, filters, blamed):
+    in_process.merge(
+        PodFacts(make_attempt("a"), start=NOON).whole(),
+        PodFacts(make_attempt("b"), start=NOON + 1).out_of_memory(),
     )
 
-    with desk.ledger.read() as connection:
+    with in_process.ledger.read() as connection:
         assert queries.find_absence(connection, Query(**filters)).filter == blamed

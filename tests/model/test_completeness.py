@@ -1,12 +1,12 @@
 import pytest
 
-from podlight.model.closing import describe_log
+from podlight.explain.attempt import describe_log
 from podlight.model.facts.pod import NodeState
-from tests.support.facts import Story, tell
+from tests.support.facts import PodFacts, summarize_pods
 
 
 def ended():
-    return Story().up().started().ended().exited()
+    return PodFacts().up().started().ended().exited()
 
 
 @pytest.mark.parametrize(
@@ -21,22 +21,22 @@ def ended():
     ],
 )
 def test_what_the_agent_says_decides(shipped, text):
-    assert describe_log(tell(ended().shipped(**shipped)).log).startswith(text)
+    assert describe_log(summarize_pods(ended().shipped(**shipped)).log).startswith(text)
 
 
 def test_every_container_that_ran_must_be_accounted_for():
-    story = Story()
+    story = PodFacts()
     story.pod["spec"]["initContainers"] = [{"name": "git"}]
     ran = {"terminated": {"exitCode": 0, "startedAt": "2027-01-02T12:00:03Z"}}
     story.pod["status"]["initContainerStatuses"] = [{"name": "git", "state": ran}]
-    assert tell(story.whole()).log.state == "unknown"
-    assert tell(story.shipped(container="git")).log.state == "complete"
+    assert summarize_pods(story.whole()).log.state == "unknown"
+    assert summarize_pods(story.shipped(container="git")).log.state == "complete"
 
 
 def test_a_log_whose_node_vanished_is_never_complete():
-    story = Story().up().started().shipped().say(30, NodeState("deleted"), False)
-    assert tell(story).log.state == "unknown"
+    story = PodFacts().up().started().shipped().say(30, NodeState("deleted"), False)
+    assert summarize_pods(story).log.state == "unknown"
 
 
 def test_an_attempt_that_never_started_has_nothing_missing():
-    assert tell(Story().created().deleted(600)).log.state == "empty"
+    assert summarize_pods(PodFacts().created().deleted(600)).log.state == "empty"

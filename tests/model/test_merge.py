@@ -3,7 +3,7 @@ from itertools import pairwise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from podlight.model.closing import compose_lines
+from podlight.explain.attempt import compose_lines
 from podlight.model.facts import Abandoned, Fact
 from podlight.model.facts.pod import NodeLabels, NodeState, PodMissing, PodWarning
 from podlight.model.facts.scheduler import Scheduled
@@ -12,15 +12,15 @@ from podlight.model.facts.task import Ended, Started
 from podlight.model.facts.usage import Usage
 from podlight.model.record import MAX_PODS
 from podlight.model.summary import summarize
-from tests.support.facts import NOON, Story, make_attempt, merge_all, tell
+from tests.support.facts import NOON, PodFacts, make_attempt, merge_all, summarize_pods
 
 STORIES = [
-    Story().whole("deferred"),
-    Story().created(30).condition(31, "PodScheduled", "False").placed(32).running(35),
-    Story().out_of_memory(),
-    Story(role="operator").up(8).deleting(15).exited(16, 143).deleted(18),
-    Story(role="worker").up().started(9, 10).restarted(12, 1).restarted(14, 137, "OOMKilled"),
-    Story().created().placed().container(3, waiting={"reason": "ErrImagePull"}).deleted(9),
+    PodFacts().whole("deferred"),
+    PodFacts().created(30).condition(31, "PodScheduled", "False").placed(32).running(35),
+    PodFacts().out_of_memory(),
+    PodFacts(role="operator").up(8).deleting(15).exited(16, 143).deleted(18),
+    PodFacts(role="worker").up().started(9, 10).restarted(12, 1).restarted(14, 137, "OOMKilled"),
+    PodFacts().created().placed().container(3, waiting={"reason": "ErrImagePull"}).deleted(9),
 ]
 TOLD = [fact for story in STORIES for fact in story.facts]
 
@@ -93,14 +93,14 @@ def test_any_facts_give_phases_that_add_up_and_none_of_no_length(facts):
 
 def test_a_sensor_with_endless_pods_keeps_a_bounded_record_in_any_order():
     pokes = [
-        Story(start=NOON + 60 * poke).whole("up_for_reschedule") for poke in range(MAX_PODS + 5)
+        PodFacts(start=NOON + 60 * poke).whole("up_for_reschedule") for poke in range(MAX_PODS + 5)
     ]
-    pokes.append(Story(start=NOON + 60 * len(pokes)).whole())
+    pokes.append(PodFacts(start=NOON + 60 * len(pokes)).whole())
     facts = [fact for poke in pokes for fact in poke.facts]
     (record,) = merge_all(facts)[0].values()
     assert [record] == list(merge_all(reversed(facts))[0].values())
     assert len(record.pods) == len(record.processes) == MAX_PODS
-    summary = tell(*pokes)
+    summary = summarize_pods(*pokes)
     assert (summary.state, summary.started_at, summary.log.state) == (
         "success",
         NOON + 7,

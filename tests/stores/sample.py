@@ -12,7 +12,7 @@ from podlight.model.origin import Origin
 from podlight.stores.readers import open_reader
 from podlight.stores.reading import join_parts
 from podlight.stores.writers import open_codec, open_sender
-from podlight.stores.writing import Accepted, Run
+from podlight.stores.writing import Accepted, LineBlock
 from tests.servers.loki import Loki
 from tests.servers.splunk import Splunk
 
@@ -30,7 +30,7 @@ def make_origin(attempt=ATTEMPT, **changes):
 
 def make_run(texts, start=START, step=1000, origin=None):
     times = start + step * np.arange(len(texts))
-    return Run(origin or make_origin(), times, [text.encode() for text in texts])
+    return LineBlock(origin or make_origin(), times, [text.encode() for text in texts])
 
 
 def send(store, *runs, sender=None):

@@ -11,7 +11,7 @@ from podlight.agent.spool.batch import pack
 from podlight.config import stores
 from podlight.model.attempt import AttemptId
 from podlight.model.origin import Origin
-from podlight.stores.run import Run
+from podlight.stores.block import LineBlock
 from podlight.stores.splunk import BLANK
 from podlight.stores.writers import open_codec, open_sender
 from podlight.stores.writing import Accepted
@@ -51,7 +51,7 @@ def test_any_text_reaches_the_store_and_decodes_again(served, groups):
         owner = AttemptId("dag", f'task "{number}\\', "run é", -1, 1)
         origin = Origin("c", "i", "ns", "n", "task" if number % 3 else "worker", attempt=owner)
         times = time.time_ns() + np.arange(len(texts))
-        runs.append(Run(origin, times, [text.encode() for text in texts]))
+        runs.append(LineBlock(origin, times, [text.encode() for text in texts]))
         expected += [(at, text, owner.task_id) for at, text in zip(times, texts, strict=True)]
 
     codec = open_codec(store)
@@ -70,8 +70,8 @@ def test_any_text_reaches_the_store_and_decodes_again(served, groups):
 def test_no_body_passes_its_limit_or_falls_far_short_however_much_escapes_add():
     codec = open_codec(stores.Splunk(url="http://unused"))
     origin = Origin("c", "i", "ns", "n", "task")
-    run = Run(origin, time.time_ns() + np.arange(300), [b"\1" * 900] * 300)
+    run = LineBlock(origin, time.time_ns() + np.arange(300), [b"\1" * 900] * 300)
     packed = pack(codec, [run], 100_000)
-    assert max(codec.weigh(body) for _, body in packed) <= 100_000
-    assert len(packed) <= 2 * sum(codec.weigh(body) for _, body in packed) / 100_000
+    assert max(codec.uncompressed_size(body) for _, body in packed) <= 100_000
+    assert len(packed) <= 2 * sum(codec.uncompressed_size(body) for _, body in packed) / 100_000
     assert [text for _, body in packed for text in codec.decode(body)[1]] == run.texts

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from podlight.stores.reading import SECOND, Line, Source
+from podlight.stores.reading import SECOND, LineSource, StoredLine
 from podlight.stores.records import parse_records
 
 STORED = datetime(2001, 9, 9, 1, 46, 40, tzinfo=UTC)
@@ -10,7 +10,7 @@ NOON = datetime(2027, 1, 2, 12, tzinfo=UTC)
 
 
 def parse(*texts):
-    lines = [Line(10**9 * SECOND, text, Source.from_fields({})) for text in texts]
+    lines = [StoredLine(10**9 * SECOND, text, LineSource.from_fields({})) for text in texts]
     return [record for _, record in parse_records(lines)]
 
 

@@ -12,8 +12,8 @@ import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
 from podlight.config.settings import Settings
-from podlight.exporter.closing import CHANNEL
-from podlight.exporter.process import ExporterProcess
+from podlight.exporter.app import ExporterProcess
+from podlight.exporter.consumers.closing import CHANNEL
 from podlight.ledger import outbox
 from podlight.ledger.queries import find_attempts
 from podlight.ledger.writer import open_ledger
@@ -41,7 +41,7 @@ class _Measured:
         return sum(values) if values else None
 
 
-class Desk(_Measured):
+class InProcessExporter(_Measured):
     """Within a `with` block: a ledger and all that keeps it, with no thread and no socket."""
 
     def __init__(self, folder, ledger_url="", exporter=None, **settings):

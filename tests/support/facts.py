@@ -33,7 +33,7 @@ def format_time(at):
     return datetime.fromtimestamp(int(at), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-class Story:
+class PodFacts:
     """One pod and the attempt in it. Each step adds facts; times are seconds after *start*."""
 
     def __init__(self, attempt=None, role="executor", install="airflow", start=NOON, name=None):
@@ -189,7 +189,7 @@ def merge_all(facts):
     return attempts, pods
 
 
-def tell(*stories):
+def summarize_pods(*stories):
     """The summary of the first story's attempt."""
     attempts, pods = merge_all(fact for story in stories for fact in story.facts)
     record = attempts[stories[0].attempt]

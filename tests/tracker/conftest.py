@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.desks import desk, ledger_url, postgres  # noqa: F401
-from tests.support.exporter import Desk
+from tests.support.exporter import InProcessExporter
+from tests.support.ledgers import in_process, ledger_url, postgres  # noqa: F401
 from tests.tracker.receivers import Mailbox, Webhook
 
 
@@ -20,5 +20,5 @@ def webhook():
 @pytest.fixture
 def sqlite_desk(tmp_path):
     """For tests whose statements other tests already run on PostgreSQL."""
-    with Desk(tmp_path) as opened:
+    with InProcessExporter(tmp_path) as opened:
         yield opened

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from podlight.tracker.report.rendering import render_html
-from tests.support.exporter import Desk
+from tests.support.exporter import InProcessExporter
 from tests.support.facts import NOON
 from tests.tracker.asking import ask_report
 from tests.tracker.seeding import COMPANY_INSTALLS, HOUR, WEEK, seed_company
@@ -33,12 +33,16 @@ def photograph(page, picture, width, height):
 def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        desk = Desk(folder, installs=COMPANY_INSTALLS, cluster="example (seeded data)")
-        desk.now = MONDAY - 2 * WEEK
-        with desk:
-            seed_company(desk, desk.now, MONDAY)
-            desk.now = MONDAY
-            (page := folder / "report.html").write_text(render_html(ask_report(desk)), "utf-8")
+        in_process = InProcessExporter(
+            folder, installs=COMPANY_INSTALLS, cluster="example (seeded data)"
+        )
+        in_process.now = MONDAY - 2 * WEEK
+        with in_process:
+            seed_company(in_process, in_process.now, MONDAY)
+            in_process.now = MONDAY
+            (page := folder / "report.html").write_text(
+                render_html(ask_report(in_process)), "utf-8"
+            )
         photograph(page, Path("docs/images/report.png").resolve(), 780, 900)
 
 

@@ -6,14 +6,14 @@ import random
 from podlight.ledger.records import Change, make_key
 from podlight.model.attempt import AttemptId
 from podlight.model.cause import Cause
-from podlight.model.completeness import Log
+from podlight.model.completeness import LogStatus
+from podlight.model.evaluation import Progress
 from podlight.model.facts.pod import PodRef, Resources
-from podlight.model.resources import Stay
-from podlight.model.review import Progress
+from podlight.model.resources import PodInterval
 from podlight.model.summary import Context, Summary
 from podlight.model.timeline import Phase
-from podlight.tracker.cost.books import Books
-from podlight.tracker.cost.charges import Charge, Heading, Totals
+from podlight.tracker.cost.charges import Charge, CostDimensions, Totals
+from podlight.tracker.cost.store import CostStore
 from podlight.tracker.storage import hash_key
 
 GIB = 1 << 30
@@ -47,7 +47,7 @@ def make_summary(
 
     def stay(role, since, cores, gib, limit, used_cores, peak):
         size = Resources(cores, round(gib * GIB))
-        return Stay(
+        return PodInterval(
             pod=PodRef(install, role, f"{role}-{at}", "node"),
             role=role,
             since=since,
@@ -74,20 +74,20 @@ def make_summary(
         started_at=began,
         ended_at=end,
         timeline=(Phase("boot", at, began), Phase("execution", began, end)),
-        log=Log("complete", 10, log_bytes),
+        log=LogStatus("complete", 10, log_bytes),
         context=Context(**{"queue": "default", "airflow_version": "3.4.1", **context}),
         stays=stays,
     )
 
 
-def book(desk, summaries):
+def book(in_process, summaries):
     settled = Progress(settled=True)
     changes = [
         Change(make_key(one.install, one.attempt), None, {}, one, settled, True)
         for one in summaries
     ]
-    with desk.ledger.write() as transaction:
-        Books(desk.settings.tracker).note_changes(transaction, changes)
+    with in_process.ledger.write() as transaction:
+        CostStore(in_process.settings.tracker).note_changes(transaction, changes)
 
 
 _COMPANY = [
@@ -108,7 +108,7 @@ COMPANY_INSTALLS = {
 }
 
 
-def seed_company(desk, since, until):
+def seed_company(in_process, since, until):
     """Three teams' tasks and schedulers, quieter at weekends and growing from week to week."""
     rng, summaries = random.Random(9), []
     for install, dag, task, apart, minutes, cores, gib, used, peak, more in _COMPANY:
@@ -139,13 +139,13 @@ def seed_company(desk, since, until):
                 summaries.append(summary)
                 if not cause:
                     break
-    book(desk, summaries)
+    book(in_process, summaries)
     hours = {
         hash_key(install, at): Charge(
-            at, Heading(install, component="scheduler"), Totals(used=0.03)
+            at, CostDimensions(install, component="scheduler"), Totals(used=0.03)
         )
         for install in COMPANY_INSTALLS
         for at in range(int(since), int(until), HOUR)
     }
-    with desk.ledger.write() as transaction:
-        Books(desk.settings.tracker).replace(transaction.connection, {}, hours)
+    with in_process.ledger.write() as transaction:
+        CostStore(in_process.settings.tracker).replace(transaction.connection, {}, hours)

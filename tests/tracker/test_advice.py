@@ -10,7 +10,7 @@ from podlight.tracker.advice.samples import split_by_task
 from podlight.tracker.advice.sizing import size_task
 from podlight.tracker.advice.warm import replay
 from podlight.tracker.advice.wording import list_tips
-from tests.support.exporter import Desk
+from tests.support.exporter import InProcessExporter
 from tests.support.facts import NOON
 from tests.tracker.asking import ask_advice
 from tests.tracker.seeding import DAY, HOUR, WEEK, book, make_summary
@@ -56,10 +56,10 @@ def test_nothing_is_said_of_a_task_that_has_taken_the_advice():
     assert size([*run_hourly(), taken]) is None
 
 
-def test_memory_is_never_lowered_after_an_oom_kill(desk):
+def test_memory_is_never_lowered_after_an_oom_kill(in_process):
     killed = make_summary(NOON - 20 * DAY, cause="oom_killed", peak=0.2)
-    book(desk, [killed, *run_hourly()])
-    (sizing,) = ask_advice(desk).sizing
+    book(in_process, [killed, *run_hourly()])
+    (sizing,) = ask_advice(in_process).sizing
     assert (sizing.advised.request_mib, sizing.advised.limit_mib) == (4096, 6144)
     assert sizing.oom_kills == 1
 
@@ -143,9 +143,9 @@ def test_only_short_small_tasks_are_named_for_a_queues_pool(sqlite_desk):
 
 
 def test_a_launcher_that_only_waits_is_told_to_defer(tmp_path):
-    with Desk(tmp_path) as desk:
-        book(desk, run_hourly(3, child=True, startup=36, seconds=HOUR))
-        book(desk, run_hourly(3, task="quick", child=True, seconds=30))
-        (deferral,) = ask_advice(desk).deferrals
+    with InProcessExporter(tmp_path) as in_process:
+        book(in_process, run_hourly(3, child=True, startup=36, seconds=HOUR))
+        book(in_process, run_hourly(3, task="quick", child=True, seconds=30))
+        (deferral,) = ask_advice(in_process).deferrals
     assert (deferral.task_id, deferral.attempts, deferral.waited_seconds) == ("load", 3, 3 * HOUR)
     assert math.isclose(deferral.weekly_saving, 3 * 0.99 * 0.045, rel_tol=1e-6)

@@ -9,8 +9,8 @@ from podlight.model.errors import PodlightError
 from podlight.model.facts.pod import NodeLabels
 from podlight.tracker.cost.charges import name_capacity
 from podlight.tracker.cost.pricing import find_rates, format_amount, price_attempt
-from tests.support.exporter import Desk
-from tests.support.facts import NOON, Story, make_attempt, tell
+from tests.support.exporter import InProcessExporter
+from tests.support.facts import NOON, PodFacts, make_attempt, summarize_pods
 from tests.tracker.asking import ask_report, run_jobs
 from tests.tracker.seeding import DAY, GIB, HOUR, SPOT, book, make_summary
 
@@ -23,25 +23,25 @@ def sized(story, cpu="2", memory="8Gi"):
 
 
 def test_the_worked_example_in_the_docs(tmp_path):
-    first = sized(Story(make_attempt(try_number=1))).created(0).placed(5 * MINUTE)
+    first = sized(PodFacts(make_attempt(try_number=1))).created(0).placed(5 * MINUTE)
     first.running(6 * MINUTE).started(6 * MINUTE, 7 * MINUTE)
     first.ended(35 * MINUTE, "up_for_retry", peak_rss_bytes=10 * GIB).exited(35 * MINUTE)
     first.used(35 * MINUTE, cpu_seconds=1800.0).shipped(35 * MINUTE)
-    second = sized(Story(make_attempt(try_number=2), start=NOON + HOUR)).created(0).placed(0)
+    second = sized(PodFacts(make_attempt(try_number=2), start=NOON + HOUR)).created(0).placed(0)
     second.say(0, NodeLabels(SPOT)).running(14 * MINUTE).started(14 * MINUTE, 15 * MINUTE)
     second.ended(HOUR, peak_rss_bytes=4 * GIB).exited(HOUR)
     second.used(HOUR, cpu_seconds=3600.0).shipped(HOUR)
     prices = {"nodes": [{"labels": SPOT, "factor": 0.5}]}
 
-    with Desk(tmp_path, tracker={"prices": prices}) as desk:
-        desk.now = NOON + 2 * HOUR + 5
-        desk.merge(first, second)
-        run_jobs(desk, 200)
-        totals = ask_report(desk).period.totals
-        told = desk.told(costs=True)
-        desk.wait(100)
-        assert desk.metric("task_cost_total", task_id="load") == pytest.approx(0.125)
-        assert desk.metric("cost_total", part="startup") == pytest.approx(0.015)
+    with InProcessExporter(tmp_path, tracker={"prices": prices}) as in_process:
+        in_process.now = NOON + 2 * HOUR + 5
+        in_process.merge(first, second)
+        run_jobs(in_process, 200)
+        totals = ask_report(in_process).period.totals
+        told = in_process.told(costs=True)
+        in_process.wait(100)
+        assert in_process.metric("task_cost_total", task_id="load") == pytest.approx(0.125)
+        assert in_process.metric("cost_total", part="startup") == pytest.approx(0.015)
 
     parts = (totals.failed, totals.startup, totals.used, totals.idle, totals.cost)
     assert parts == pytest.approx((0.065, 0.015, 0.0225, 0.0225, 0.125))
@@ -53,7 +53,7 @@ def test_the_worked_example_in_the_docs(tmp_path):
 
 
 def test_a_pod_that_never_had_a_node_costs_nothing():
-    assert sum(price_attempt(tell(Story().created().deleted(600)), Prices())) == 0
+    assert sum(price_attempt(summarize_pods(PodFacts().created().deleted(600)), Prices())) == 0
 
 
 def test_a_launcher_and_its_child_are_both_charged():
@@ -62,10 +62,10 @@ def test_a_launcher_and_its_child_are_both_charged():
 
 
 def test_a_gpu_is_charged_as_requested():
-    story = sized(Story(), "1", "1Gi")
+    story = sized(PodFacts(), "1", "1Gi")
     story.pod["spec"]["containers"][0]["resources"]["requests"]["nvidia.com/gpu"] = "2"
     story.created().placed(0).running(0).started(0, 0).ended(HOUR).exited(HOUR).used(HOUR)
-    assert sum(price_attempt(tell(story), Prices())) == pytest.approx(2.045)
+    assert sum(price_attempt(summarize_pods(story), Prices())) == pytest.approx(2.045)
 
 
 def test_every_price_rule_that_matches_applies():
@@ -115,7 +115,7 @@ def test_small_amounts_keep_two_digits():
 
 
 def test_facts_that_come_twice_are_charged_once(sqlite_desk):
-    story = Story().whole()
+    story = PodFacts().whole()
     story.facts = sqlite_desk.merge(story)
     sqlite_desk.wait(200)
     before = ask_report(sqlite_desk).period.totals
@@ -125,16 +125,18 @@ def test_facts_that_come_twice_are_charged_once(sqlite_desk):
     assert ask_report(sqlite_desk).period.totals == before
 
 
-def test_a_late_fact_amends_the_daily_total(desk):
-    story = Story().whole()
-    desk.merge(story)
-    desk.wait(2 * DAY)
-    desk.merge(story.say(1, NodeLabels(SPOT)))
-    assert [(one.name, one.attempts) for one in ask_report(desk).capacity_types] == [("spot", 1)]
+def test_a_late_fact_amends_the_daily_total(in_process):
+    story = PodFacts().whole()
+    in_process.merge(story)
+    in_process.wait(2 * DAY)
+    in_process.merge(story.say(1, NodeLabels(SPOT)))
+    assert [(one.name, one.attempts) for one in ask_report(in_process).capacity_types] == [
+        ("spot", 1)
+    ]
 
 
 def test_a_change_of_prices_leaves_the_past_as_it_was(sqlite_desk):
-    story = Story().whole()
+    story = PodFacts().whole()
     sqlite_desk.merge(story)
     sqlite_desk.wait(2 * DAY)
     before = ask_report(sqlite_desk).period.totals.cost
@@ -144,18 +146,18 @@ def test_a_change_of_prices_leaves_the_past_as_it_was(sqlite_desk):
     assert ask_report(sqlite_desk).period.totals.cost == before > 0
 
 
-def test_daily_totals_outlive_their_attempts_by_thirteen_months(desk):
-    book(desk, [make_summary(NOON, startup=0, seconds=HOUR)])
-    run_jobs(desk, 396 * DAY)
-    assert ask_report(desk, month="2027-01").period.totals.cost == pytest.approx(0.1)
-    assert ask_report(desk, since="2027-01-02T15:00").period.totals.attempts == 1
-    run_jobs(desk, 4 * DAY)
-    gone = ask_report(desk, month="2027-01").period
+def test_daily_totals_outlive_their_attempts_by_thirteen_months(in_process):
+    book(in_process, [make_summary(NOON, startup=0, seconds=HOUR)])
+    run_jobs(in_process, 396 * DAY)
+    assert ask_report(in_process, month="2027-01").period.totals.cost == pytest.approx(0.1)
+    assert ask_report(in_process, since="2027-01-02T15:00").period.totals.attempts == 1
+    run_jobs(in_process, 4 * DAY)
+    gone = ask_report(in_process, month="2027-01").period
     assert (gone.totals.cost, gone.why_partial) == (0, "Totals are kept for 13 months.")
 
 
 def start_component(name):
-    story = sized(Story(role="worker"), "4", "16Gi")
+    story = sized(PodFacts(role="worker"), "4", "16Gi")
     story.pod["metadata"]["labels"]["component"] = name
     return story.created(0).placed(0).running(0)
 
@@ -167,25 +169,25 @@ def host(pod, task, since, until):
     return pod.ended(until, cpu_seconds=float(until - since), peak_rss_bytes=2 * GIB)
 
 
-def list_costs(desk):
-    report = ask_report(desk)
+def list_costs(in_process):
+    report = ask_report(in_process)
     costs = {row.task_id: row.cost for row in report.tasks}
     costs |= {row.component: row.cost for row in report.components}
     assert sum(costs.values()) == pytest.approx(report.period.totals.cost)
     return costs
 
 
-def test_a_workers_hour_is_divided_among_its_tasks_and_an_empty_hour_is_its_own(desk):
+def test_a_workers_hour_is_divided_among_its_tasks_and_an_empty_hour_is_its_own(in_process):
     worker = start_component("worker")
     host(host(worker, "long", 0, 45 * MINUTE), "short", 0, 15 * MINUTE).exited(2 * HOUR)
-    desk.now = NOON + 2 * HOUR + 10
-    desk.merge(worker)
+    in_process.now = NOON + 2 * HOUR + 10
+    in_process.merge(worker)
     for _ in range(3):
-        run_jobs(desk, 400)
-    assert list_costs(desk) == pytest.approx({"long": 0.18, "short": 0.06, "worker": 0.24})
-    assert desk.metric("cost_total") == pytest.approx(0.48)
-    assert desk.metric("task_cost_total", task_id="long") == pytest.approx(0.18)
-    assert desk.metric("component_cost_total", component="worker") == pytest.approx(0.24)
+        run_jobs(in_process, 400)
+    assert list_costs(in_process) == pytest.approx({"long": 0.18, "short": 0.06, "worker": 0.24})
+    assert in_process.metric("cost_total") == pytest.approx(0.48)
+    assert in_process.metric("task_cost_total", task_id="long") == pytest.approx(0.18)
+    assert in_process.metric("component_cost_total", component="worker") == pytest.approx(0.24)
 
 
 def test_a_scheduler_that_runs_tasks_keeps_what_they_did_not_use(sqlite_desk):
@@ -210,10 +212,10 @@ def test_a_long_task_takes_its_hours_over_from_the_worker_when_it_ends(sqlite_de
     assert sqlite_desk.metric("cost_total") == pytest.approx(0.72)
 
 
-def test_a_task_heard_of_after_its_worker_was_booked_is_not_charged_on_top(desk):
+def test_a_task_heard_of_after_its_worker_was_booked_is_not_charged_on_top(in_process):
     worker = start_component("worker")
-    desk.merge(worker.exited(HOUR))
-    run_jobs(desk, 2 * HOUR)
-    desk.merge(host(worker, "late", 0, 600))
-    run_jobs(desk, 200)
-    assert list_costs(desk) == pytest.approx({"late": 0.24})
+    in_process.merge(worker.exited(HOUR))
+    run_jobs(in_process, 2 * HOUR)
+    in_process.merge(host(worker, "late", 0, 600))
+    run_jobs(in_process, 200)
+    assert list_costs(in_process) == pytest.approx({"late": 0.24})

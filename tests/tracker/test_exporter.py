@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from podlight.tracker.storage import write_time
-from tests.support.exporter import Desk, run_command, run_exporter
-from tests.support.facts import Story, make_attempt
+from tests.support.exporter import InProcessExporter, run_command, run_exporter
+from tests.support.facts import PodFacts, make_attempt
 from tests.support.waiting import wait_for
 from tests.tracker.seeding import DAY, HOUR, WEEK, book, make_summary
 
@@ -19,7 +19,7 @@ FAILED = "airflow: etl.{} failed"
 
 
 def fail(task):
-    story = Story(make_attempt(task), start=time.time() - 20)
+    story = PodFacts(make_attempt(task), start=time.time() - 20)
     return story.whole("failed", error_type="ValueError", error="<b>bad</b> row").facts
 
 
@@ -46,7 +46,10 @@ def test_mail_and_a_webhook_get_each_notice_and_the_report_once_across_a_restart
         exporter.send(fail("second"))
         wait_for(lambda: count_sent() == 3 and "route mail" in exporter.output())
         exporter.stop()
-        with Desk(tmp_path / "state") as desk, desk.ledger.write() as transaction:
+        with (
+            InProcessExporter(tmp_path / "state") as in_process,
+            in_process.ledger.write() as transaction,
+        ):
             for name in routes:
                 write_time(transaction, f"report/{name}", time.time() - 3 * WEEK)
         mailbox.start()
@@ -71,9 +74,12 @@ def seeded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("seeded")
     (folder / "tokens").mkdir()
     (folder / "tokens" / "ml").write_text("ml-token")
-    with Desk(folder / "state") as desk:
+    with InProcessExporter(folder / "state") as in_process:
         starts = [time.time() - DAY + 600 * n for n in range(24)]
-        book(desk, [make_summary(at, one, install=one) for at in starts for one in ("ml", "pay")])
+        book(
+            in_process,
+            [make_summary(at, one, install=one) for at in starts for one in ("ml", "pay")],
+        )
     with run_exporter(folder, exporter={"install_tokens_dir": str(folder / "tokens")}) as exporter:
         yield exporter
 

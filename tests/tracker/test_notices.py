@@ -4,8 +4,8 @@ from msgspec.structs import replace
 from podlight.model.summary import Context
 from podlight.tracker.message import format_plain
 from podlight.tracker.notices.notice import link_attempt
-from tests.support.exporter import Desk
-from tests.support.facts import NOON, Story, make_attempt, tell
+from tests.support.exporter import InProcessExporter
+from tests.support.facts import NOON, PodFacts, make_attempt, summarize_pods
 from tests.tracker.asking import UNUSED_URL, list_posted, run_jobs
 from tests.tracker.seeding import DAY, HOUR
 
@@ -18,39 +18,41 @@ def open_desk(tmp_path):
 
     def open_desk(routes=None, ledger_url="", **tracker):
         routes = {name: {"url": UNUSED_URL, **one} for name, one in (routes or {"all": {}}).items()}
-        desk = Desk(tmp_path, ledger_url, installs=INSTALLS, tracker={"routes": routes, **tracker})
-        desk.now = NOON
-        return desk
+        in_process = InProcessExporter(
+            tmp_path, ledger_url, installs=INSTALLS, tracker={"routes": routes, **tracker}
+        )
+        in_process.now = NOON
+        return in_process
 
     return open_desk
 
 
 def end(state="failed", attempt=None, started=None, story=None, **ended):
-    story = story or Story(attempt)
+    story = story or PodFacts(attempt)
     story.up().started(**{"owner": "ann", **(started or {})})
     ended = {"error_type": "ValueError", "error": "bad row", **ended} if state != "success" else {}
     return story.ended(state=state, **ended).exited().used().shipped()
 
 
-def settle(desk, *stories):
-    desk.merge(*stories)
+def settle(in_process, *stories):
+    in_process.merge(*stories)
     for _ in range(2):
-        run_jobs(desk, 130)
+        run_jobs(in_process, 130)
 
 
-def list_titles(desk, route="all"):
-    return [message.title for message in list_posted(desk, route)]
+def list_titles(in_process, route="all"):
+    return [message.title for message in list_posted(in_process, route)]
 
 
 def test_a_failure_is_told_once_with_its_cause_figures_and_link(open_desk, ledger_url):
-    with open_desk(ledger_url=ledger_url) as desk:
+    with open_desk(ledger_url=ledger_url) as in_process:
         story = end(attempt=make_attempt(run="manual__2027-01-02T12:00:00+00:00", try_number=2))
         facts = list(story.facts)
-        settle(desk, story)
-        desk.restart()
+        settle(in_process, story)
+        in_process.restart()
         story.facts = facts
-        settle(desk, story)
-        (message,) = list_posted(desk)
+        settle(in_process, story)
+        (message,) = list_posted(in_process)
     assert message.title == "airflow: etl.load failed"
     text = format_plain(message)
     assert "Try 2: Failed: ValueError: bad row." in text
@@ -69,100 +71,100 @@ def test_a_failure_is_told_once_with_its_cause_figures_and_link(open_desk, ledge
         (end("up_for_retry"), []),
         (end("up_for_retry", timed_out=True), ["airflow: etl.load timed out"]),
         (end("server_terminated"), ["airflow: etl.load was stopped"]),
-        (Story().out_of_memory(), ["airflow: etl.load failed"]),
+        (PodFacts().out_of_memory(), ["airflow: etl.load failed"]),
         (end(started={"tags": ("nightly", "remediate=false")}), []),
     ],
 )
 def test_which_ends_are_told(open_desk, story, titles):
-    with open_desk() as desk:
-        settle(desk, story)
-        assert list_titles(desk) == titles
-        assert desk.metric("attempts_total") == 1
+    with open_desk() as in_process:
+        settle(in_process, story)
+        assert list_titles(in_process) == titles
+        assert in_process.metric("attempts_total") == 1
 
 
 def test_a_pod_label_silences_notices(open_desk):
-    story = Story()
+    story = PodFacts()
     story.pod["metadata"]["labels"]["remediate"] = "false"
-    with open_desk() as desk:
-        settle(desk, end(story=story))
-        assert list_titles(desk) == []
+    with open_desk() as in_process:
+        settle(in_process, end(story=story))
+        assert list_titles(in_process) == []
 
 
 def test_a_first_start_tells_nothing_of_history(open_desk):
-    with open_desk() as desk:
-        old = Story(make_attempt("old"), start=NOON - DAY).up().started()
-        orphan = Story(make_attempt("orphan"), role="worker", start=NOON - DAY).started()
-        desk.merge(old, orphan)
-        run_jobs(desk)
-        settle(desk, old.ended(state="failed").exited())
-        assert list_titles(desk) == []
+    with open_desk() as in_process:
+        old = PodFacts(make_attempt("old"), start=NOON - DAY).up().started()
+        orphan = PodFacts(make_attempt("orphan"), role="worker", start=NOON - DAY).started()
+        in_process.merge(old, orphan)
+        run_jobs(in_process)
+        settle(in_process, old.ended(state="failed").exited())
+        assert list_titles(in_process) == []
 
 
 def test_what_failed_while_the_exporter_was_down_is_told(open_desk):
-    with open_desk() as desk:
-        desk.now += DAY
-        desk.restart()
-        settle(desk, end())
-        assert list_titles(desk) == ["airflow: etl.load failed"]
+    with open_desk() as in_process:
+        in_process.now += DAY
+        in_process.restart()
+        settle(in_process, end())
+        assert list_titles(in_process) == ["airflow: etl.load failed"]
 
 
 def test_a_runaway_task_is_told_once_while_it_runs(open_desk, ledger_url):
-    with open_desk(ledger_url=ledger_url) as desk:
-        story = Story().up().started()
-        desk.merge(story)
-        run_jobs(desk, 479 * 60)
-        run_jobs(desk, 59)
-        assert list_titles(desk) == []
-        run_jobs(desk, 60)
-        run_jobs(desk, 60)
-        (message,) = list_posted(desk)
+    with open_desk(ledger_url=ledger_url) as in_process:
+        story = PodFacts().up().started()
+        in_process.merge(story)
+        run_jobs(in_process, 479 * 60)
+        run_jobs(in_process, 59)
+        assert list_titles(in_process) == []
+        run_jobs(in_process, 60)
+        run_jobs(in_process, 60)
+        (message,) = list_posted(in_process)
         assert "Still running, now for 8 h. The threshold is 8 h." in format_plain(message)
-        desk.restart()
-        run_jobs(desk, HOUR)
-        settle(desk, story.ended(9 * HOUR).exited(9 * HOUR))
-        assert list_titles(desk) == ["airflow: etl.load exceeded its time threshold"]
+        in_process.restart()
+        run_jobs(in_process, HOUR)
+        settle(in_process, story.ended(9 * HOUR).exited(9 * HOUR))
+        assert list_titles(in_process) == ["airflow: etl.load exceeded its time threshold"]
 
 
 def test_the_last_rule_that_matches_sets_a_threshold(open_desk):
     rules = [{"dag": "etl", "minutes": 5}, {"task": "slow_*", "minutes": 0}]
     attempts = (make_attempt(), make_attempt("slow_one"), make_attempt(dag="other"))
-    with open_desk(thresholds=rules) as desk:
-        desk.now += 300
-        settle(desk, *(Story(one).up().started() for one in attempts))
-        assert list_titles(desk) == ["airflow: etl.load exceeded its time threshold"]
+    with open_desk(thresholds=rules) as in_process:
+        in_process.now += 300
+        settle(in_process, *(PodFacts(one).up().started() for one in attempts))
+        assert list_titles(in_process) == ["airflow: etl.load exceeded its time threshold"]
 
 
 def start_large(index, cpu="16", memory="1Gi"):
-    story = Story(make_attempt(map_index=index))
+    story = PodFacts(make_attempt(map_index=index))
     story.pod["spec"]["containers"][0]["resources"] = {"requests": {"cpu": cpu, "memory": memory}}
     return story
 
 
 def test_mapped_instances_count_together_towards_the_size_threshold(open_desk):
-    with open_desk() as desk:
-        settle(desk, start_large(0).up(), start_large(1).up(), start_large(2).created())
-        assert list_titles(desk) == []
-        settle(desk, start_large(3).up())
-        settle(desk, start_large(4).up())
-        (message,) = list_posted(desk)
+    with open_desk() as in_process:
+        settle(in_process, start_large(0).up(), start_large(1).up(), start_large(2).created())
+        assert list_titles(in_process) == []
+        settle(in_process, start_large(3).up())
+        settle(in_process, start_large(4).up())
+        (message,) = list_posted(in_process)
     assert "Holds 48 cores and 3 GiB" in format_plain(message)
 
 
 def test_a_large_attempt_that_was_over_between_two_checks_is_told(open_desk):
-    with open_desk() as desk:
-        settle(desk, start_large(-1, "1", "200Gi").whole())
-        assert list_titles(desk) == ["airflow: etl.load exceeded its size threshold"]
+    with open_desk() as in_process:
+        settle(in_process, start_large(-1, "1", "200Gi").whole())
+        assert list_titles(in_process) == ["airflow: etl.load exceeded its size threshold"]
 
 
 def test_a_thousand_mapped_failures_over_twenty_minutes_make_one_message(open_desk):
-    worker = Story(role="worker")
+    worker = PodFacts(role="worker")
 
     def start(wave):
         for index in range(wave * 100, wave * 100 + 100):
             worker.attempt = make_attempt(map_index=index)
             worker.started(wave * 130, None)
 
-    with open_desk() as desk:
+    with open_desk() as in_process:
         start(0)
         for wave in range(10):
             for index in range(wave * 100, wave * 100 + 100):
@@ -170,28 +172,32 @@ def test_a_thousand_mapped_failures_over_twenty_minutes_make_one_message(open_de
                 worker.ended(wave * 130 + 60, "failed", error_type="KeyError")
             if wave < 9:
                 start(wave + 1)
-            desk.merge(worker)
-            run_jobs(desk, 130)
-        run_jobs(desk, 130)
-        (message,) = list_posted(desk)
+            in_process.merge(worker)
+            run_jobs(in_process, 130)
+        run_jobs(in_process, 130)
+        (message,) = list_posted(in_process)
     assert message.title == "airflow: etl.load failed in 1,000 attempts"
     assert "/tasks/load/mapped/0?try_number=1" in format_plain(message)
     assert len(format_plain(message)) < 1000
 
 
 def test_a_mapped_failure_does_not_wait_for_ever_for_a_slow_sibling(open_desk):
-    with open_desk() as desk:
-        settle(desk, end(attempt=make_attempt(map_index=0)), Story(make_attempt(map_index=1)).up())
-        assert list_titles(desk) == []
-        run_jobs(desk, 1800)
-        assert list_titles(desk) == ["airflow: etl.load failed"]
+    with open_desk() as in_process:
+        settle(
+            in_process,
+            end(attempt=make_attempt(map_index=0)),
+            PodFacts(make_attempt(map_index=1)).up(),
+        )
+        assert list_titles(in_process) == []
+        run_jobs(in_process, 1800)
+        assert list_titles(in_process) == ["airflow: etl.load failed"]
 
 
 def test_failures_at_one_time_share_a_message_but_installs_never_do(open_desk):
     stories = [end(attempt=make_attempt(f"task{n}")) for n in range(25)]
-    with open_desk() as desk:
-        settle(desk, *stories, end(story=Story(install="ml")))
-        many, one = sorted(list_posted(desk), key=lambda message: message.title)
+    with open_desk() as in_process:
+        settle(in_process, *stories, end(story=PodFacts(install="ml")))
+        many, one = sorted(list_posted(in_process), key=lambda message: message.title)
     assert (many.title, one.title) == ("airflow: 25 notices about 25 tasks", "ml: etl.load failed")
     assert all(f"etl.task{n}" in format_plain(many) for n in range(25))
 
@@ -206,22 +212,22 @@ def test_routes_choose_by_install_team_owner_tag_and_event(open_desk):
         "event": {"notices": ["too_long"]},
     }
     ours = end(attempt=make_attempt("ours"), started={"owner": "ann, bo"})
-    theirs = end(story=Story(make_attempt("theirs"), install="ml"), started={"tags": ("gold",)})
-    with open_desk(routes) as desk:
-        settle(desk, ours, theirs)
-        heard = {name: list_titles(desk, name) for name in routes}
+    theirs = end(story=PodFacts(make_attempt("theirs"), install="ml"), started={"tags": ("gold",)})
+    with open_desk(routes) as in_process:
+        settle(in_process, ours, theirs)
+        heard = {name: list_titles(in_process, name) for name in routes}
     ours, theirs = ["airflow: etl.ours failed"], ["ml: etl.theirs failed"]
     assert list(heard.values()) == [theirs, ours, ours, theirs, [], []]
 
 
 def test_a_pod_that_never_started_goes_to_the_tasks_known_owner(open_desk):
-    with open_desk({"all": {"owners": ["ann"]}}) as desk:
-        settle(desk, end("success"))
-        settle(desk, Story(make_attempt(run="r2")).created().placed().deleted(20))
-        assert list_titles(desk) == ["airflow: etl.load failed"]
+    with open_desk({"all": {"owners": ["ann"]}}) as in_process:
+        settle(in_process, end("success"))
+        settle(in_process, PodFacts(make_attempt(run="r2")).created().placed().deleted(20))
+        assert list_titles(in_process) == ["airflow: etl.load failed"]
 
 
 def test_a_link_to_airflow_2_has_its_own_form():
-    summary = tell(end(attempt=make_attempt(run="a+b", map_index=3)))
+    summary = summarize_pods(end(attempt=make_attempt(run="a+b", map_index=3)))
     link = link_attempt("http://host", replace(summary, context=Context(airflow_version="2.11.0")))
     assert link == "http://host/dags/etl/grid?dag_run_id=a%2Bb&task_id=load&tab=logs&map_index=3"

@@ -9,7 +9,7 @@ import pytest
 from podlight.config.tracker import Prices
 from podlight.tracker.cost.pricing import price_attempt
 from podlight.tracker.report.rendering import render_csv, render_html, write_message
-from tests.support.exporter import Desk
+from tests.support.exporter import InProcessExporter
 from tests.support.facts import NOON
 from tests.tracker.asking import ask_report
 from tests.tracker.seeding import (
@@ -48,11 +48,13 @@ def test_any_period_adds_up_to_the_attempts_that_ended_in_it(tmp_path, ledger_ur
         make_summary(NOON - rng.uniform(0, 9 * DAY), seconds=rng.uniform(1, 9000))
         for _ in range(200)
     ]
-    with Desk(tmp_path, ledger_url, tracker={"timezone": "Asia/Kolkata"}) as desk:
-        book(desk, summaries)
+    with InProcessExporter(
+        tmp_path, ledger_url, tracker={"timezone": "Asia/Kolkata"}
+    ) as in_process:
+        book(in_process, summaries)
         for _ in range(12):
             since, until = sorted(NOON - rng.randrange(10 * DAY) for _ in range(2))
-            period = ask_report(desk, since=format_iso(since), until=format_iso(until)).period
+            period = ask_report(in_process, since=format_iso(since), until=format_iso(until)).period
             inside = [one for one in summaries if since <= one.ended_at < until]
             cost = sum(sum(price_attempt(one, Prices())) for one in inside)
             assert period.totals.attempts == sum(day.attempts for day in period.days) == len(inside)
@@ -60,9 +62,9 @@ def test_any_period_adds_up_to_the_attempts_that_ended_in_it(tmp_path, ledger_ur
 
 
 def test_a_day_is_the_time_zones(tmp_path):
-    with Desk(tmp_path, tracker={"timezone": "Pacific/Auckland"}) as desk:
-        book(desk, [make_summary(NOON - HOUR / 2)])
-        days = ask_report(desk).period.days
+    with InProcessExporter(tmp_path, tracker={"timezone": "Pacific/Auckland"}) as in_process:
+        book(in_process, [make_summary(NOON - HOUR / 2)])
+        days = ask_report(in_process).period.days
     assert [day.date for day in days if day.attempts] == ["2027-01-03"]
 
 
@@ -82,17 +84,19 @@ def test_a_task_has_its_runtime_retries_mean_size_and_outcomes(sqlite_desk):
     assert [(one.name, one.log_bytes) for one in report.teams] == [("airflow", 2000)]
 
 
-def test_an_owners_report_has_the_tasks_that_they_share(desk):
+def test_an_owners_report_has_the_tasks_that_they_share(in_process):
     owners = {"own": "ann", "shared": "bo, ann", "other": "joanna"}
-    book(desk, [make_summary(NOON - DAY, task, owner=owner) for task, owner in owners.items()])
-    assert {row.task_id for row in ask_report(desk, owner="ann").tasks} == {"own", "shared"}
+    book(
+        in_process, [make_summary(NOON - DAY, task, owner=owner) for task, owner in owners.items()]
+    )
+    assert {row.task_id for row in ask_report(in_process, owner="ann").tasks} == {"own", "shared"}
 
 
 def test_a_period_that_the_data_does_not_cover_is_partial(tmp_path):
-    with Desk(tmp_path) as desk:
-        book(desk, [make_summary(NOON - 20 * DAY), make_summary(NOON + DAY)])
-        desk.now += 8 * DAY
-        week, month = ask_report(desk), ask_report(desk, month="2027-01")
+    with InProcessExporter(tmp_path) as in_process:
+        book(in_process, [make_summary(NOON - 20 * DAY), make_summary(NOON + DAY)])
+        in_process.now += 8 * DAY
+        week, month = ask_report(in_process), ask_report(in_process, month="2027-01")
     assert (week.period.partial, week.previous.partial) == (False, True)
     assert month.period.why_partial == (
         "Recording began on 2 Jan 2027, 12:00. The period is not over."
@@ -108,10 +112,10 @@ def test_an_empty_week_says_so(sqlite_desk):
 
 
 def test_a_full_week_adds_up_in_every_table_and_needs_nothing_from_outside(tmp_path):
-    with Desk(tmp_path, installs=COMPANY_INSTALLS) as desk:
-        seed_company(desk, desk.now + WEEK - DAY, desk.now + WEEK + 2 * DAY)
-        desk.now += 2 * WEEK
-        report, finance = ask_report(desk), ask_report(desk, team="finance")
+    with InProcessExporter(tmp_path, installs=COMPANY_INSTALLS) as in_process:
+        seed_company(in_process, in_process.now + WEEK - DAY, in_process.now + WEEK + 2 * DAY)
+        in_process.now += 2 * WEEK
+        report, finance = ask_report(in_process), ask_report(in_process, team="finance")
     totals = report.period.totals
     rows = list(csv.DictReader(io.StringIO(render_csv(report))))
     assert sum(float(row["cost"]) for row in rows) == pytest.approx(totals.cost)
@@ -132,9 +136,9 @@ def test_a_full_week_adds_up_in_every_table_and_needs_nothing_from_outside(tmp_p
 def test_markup_stays_text_in_the_page_and_a_formula_in_csv(tmp_path):
     markup, formula = '<img src="x">\x1b[2J', "=SUM(1,2)"
     names = {"dag": formula, "owner": "\t@cmd", "queue": markup, "airflow_version": markup}
-    with Desk(tmp_path) as desk:
-        book(desk, [make_summary(NOON - DAY + n, markup, **names) for n in range(20)])
-        report = ask_report(desk)
+    with InProcessExporter(tmp_path) as in_process:
+        book(in_process, [make_summary(NOON - DAY + n, markup, **names) for n in range(20)])
+        report = ask_report(in_process)
     page = Page(render_html(report))
     assert "img" not in page.tags
     assert page.text.count('<img src="x">\ufffd') >= 3
@@ -143,8 +147,8 @@ def test_markup_stays_text_in_the_page_and_a_formula_in_csv(tmp_path):
 
 
 def test_a_mail_stays_below_the_size_at_which_gmail_cuts_it(tmp_path):
-    with Desk(tmp_path) as desk:
-        book(desk, [make_summary(NOON - DAY, f"task_{n}", gib=n + 1) for n in range(300)])
-        html = write_message(ask_report(desk, since="31d")).html
+    with InProcessExporter(tmp_path) as in_process:
+        book(in_process, [make_summary(NOON - DAY, f"task_{n}", gib=n + 1) for n in range(300)])
+        html = write_message(ask_report(in_process, since="31d")).html
     assert "275 other tasks" in html
     assert len(html.encode()) < 100_000

@@ -6,7 +6,7 @@ import pytest
 from podlight.tracker.errors import WrongQuestion
 from podlight.tracker.periods import find_previous, parse_period
 from podlight.tracker.report.schedule import find_due
-from tests.support.exporter import Desk
+from tests.support.exporter import InProcessExporter
 from tests.support.facts import NOON
 from tests.tracker.asking import UNUSED_URL, list_posted, run_jobs
 from tests.tracker.seeding import DAY, HOUR, WEEK, book, make_summary
@@ -49,15 +49,15 @@ def test_a_monthly_schedule_reports_the_month():
 def test_after_an_outage_one_report_goes_out_to_each_route_with_its_own_tasks(tmp_path):
     route = {"url": UNUSED_URL, "report": True}
     routes = {"all": route, "ann": {**route, "owners": ["ann"]}}
-    with Desk(tmp_path, tracker={"routes": routes}) as desk:
-        run_jobs(desk, HOUR)
-        assert list_posted(desk) == []
-        book(desk, [make_summary(NOON + 12 * DAY, who, owner=who) for who in ("ann", "bob")])
-        desk.now += 20 * DAY
+    with InProcessExporter(tmp_path, tracker={"routes": routes}) as in_process:
+        run_jobs(in_process, HOUR)
+        assert list_posted(in_process) == []
+        book(in_process, [make_summary(NOON + 12 * DAY, who, owner=who) for who in ("ann", "bob")])
+        in_process.now += 20 * DAY
         for _ in range(2):
-            desk.restart()
-            run_jobs(desk, 60)
-        (whole,), (own,) = list_posted(desk), list_posted(desk, "ann")
+            in_process.restart()
+            run_jobs(in_process, 60)
+        (whole,), (own,) = list_posted(in_process), list_posted(in_process, "ann")
     assert whole.lines[0].text == "11 Jan 2027, 08:00 to 18 Jan 2027, 08:00 (UTC)"
     assert ("<b>bob</b>" in whole.html, "<b>bob</b>" in own.html) == (True, False)
     assert own.title == "Airflow report for owner ann: about 0.017 USD"

@@ -8,8 +8,8 @@ from apprise.plugins.slack import NotifySlack
 from podlight.config.tracker import Route
 from podlight.model.errors import PodlightError
 from podlight.tracker.message import Message, Text
-from podlight.tracker.sending import Sender
-from tests.support.exporter import Desk
+from podlight.tracker.sending import RouteClient
+from tests.support.exporter import InProcessExporter
 from tests.support.waiting import free_port, wait_for
 from tests.tracker.seeding import DAY
 
@@ -22,7 +22,7 @@ HOSTILE = Message(
 
 
 def send(url, message=HOSTILE):
-    Sender({"ops": Route(url=url)}, lambda _: None)("ops", [msgspec.msgpack.encode(message)])
+    RouteClient({"ops": Route(url=url)}, lambda _: None)("ops", [msgspec.msgpack.encode(message)])
 
 
 def test_markup_stays_text_in_plain_mail(mailbox):
@@ -89,48 +89,50 @@ def test_a_url_is_never_printed(url, caplog, capfd):
     ],
 )
 def test_a_wrong_route_stops_the_exporter(tmp_path, route, complaint):
-    desk = Desk(tmp_path, tracker={"routes": {"ops": route}})
+    in_process = InProcessExporter(tmp_path, tracker={"routes": {"ops": route}})
     with pytest.raises(PodlightError, match=complaint):
-        desk.__enter__()
-    desk.__exit__()
+        in_process.__enter__()
+    in_process.__exit__()
 
 
-def post(desk, *titles):
-    sender = Sender(desk.settings.tracker.routes, lambda _: None)
-    with desk.ledger.write() as transaction:
+def post(in_process, *titles):
+    sender = RouteClient(in_process.settings.tracker.routes, lambda _: None)
+    with in_process.ledger.write() as transaction:
         for title in titles:
             sender.post(transaction, "ops", Message(title, "info", [Text("text")]))
 
 
-def deliver(desk, done):
+def deliver(in_process, done):
     def go_round():
-        desk.now += 60
-        desk.process.tracking.courier.run()
+        in_process.now += 60
+        in_process.process.tracking.courier.run()
         return done()
 
     wait_for(go_round)
-    desk.process.tracking.courier.finish(60)
+    in_process.process.tracking.courier.finish(60)
 
 
-def count_errors(desk):
-    return desk.metric("exporter_errors_total", job="notices") or 0
+def count_errors(in_process):
+    return in_process.metric("exporter_errors_total", job="notices") or 0
 
 
 def test_a_refused_recipient_neither_blocks_nor_repeats_the_others_mail(tmp_path, mailbox):
     mailbox.refused.add("gone@example.com")
     route = {"url": mailbox.address("gone@example.com,here@example.com")}
-    with Desk(tmp_path, tracker={"routes": {"ops": route}}) as desk:
-        post(desk, "one", "two")
-        deliver(desk, lambda: count_errors(desk) >= 4 and len(mailbox.mails) >= 2)
+    with InProcessExporter(tmp_path, tracker={"routes": {"ops": route}}) as in_process:
+        post(in_process, "one", "two")
+        deliver(in_process, lambda: count_errors(in_process) >= 4 and len(mailbox.mails) >= 2)
     assert mailbox.subjects() == ["one", "two"]
 
 
 def test_a_message_waits_days_for_a_missing_secret(tmp_path, webhook):
     file = tmp_path / "url"
-    with Desk(tmp_path, tracker={"routes": {"ops": {"url_file": str(file)}}}) as desk:
-        post(desk, "one")
-        desk.now += 3 * DAY
-        deliver(desk, lambda: count_errors(desk))
+    with InProcessExporter(
+        tmp_path, tracker={"routes": {"ops": {"url_file": str(file)}}}
+    ) as in_process:
+        post(in_process, "one")
+        in_process.now += 3 * DAY
+        deliver(in_process, lambda: count_errors(in_process))
         file.write_text(webhook.address() + "\n")
-        deliver(desk, lambda: webhook.posts)
+        deliver(in_process, lambda: webhook.posts)
     assert webhook.titles() == ["one"]

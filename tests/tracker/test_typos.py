@@ -1,7 +1,7 @@
 import pytest
 
 from podlight.tracker.errors import WrongQuestion
-from tests.support.exporter import Desk
+from tests.support.exporter import InProcessExporter
 from tests.support.facts import NOON
 from tests.tracker.asking import ask_advice, ask_report
 from tests.tracker.seeding import DAY, book, make_summary
@@ -11,16 +11,16 @@ INSTALLS = {"pay": {"team": "finance"}, "ml": {"team": "research"}, "new": {}}
 
 @pytest.fixture
 def books(tmp_path, ledger_url):
-    with Desk(tmp_path, ledger_url, installs=INSTALLS) as desk:
+    with InProcessExporter(tmp_path, ledger_url, installs=INSTALLS) as in_process:
         paying = make_summary(NOON - DAY, install="pay", owner="anna, bert")
         training = make_summary(NOON - DAY, "train", dag="ranking", install="ml", owner="carla")
-        book(desk, [paying, training, make_summary(NOON - DAY, install="removed")])
-        yield desk
+        book(in_process, [paying, training, make_summary(NOON - DAY, install="removed")])
+        yield in_process
 
 
-def refusal(desk, ask=ask_advice, **question):
+def refusal(in_process, ask=ask_advice, **question):
     with pytest.raises(WrongQuestion) as raised:
-        ask(desk, **question)
+        ask(in_process, **question)
     return str(raised.value)
 
 

@@ -17,7 +17,7 @@ from podlight_airflow.airflow2 import raw
 from podlight_airflow.airflow2.channel import Parser, Sender
 from podlight_airflow.airflow2.records import format_time, send_records
 from podlight_airflow.console import write_all
-from podlight_airflow.guard import harmless
+from podlight_airflow.guard import suppress_errors
 from podlight_airflow.notes import Note
 from podlight_airflow.recording import Recording
 
@@ -78,7 +78,7 @@ class _Watch:
         """Nothing here may log: that would write to the pipe which only this thread empties."""
         parser, ended = Parser(self.sender.token), False
         while not ended and (data := os.read(self._fd, 1 << 16)):
-            with _masking, harmless("read the task's lines"):
+            with _masking, suppress_errors("read the task's lines"):
                 for kind, body in parser.feed(data):
                     ended = ended or kind == "end"
                     self._take(kind, body)
@@ -86,7 +86,7 @@ class _Watch:
             self._take(kind, body)
         os.close(self._fd)
 
-    @harmless("write a line")
+    @suppress_errors("write a line")
     def _take(self, kind: str, body: Any) -> None:
         if kind == "output":
             at = format_time(time.time())
@@ -108,16 +108,16 @@ def _run_job(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     options, ti = args
     with ExitStack() as stack:
         if not options.interactive:
-            with harmless("follow the task"):
+            with suppress_errors("follow the task"):
                 _Watch.current = watch = _Watch(ti)
-                stack.callback(harmless("report the task's end")(watch.close))
+                stack.callback(suppress_errors("report the task's end")(watch.close))
                 stack.enter_context(send_records(watch.sender))
         return wrapped(*args, **kwargs)
 
 
 def _handle_exit(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     if _Watch.current and _Watch.current.code is None:
-        with harmless("note the task's exit"):
+        with suppress_errors("note the task's exit"):
             _Watch.current.code = int(args[0] if args else kwargs["return_code"])
     return wrapped(*args, **kwargs)
 

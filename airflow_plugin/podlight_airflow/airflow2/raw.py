@@ -9,7 +9,7 @@ import msgspec
 from podlight_airflow.airflow2.channel import Sender
 from podlight_airflow.airflow2.records import send_records
 from podlight_airflow.execution import Execution
-from podlight_airflow.guard import harmless
+from podlight_airflow.guard import suppress_errors
 from podlight_airflow.notes import Brief
 from podlight_airflow.versions import read_word
 
@@ -35,7 +35,7 @@ def run_task(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     """Wraps Airflow's `_run_raw_task`."""
     ti, execution, error = args[1], None, None
     with ExitStack() as stack:
-        with harmless("describe the task"):
+        with suppress_errors("describe the task"):
             execution = _begin(ti, stack)
         try:
             return wrapped(*args, **kwargs)
@@ -44,7 +44,7 @@ def run_task(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
             raise
         finally:
             if execution:
-                with harmless("note the task's outcome"):
+                with suppress_errors("note the task's outcome"):
                     state = read_word(ti.state)
                     execution.conclude("" if state == "running" else state, error)
                     execution.close()

@@ -8,14 +8,14 @@ import wrapt
 from podlight_airflow import versions
 from podlight_airflow.airflow2.records import convert_record
 from podlight_airflow.attempt_log import AttemptLog, open_trigger_log
-from podlight_airflow.guard import harmless
+from podlight_airflow.guard import suppress_errors
 
 
 def attach(module: Any) -> None:
     logs: WeakKeyDictionary[Any, AttemptLog] = WeakKeyDictionary()
 
     def emit(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-        with harmless("copy a trigger's lines"):
+        with suppress_errors("copy a trigger's lines"):
             ti = args[0].task_instance
             if ti not in logs:
                 logs[ti] = open_trigger_log(ti)

@@ -8,7 +8,7 @@ import wrapt
 from podlight_airflow import versions
 from podlight_airflow.airflow3.processors import BRIEF_KEY, NOTE_KEY
 from podlight_airflow.execution import Execution
-from podlight_airflow.guard import harmless
+from podlight_airflow.guard import suppress_errors
 from podlight_airflow.notes import Brief, Note
 
 
@@ -21,11 +21,11 @@ def attach(module: Any) -> None:
 
 def _run(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     execution = None
-    with harmless("describe the task"):
+    with suppress_errors("describe the task"):
         execution = _begin(*args, **kwargs)
     result = wrapped(*args, **kwargs)
     if execution:
-        with harmless("note the task's outcome"):
+        with suppress_errors("note the task's outcome"):
             execution.conclude(versions.read_word(result[0]), result[2])
     return result
 
@@ -45,5 +45,5 @@ def _finalize(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         return wrapped(*args, **kwargs)
     finally:
         if Execution.current:
-            with harmless("send the task's spans"):
+            with suppress_errors("send the task's spans"):
                 Execution.current.close()

@@ -14,7 +14,7 @@ import wrapt
 
 from podlight_airflow import versions
 from podlight_airflow.airflow3.processors import BRIEF_KEY, NOTE_KEY, add_copier
-from podlight_airflow.guard import harmless
+from podlight_airflow.guard import suppress_errors
 from podlight_airflow.notes import Note
 from podlight_airflow.recording import Recording
 
@@ -73,7 +73,7 @@ def attach(module: Any) -> None:
 
 def _supervise(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     supervision = None
-    with harmless("follow the task"):
+    with suppress_errors("follow the task"):
         if log_path := kwargs.get("log_path"):
             supervision = _Supervision(kwargs["ti"], log_path)
     # Airflow's own copy would double each line, and under the LocalExecutor is not masked.
@@ -85,7 +85,7 @@ def _supervise(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         return wrapped(*args, **kwargs)
     finally:
         _current.reset(token)
-        with harmless("report the task's end"):
+        with suppress_errors("report the task's end"):
             process = supervision.process
             code = process._exit_code if process else None
             supervision.recording.report_end(
@@ -103,11 +103,11 @@ def _configure_logging(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         def take_notes(logger: Any, method: str, record: dict[str, Any]) -> dict[str, Any]:
             if NOTE_KEY not in record:
                 return record
-            with harmless("read the task's note"):
+            with suppress_errors("read the task's note"):
                 recording.take_note(msgspec.json.decode(record[NOTE_KEY], type=Note))
             raise structlog.DropEvent
 
-        with harmless("copy the task's lines"):
+        with suppress_errors("copy the task's lines"):
             logger = result[0]
             logger._processors = [take_notes, *add_copier(logger._processors, recording.log)]
     return result
@@ -117,7 +117,7 @@ def _start(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     """The API server has let this process run the attempt, and the runner is told next."""
     context = wrapped(*args, **kwargs)
     if supervision := _current.get():
-        with harmless("report the task's start"):
+        with suppress_errors("report the task's start"):
             ti = supervision.ti
             brief = supervision.recording.prepare(ti, context.dag_run, context.max_tries)
             supervision.recording.report_start()
@@ -129,7 +129,7 @@ def _start(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
 def _wait(wrapped: Any, process: Any, args: Any, kwargs: Any) -> Any:
     if (supervision := _current.get()) and supervision.process is None:
         supervision.process = process
-        with harmless("measure the task"):
+        with suppress_errors("measure the task"):
             child = getattr(process._process, "_impl", process._process)
             if isinstance(child, psutil.Process):
                 _measure(child, supervision)

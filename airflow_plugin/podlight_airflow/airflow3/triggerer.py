@@ -7,7 +7,7 @@ import wrapt
 from podlight_airflow import versions
 from podlight_airflow.airflow3.processors import add_copier
 from podlight_airflow.attempt_log import open_trigger_log
-from podlight_airflow.guard import harmless
+from podlight_airflow.guard import suppress_errors
 
 
 def attach(module: Any) -> None:
@@ -20,7 +20,7 @@ def _get_logger(wrapped: Any, factory: Any, args: Any, kwargs: Any) -> Any:
     is_new = not hasattr(factory, "bound_logger")
     logger = wrapped(*args, **kwargs)
     if is_new and factory.ti:
-        with harmless("copy a trigger's lines"):
+        with suppress_errors("copy a trigger's lines"):
             log = open_trigger_log(factory.ti, factory.log_path)
             logger._processors = add_copier(logger._processors, log)
     return logger

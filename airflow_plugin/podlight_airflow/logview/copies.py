@@ -9,7 +9,7 @@ import time
 from collections import OrderedDict
 
 from podlight.model.errors import PodlightError
-from podlight.stores.reading import Match, Reader
+from podlight.stores.reading import Match, StoreReader
 from podlight.stores.tail import Tail
 from podlight_airflow.logview.pages import Pages
 
@@ -26,7 +26,7 @@ _OVERLAP_LINES = 100
 class Copy:
     """Fetches in a thread of its own, so that no store, proxy or resolver can hang a request."""
 
-    def __init__(self, reader: Reader, match: Match, start: int) -> None:
+    def __init__(self, reader: StoreReader, match: Match, start: int) -> None:
         self._reader = reader
         self._match = match
         self._start = start
@@ -113,7 +113,7 @@ class Copies:
         self._lock = threading.Lock()
         self._copies: OrderedDict[object, Copy] = OrderedDict()
 
-    def get(self, reader: Reader, match: Match, start: int) -> Copy:
+    def get(self, reader: StoreReader, match: Match, start: int) -> Copy:
         key = (reader, start, *match.items())
         with self._lock:
             copy = self._copies.pop(key, None) or Copy(reader, match, start)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from podlight.stores.reading import Line, Source
+from podlight.stores.reading import LineSource, StoredLine
 
 _PAGE_CHARACTERS = 256 * 1024
 _decode = msgspec.msgpack.Decoder(list[tuple[int, str, int]]).decode
@@ -27,7 +27,7 @@ class Pages:
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it outlives any block)
         weakref.finalize(self, self._file.close)
-        self._sources: dict[Source, int] = {}
+        self._sources: dict[LineSource, int] = {}
         self._pages: list[_Page] = []
         self._waiting: list[tuple[int, str, int]] = []
         self._characters = 0
@@ -39,7 +39,7 @@ class Pages:
         """The time of the latest line that can be read, or zero."""
         return self._pages[-1].newest if self._pages else 0
 
-    def append(self, line: Line) -> None:
+    def append(self, line: StoredLine) -> None:
         source = self._sources.setdefault(line.source, len(self._sources))
         self._waiting.append((line.time, line.text, source))
         self._characters += len(line.text) + 32
@@ -57,7 +57,7 @@ class Pages:
         self.size += len(page)
         self._waiting, self._characters = [], 0
 
-    def read(self, after: int, until: int) -> Iterator[Line]:
+    def read(self, after: int, until: int) -> Iterator[StoredLine]:
         """The lines newer than *after*, up to and including the time *until*."""
         pages, sources = self._pages.copy(), list(self._sources)
         for page in pages:
@@ -65,4 +65,4 @@ class Pages:
                 data = zlib.decompress(os.pread(self._file.fileno(), page.size, page.offset))
                 for time, text, source in _decode(data):
                     if after < time <= until:
-                        yield Line(time, text, sources[source])
+                        yield StoredLine(time, text, sources[source])

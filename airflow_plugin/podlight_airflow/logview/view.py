@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from podlight.config.stores import Stores
 from podlight.stores.readers import list_readable, open_reader
-from podlight.stores.reading import SECOND, Line, Reader, join_parts
+from podlight.stores.reading import SECOND, StoredLine, StoreReader, join_parts
 from podlight.stores.records import Record, parse_records
 from podlight_airflow.logview.copies import Copies
 from podlight_airflow.logview.links import list_links
@@ -59,7 +59,7 @@ class View:
             warnings=[warning for page in pages for warning in page.warnings],
         )
 
-    def _read_store(self, reader: Reader, target: Target, cursor: Cursor) -> Page:
+    def _read_store(self, reader: StoreReader, target: Target, cursor: Cursor) -> Page:
         copies = {
             name: self._copies.get(reader, {**target.match(), "component": name}, target.start)
             for name in _COMPONENTS
@@ -81,7 +81,7 @@ class View:
         return Page(has_log, sources, problems, _to_records(lines), reached)
 
 
-def _to_records(lines: Iterable[Line]) -> Iterator[Record]:
+def _to_records(lines: Iterable[StoredLine]) -> Iterator[Record]:
     """A killed task leaves its group open, which would fold the cause of death out of sight."""
     depth = 0
     for line, record in parse_records(lines):

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from podlight.agent.counters import Counters
-from podlight.agent.logs.pods import Pods
-from podlight.agent.logs.roster import Roster
+from podlight.agent.logs.pods import PodCache
+from podlight.agent.logs.registry import LogRegistry
 from podlight.agent.pipeline import FINISHED_SECONDS
 from podlight.agent.usage.sampler import Sampler
 from podlight.config.settings import Settings
@@ -21,7 +21,7 @@ _SCAN_SECONDS = 120
 _DEGRADED_SCAN_SECONDS = 0.1
 
 
-class Node:
+class LocalNode:
     """Other threads only queue what they learn, and call *wake*. `update` applies it."""
 
     def __init__(
@@ -31,8 +31,8 @@ class Node:
         self._wake = wake
         self._inbox: deque[Changed[Pod] | Listed | tuple[str, Usage]] = deque()
         self.sampler = Sampler(settings.agent.sampling, lambda *usage: self._post(usage))
-        self.pods = Pods(settings, self.sampler)
-        self.roster = Roster(settings, name, self.pods, folder / "unidentified", counters)
+        self.pods = PodCache(settings, self.sampler)
+        self.roster = LogRegistry(settings, name, self.pods, folder / "unidentified", counters)
         self.watch = None
         if settings.kubernetes:
             selectors = {"fieldSelector": f"spec.nodeName={name}"}
@@ -65,7 +65,7 @@ class Node:
     def stand_by(self, now: float) -> None:
         """Let go of what the working agent has long dealt with."""
         for log in self.roster:
-            if log.follower.gone and now - log.changed_at > FINISHED_SECONDS / 2:
+            if log.tailer.gone and now - log.changed_at > FINISHED_SECONDS / 2:
                 self.roster.forget(log)
 
     def samples(self) -> Iterator[Sample]:

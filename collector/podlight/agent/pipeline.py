@@ -12,21 +12,21 @@ import msgspec
 from podlight.agent.counters import Counters
 from podlight.agent.files.discovery import LogId
 from podlight.agent.logs.log import LogState
-from podlight.agent.logs.pods import Pods
-from podlight.agent.logs.roster import Roster
-from podlight.agent.reader import Reader
+from podlight.agent.logs.pods import PodCache
+from podlight.agent.logs.registry import LogRegistry
+from podlight.agent.reader import LogReader
 from podlight.agent.recorder import Recorder
+from podlight.agent.ship.delivery import DeliveryStats, DeliveryTracker
 from podlight.agent.ship.losses import Losses
-from podlight.agent.ship.shipping import Shipping
+from podlight.agent.ship.manager import StoreManager
+from podlight.agent.spool.batcher import Batcher
 from podlight.agent.spool.checkpoint import Checkpoint
-from podlight.agent.spool.intake import Intake
-from podlight.agent.spool.lane import LaneId
+from podlight.agent.spool.queues import QueueId
 from podlight.agent.spool.spool import Spool
-from podlight.agent.tally import Tallies, Tally
 from podlight.config.settings import Settings
 from podlight.model.metrics import Sample
 from podlight.model.metrics import agent as metrics
-from podlight.stores.writing import Sender
+from podlight.stores.writing import StoreWriter
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ _MAX_UNSAVED_BYTES = 8 << 20
 
 class _State(msgspec.Struct):
     logs: list[LogState] = []
-    tallies: list[Tally] = []
+    tallies: list[DeliveryStats] = []
     finished: list[tuple[LogId, float]] = []
 
 
@@ -50,10 +50,10 @@ class Pipeline:
         settings: Settings,
         folder: Path,
         boot: str,
-        roster: Roster,
-        pods: Pods,
+        roster: LogRegistry,
+        pods: PodCache,
         counters: Counters,
-        connect: Callable[[LaneId], Sender],
+        connect: Callable[[QueueId], StoreWriter],
         now: float,
     ) -> None:
         self._flush_seconds = settings.agent.flush_seconds
@@ -64,13 +64,15 @@ class Pipeline:
         state = msgspec.msgpack.decode(loaded.state, type=_State) if loaded.state else _State()
 
         self.spool = Spool(folder / "spool", settings.agent.spool_mib << 20)
-        self._tallies = Tallies(state.tallies)
-        self._intake = Intake(settings, self.spool)
+        self._tallies = DeliveryTracker(state.tallies)
+        self._intake = Batcher(settings, self.spool)
         self._recorder = Recorder(settings.agent, self._intake, self._tallies, counters)
         losses = Losses(self.spool, self._tallies, counters, self._save)
-        self.shipping = Shipping(settings, self.spool, self._intake, losses, counters, connect)
+        self.shipping = StoreManager(settings, self.spool, self._intake, losses, counters, connect)
         finished = dict(state.finished)
-        self.reader = Reader(settings, roster, self._recorder, finished, self.shipping.is_congested)
+        self.reader = LogReader(
+            settings, roster, self._recorder, finished, self.shipping.is_congested
+        )
 
         self.spool.load(loaded, losses.lose_unknown)
         self.shipping.reroute()
@@ -194,7 +196,7 @@ class Pipeline:
         logs = list(self._roster)
         self._tallies.close_idle(now, {one.id[2:] for one in logs})
         for one in logs:
-            if one.follower.unreadable:
+            if one.tailer.unreadable:
                 self._roster.touch(one.id, now, wake=False)
         for log_id, finished_at in list(self.reader.finished.items()):
             if now - finished_at > FINISHED_SECONDS:

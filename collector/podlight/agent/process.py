@@ -13,18 +13,18 @@ from pathlib import Path
 
 from podlight.agent.counters import Counters
 from podlight.agent.endpoints import make_app
-from podlight.agent.node import Node
+from podlight.agent.node import LocalNode
 from podlight.agent.pipeline import Pipeline
 from podlight.agent.ship.exporter_link import FactsSender
 from podlight.agent.spool.checkpoint import check_format
-from podlight.agent.spool.lane import FACTS, LaneId
+from podlight.agent.spool.queues import FACTS, QueueId
 from podlight.agent.startup import check_settings, open_lock, tune_process
 from podlight.config.settings import Settings
 from podlight.model.errors import PodlightError
 from podlight.model.metrics import Sample
 from podlight.net.server import serve
 from podlight.stores.writers import open_sender
-from podlight.stores.writing import Sender
+from podlight.stores.writing import StoreWriter
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class AgentProcess:
         self._epoch = 0.0
         self._woken, self._waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._counters = Counters()
-        self._node = Node(settings, self._folder, self._counters, self._wake)
+        self._node = LocalNode(settings, self._folder, self._counters, self._wake)
         self._pipeline: Pipeline | None = None
         self._executor = ThreadPoolExecutor(max_workers=512, thread_name_prefix="send")
         self._poll = select.poll()
@@ -135,7 +135,7 @@ class AgentProcess:
         self._node.update(now := self._now(), files_changed=bool(ready))
         self._stepped_at = now
 
-    def _connect(self, lane: LaneId) -> Sender:
+    def _connect(self, lane: QueueId) -> StoreWriter:
         if lane == FACTS:
             return FactsSender(self._settings.agent)
         return open_sender(self._settings.resolve_install(lane.install).stores()[lane.store])

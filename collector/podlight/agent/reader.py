@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from podlight.agent.files.discovery import LogId
 from podlight.agent.lines.cri import parse_chunks
 from podlight.agent.lines.table import Lines
-from podlight.agent.logs.log import CHUNK_BYTES, Log
-from podlight.agent.logs.roster import PLUGIN_SECONDS, QUIET_SECONDS, Roster
-from podlight.agent.logs.treatment import Treatment
+from podlight.agent.logs.log import CHUNK_BYTES, ContainerLog
+from podlight.agent.logs.policy import ShippingPolicy
+from podlight.agent.logs.registry import PLUGIN_SECONDS, QUIET_SECONDS, LogRegistry
 from podlight.agent.recorder import Recorder
 from podlight.config.settings import Settings
 
@@ -15,11 +15,11 @@ _EXIT_SECONDS = 1
 """How long a log must be quiet after its container's exit, to count as ended."""
 
 
-class Reader:
+class LogReader:
     def __init__(
         self,
         settings: Settings,
-        roster: Roster,
+        roster: LogRegistry,
         recorder: Recorder,
         finished: dict[LogId, float],
         is_congested: Callable[[str, bool, float], bool],
@@ -28,7 +28,7 @@ class Reader:
         self._roster = roster
         self._recorder = recorder
         self._is_congested = is_congested
-        self._round: dict[LogId, Log] = {}
+        self._round: dict[LogId, ContainerLog] = {}
         self._unread: dict[str, dict[LogId, int]] = {}
         self.finished = finished
         """When each deleted log was read to its end, for a successor that holds it too."""
@@ -45,7 +45,7 @@ class Reader:
             for log_id in [log_id for log_id in logs if log_id not in self._roster.awake]:
                 del logs[log_id]
         for log in fresh.values():
-            if log.follower.behind:
+            if log.tailer.behind:
                 self._note_unread(log, now)
 
     def in_round(self) -> bool:
@@ -64,13 +64,15 @@ class Reader:
             own = treatment.origin.attempt
             assembled = log.state.assembly.feed(lines, treatment.console, own, now)
             self._recorder.record(log, treatment, assembled, now)
-            if not log.follower.behind:
+            if not log.tailer.behind:
                 self._settle(log, treatment, now, ended=False)
             self._note_unread(log, now)
-            if log.follower.behind:
+            if log.tailer.behind:
                 self._round[log.id] = log
 
-    def _visit_logs(self, now: float) -> Iterable[tuple[tuple[Log, Treatment], Lines]]:
+    def _visit_logs(
+        self, now: float
+    ) -> Iterable[tuple[tuple[ContainerLog, ShippingPolicy], Lines]]:
         visits, chunks = [], []
         room = CHUNK_BYTES // 2
         while self._round and room > 0:
@@ -84,7 +86,7 @@ class Reader:
                     self._idle(log, treatment, now)
         return zip(visits, parse_chunks(chunks), strict=True) if chunks else ()
 
-    def _prepare(self, log: Log, now: float) -> Treatment | None:
+    def _prepare(self, log: ContainerLog, now: float) -> ShippingPolicy | None:
         """The log's treatment, if it is to be read now."""
         admitted = log.admitted or self._roster.admit(log, now)
         if not admitted or not (treatment := log.state.treatment):
@@ -100,10 +102,10 @@ class Reader:
         if log.id not in unread or self.hurry or not self._is_congested(install, False, now):
             return treatment
         holds_back = unread[log.id] == min(unread.values())
-        waits = self._is_congested(install, holds_back, now) and not log.follower.holds_deleted()
+        waits = self._is_congested(install, holds_back, now) and not log.tailer.holds_deleted()
         return None if waits else treatment
 
-    def _idle(self, log: Log, treatment: Treatment, now: float) -> None:
+    def _idle(self, log: ContainerLog, treatment: ShippingPolicy, now: float) -> None:
         """Nothing was there to read."""
         state = log.state
         self._note_unread(log, now)
@@ -113,36 +115,38 @@ class Reader:
         if ended and not state.closed:
             state.closed = self.changed = True
             self._recorder.end(log, treatment)
-        if ended and log.follower.gone:
+        if ended and log.tailer.gone:
             self.finished[log.id] = now
             self.changed = True
             self._roster.forget(log)
-        elif not state.assembly.holds_lines() and not log.follower.gone:
+        elif not state.assembly.holds_lines() and not log.tailer.gone:
             self._roster.rest(log, now)
 
-    def _settle(self, log: Log, treatment: Treatment, now: float, ended: bool) -> None:
+    def _settle(
+        self, log: ContainerLog, treatment: ShippingPolicy, now: float, ended: bool
+    ) -> None:
         if (assembly := log.state.assembly).holds_lines():
             assembled = assembly.settle(treatment.console, treatment.origin.attempt, now, ended)
             self.changed |= bool(assembled.lines or assembled.signals)
             self._recorder.record(log, treatment, assembled, now)
 
-    def _has_ended(self, log: Log, now: float) -> bool:
-        if not (log.exited or log.follower.gone):
+    def _has_ended(self, log: ContainerLog, now: float) -> bool:
+        if not (log.exited or log.tailer.gone):
             return False
         return self.hurry or now - log.changed_at >= (
             _EXIT_SECONDS if log.exited else QUIET_SECONDS
         )
 
-    def _check_gap(self, log: Log, treatment: Treatment) -> None:
-        if log.follower.gap and not log.state.closed:
+    def _check_gap(self, log: ContainerLog, treatment: ShippingPolicy) -> None:
+        if log.tailer.gap and not log.state.closed:
             self.changed = True
             self._recorder.note_gap(treatment)
-        log.follower.gap = False
+        log.tailer.gap = False
 
-    def _note_unread(self, log: Log, now: float) -> None:
+    def _note_unread(self, log: ContainerLog, now: float) -> None:
         unread = self._unread.setdefault(self._settings.find_install(log.id.namespace) or "", {})
         expected = log.admitted or now < log.found_at + PLUGIN_SECONDS
-        if log.follower.behind and expected and (window := log.unread_window()):
+        if log.tailer.behind and expected and (window := log.unread_window()):
             unread[log.id] = window
         else:
             unread.pop(log.id, None)

@@ -9,10 +9,10 @@ import msgspec
 from podlight.agent.counters import Counters
 from podlight.agent.lines.assembly import Assembled
 from podlight.agent.lines.framing import Signal
-from podlight.agent.logs.log import Log
-from podlight.agent.logs.treatment import Treatment
-from podlight.agent.spool.intake import Intake
-from podlight.agent.tally import Tallies, place_of
+from podlight.agent.logs.log import ContainerLog
+from podlight.agent.logs.policy import ShippingPolicy
+from podlight.agent.ship.delivery import DeliveryTracker, place_of
+from podlight.agent.spool.batcher import Batcher
 from podlight.config.agent import Agent
 from podlight.model.attempt import AttemptId
 from podlight.model.facts import Body, ConsoleBody, Fact
@@ -20,7 +20,7 @@ from podlight.model.facts.pod import PodRef
 from podlight.model.facts.task import Ended
 from podlight.model.metrics import agent as metrics
 from podlight.model.origin import Origin
-from podlight.stores.writing import Run
+from podlight.stores.writing import LineBlock
 
 logger = logging.getLogger(__name__)
 
@@ -30,19 +30,21 @@ _decode_body = msgspec.json.Decoder(ConsoleBody).decode
 
 class Recorder:
     def __init__(
-        self, settings: Agent, intake: Intake, tallies: Tallies, counters: Counters
+        self, settings: Agent, intake: Batcher, tallies: DeliveryTracker, counters: Counters
     ) -> None:
         self._patterns = [re.compile(pattern) for pattern in settings.redact]
         self._intake = intake
         self._tallies = tallies
         self._counters = counters
 
-    def begin(self, treatment: Treatment, now: float) -> None:
+    def begin(self, treatment: ShippingPolicy, now: float) -> None:
         """A task's container has a stretch from its start to its end, even if it prints nothing."""
         if treatment.origin.attempt:
             self._tallies.open(treatment.origin, now).expects_end = True
 
-    def record(self, log: Log, treatment: Treatment, assembled: Assembled, now: float) -> None:
+    def record(
+        self, log: ContainerLog, treatment: ShippingPolicy, assembled: Assembled, now: float
+    ) -> None:
         install = (treatment.origin.install,)
         if assembled.signals or any(assembled.lines):
             log.state.announced = True
@@ -59,10 +61,10 @@ class Recorder:
                 if tally:
                     self._tallies.withhold(tally, withheld, len(lines))
                 continue
-            run = Run.within(origin, lines.times, lines.data, lines.starts, lines.sizes)
+            run = LineBlock.within(origin, lines.times, lines.data, lines.starts, lines.sizes)
             if self._patterns:
                 texts = [self._redact(text.decode()).encode() for text in run.texts]
-                run = Run(origin, run.times, texts)
+                run = LineBlock(origin, run.times, texts)
             runs.append(run)
             if tally:
                 tally.lines += len(run)
@@ -74,14 +76,14 @@ class Recorder:
         for signal in assembled.signals:
             self._take_signal(log, treatment, signal, now)
 
-    def note_gap(self, treatment: Treatment) -> None:
+    def note_gap(self, treatment: ShippingPolicy) -> None:
         self._counters.add(metrics.GAPS, (treatment.origin.install,))
         for tally in self._tallies.at(place_of(treatment.origin)):
             if not tally.read:
                 self._tallies.mark_gap(tally)
 
-    def end(self, log: Log, treatment: Treatment) -> None:
-        if (log.state.headless and treatment.origin.attempt) or log.follower.unreadable:
+    def end(self, log: ContainerLog, treatment: ShippingPolicy) -> None:
+        if (log.state.headless and treatment.origin.attempt) or log.tailer.unreadable:
             self.note_gap(treatment)
         for tally in self._tallies.at(place_of(treatment.origin)):
             self._tallies.close(tally)
@@ -91,7 +93,9 @@ class Recorder:
         fact = Fact(install=origin.install, at=at, pod=pod, attempt=origin.attempt, body=body)
         self._intake.add_fact(fact)
 
-    def _take_signal(self, log: Log, treatment: Treatment, signal: Signal, now: float) -> None:
+    def _take_signal(
+        self, log: ContainerLog, treatment: ShippingPolicy, signal: Signal, now: float
+    ) -> None:
         dedicated = treatment.console == "dedicated"
         if signal.head.kind == "hello":
             log.state.headless &= not (dedicated and signal.head.attempt)
@@ -119,7 +123,7 @@ class Recorder:
             text = pattern.sub("***", text)
         return text
 
-    def _explain(self, log: Log, reason: str) -> None:
+    def _explain(self, log: ContainerLog, reason: str) -> None:
         if reason == "unmasked" and not log.explained:
             log.explained = True
             logger.warning(

@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-from podlight.cli.text import defuse
+from podlight.cli.text import escape_control_chars
 from podlight.model.errors import PodlightError
 
 _EXTRAS = {"airflow": "demo", "grafana_client": "grafana"}
@@ -27,7 +27,7 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     except PodlightError as error:
-        sys.exit(f"podlight: {defuse(str(error))}")
+        sys.exit(f"podlight: {escape_control_chars(str(error))}")
     except UnicodeEncodeError:
         sys.exit("podlight: an argument or a variable is not UTF-8 text")
     except ModuleNotFoundError as error:

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from podlight.cli.text import defuse
+from podlight.cli.text import escape_control_chars
 from podlight.model.summary import Summary
 from podlight.model.units import format_bytes, format_seconds
 
@@ -43,7 +43,7 @@ def format_time(at: float) -> str:
 
 
 def format_cell(text: str) -> str:
-    return defuse(" ".join(text.split()))
+    return escape_control_chars(" ".join(text.split()))
 
 
 def print_attempts(summaries: Sequence[Summary], now: float, more: bool = False) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from podlight.cli.attempt_views import format_cell, format_time, name_task
-from podlight.model.closing import describe_log, describe_outcome, list_usage
+from podlight.explain.attempt import describe_log, describe_outcome, list_usage
 from podlight.model.summary import Summary
 from podlight.model.timeline import RUN_PHASES
 from podlight.model.units import format_bytes, format_seconds

@@ -6,11 +6,11 @@ import msgspec
 
 from podlight.cli.text import make_printable
 from podlight.model.log_format import format_text
-from podlight.stores.reading import SECOND, Line, Match, Source
+from podlight.stores.reading import SECOND, LineSource, Match, StoredLine
 from podlight.stores.records import parse_records, to_datetime
 
 
-def format_for_people(lines: Iterable[Line], match: Match) -> Iterator[str]:
+def format_for_people(lines: Iterable[StoredLine], match: Match) -> Iterator[str]:
     """Each line after those of its ids that *match* leaves open."""
     source, label = None, ""
     for line, record in parse_records(lines):
@@ -22,7 +22,7 @@ def format_for_people(lines: Iterable[Line], match: Match) -> Iterator[str]:
         yield make_printable(label + text.replace("\n", f"\n{label}"))
 
 
-def _label(source: Source, match: Match) -> str:
+def _label(source: LineSource, match: Match) -> str:
     parts = {
         "run_id": source.run_id,
         "task_id": source.task_id,
@@ -35,7 +35,7 @@ def _label(source: Source, match: Match) -> str:
     return f"{label.replace(' [', '[')} | " if label else ""
 
 
-def format_json(line: Line) -> str:
+def format_json(line: StoredLine) -> str:
     """The line exactly as stored, with its time and its indexed values."""
     fields: dict[str, str | int] = {
         name: int(value) if name in ("map_index", "try_number") else value

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from podlight.cli.text import say
 from podlight.model.errors import PodlightError
-from podlight.stores.reading import CLOCK_SKEW, Line, Match, Reader
+from podlight.stores.reading import CLOCK_SKEW, Match, StoredLine, StoreReader
 from podlight.stores.records import to_datetime
 from podlight.stores.tail import Tail
 
@@ -18,7 +18,9 @@ _SUSPECTS = (
 )
 
 
-def read_latest(reader: Reader, match: Match, start: int) -> tuple[Match, Iterator[Line]]:
+def read_latest(
+    reader: StoreReader, match: Match, start: int
+) -> tuple[Match, Iterator[StoredLine]]:
     """The matching lines, and *match* narrowed to the latest run if it names none."""
     end = time.time_ns() + CLOCK_SKEW
     if not (narrowed := _narrow(reader, match, start)):
@@ -26,7 +28,7 @@ def read_latest(reader: Reader, match: Match, start: int) -> tuple[Match, Iterat
     return narrowed, reader.read(narrowed, start, end)
 
 
-def follow(reader: Reader, match: Match, start: int) -> Iterator[Line]:
+def follow(reader: StoreReader, match: Match, start: int) -> Iterator[StoredLine]:
     """The matching lines from the start of the latest run on, later runs included, for ever."""
     if not (narrowed := _narrow(reader, match, start)):
         say(f"{_explain_nothing(reader, match, start)}; waiting")
@@ -48,7 +50,7 @@ def follow(reader: Reader, match: Match, start: int) -> Iterator[Line]:
         time.sleep(1)
 
 
-def _narrow(reader: Reader, match: Match, start: int) -> Match | None:
+def _narrow(reader: StoreReader, match: Match, start: int) -> Match | None:
     """*match* with the install and the run of its newest line. None if it has no line."""
     newest = reader.find_newest(match, start, time.time_ns() + CLOCK_SKEW)
     if not newest:
@@ -56,7 +58,7 @@ def _narrow(reader: Reader, match: Match, start: int) -> Match | None:
     return {"install": newest.source.install, "run_id": newest.source.run_id, **match}
 
 
-def _explain_nothing(reader: Reader, match: Match, start: int) -> str:
+def _explain_nothing(reader: StoreReader, match: Match, start: int) -> str:
     """Say what there is instead: the usual mistake is one wrong id, or the wrong cluster."""
     since = f"{to_datetime(start):%Y-%m-%d %H:%M} UTC"
     text = f"{reader.name} has no lines since {since} for {_list_values(match)}"

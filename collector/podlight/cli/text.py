@@ -24,16 +24,16 @@ def split_task(task: str | None, map_index: int | None) -> tuple[str | None, int
     return task, map_index
 
 
-def defuse(text: str) -> str:
+def escape_control_chars(text: str) -> str:
     """With control characters spelled out, so that a terminal obeys none. Tab and newline stay."""
     return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
 
 
 def make_printable(text: str) -> str:
-    """As `defuse`, but colours are dropped: logs are full of them."""
-    return defuse(_COLOUR.sub("", text))
+    """As `escape_control_chars`, but colours are dropped: logs are full of them."""
+    return escape_control_chars(_COLOUR.sub("", text))
 
 
 def say(text: str) -> None:
     """Remark on a command's output, without becoming part of it."""
-    print(f"podlight: {defuse(text)}", file=sys.stderr)
+    print(f"podlight: {escape_control_chars(text)}", file=sys.stderr)

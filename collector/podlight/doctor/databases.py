@@ -7,10 +7,10 @@ from typing import NamedTuple
 from podlight.config.databases import Database
 from podlight.config.settings import Settings
 from podlight.doctor.findings import Finding, ask_each, failed, passed
-from podlight.exporter.databases.connections import read_server
-from podlight.exporter.databases.poolers import read_pooler
-from podlight.exporter.databases.scheduler.tables import Tables
-from podlight.exporter.databases.session import Session
+from podlight.exporter.sources.databases.connections import read_server
+from podlight.exporter.sources.databases.poolers import read_pooler
+from podlight.exporter.sources.databases.scheduler.tables import Tables
+from podlight.exporter.sources.databases.session import Session
 from podlight.model.errors import PodlightError
 from podlight.model.units import format_count
 

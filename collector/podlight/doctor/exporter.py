@@ -10,7 +10,7 @@ from podlight.doctor.routes import check_routes
 from podlight.doctor.running import check_running
 from podlight.doctor.symptoms import judge_exporter
 from podlight.doctor.writing import check_stores
-from podlight.exporter.access import Access
+from podlight.exporter.api.access import Access
 from podlight.ledger.database import find_url, name_ledger, read_ledger
 
 

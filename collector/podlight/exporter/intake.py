@@ -12,8 +12,8 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import NamedTuple
 
-from podlight.exporter.health import Health
-from podlight.exporter.keeper import Keeper
+from podlight.exporter.ingest import AttemptProcessor
+from podlight.exporter.metrics.self_metrics import SelfMetrics
 from podlight.ledger.database import LedgerError
 from podlight.ledger.writer import Ledger
 from podlight.model.facts import Fact
@@ -32,8 +32,8 @@ class _Parcel(NamedTuple):
     done: Future[None]
 
 
-class Intake:
-    def __init__(self, ledger: Ledger, keeper: Keeper, health: Health) -> None:
+class FactBatcher:
+    def __init__(self, ledger: Ledger, keeper: AttemptProcessor, health: SelfMetrics) -> None:
         self._ledger = ledger
         self._keeper = keeper
         self._health = health

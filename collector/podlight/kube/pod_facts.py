@@ -8,7 +8,7 @@ from typing import Literal
 
 from podlight.kube.pod import Condition, Container, ContainerStatus, Pod, Quantities, Spec, State
 from podlight.kube.roles import find_role
-from podlight.model.facts.pod import ContainerState, Exit, Notice, PodRef, PodState, Resources
+from podlight.model.facts.pod import ContainerState, Exit, PodRef, PodState, Resources, StatusReason
 
 MESSAGE_LENGTH = 500
 _KEPT_LABELS = ("airflow_version", "remediate")
@@ -59,7 +59,7 @@ def describe_pod(pod: Pod, deleted: bool) -> PodState:
         deleting_at=deadline and deadline - (metadata.deletion_grace_period_seconds or 0),
         unschedulable=_notice(placement) if placement and placement.status == "False" else None,
         disruption=_notice(disruption) if disruption and disruption.status == "True" else None,
-        failure=Notice(status.reason, _cut(status.message)) if status.reason else None,
+        failure=StatusReason(status.reason, _cut(status.message)) if status.reason else None,
         containers=tuple(_describe(one, kind, statuses.get(one.name)) for one, kind in kinds),
         requests=_resources(main.resources.requests),
         limits=_resources(main.resources.limits or spec.resources.limits),
@@ -79,7 +79,9 @@ def _describe(
     waiting = None
     if wait := status.state.waiting:
         quotable = _QUOTABLE_WAITS.fullmatch(wait.reason)
-        waiting = Notice(wait.reason, _cut(wait.message) if quotable else _problem(wait.message))
+        waiting = StatusReason(
+            wait.reason, _cut(wait.message) if quotable else _problem(wait.message)
+        )
     began = status.state.running or status.state.terminated
     return ContainerState(
         name=container.name,
@@ -105,8 +107,8 @@ def _problem(message: str) -> str:
     return found.group() if found else ""
 
 
-def _notice(condition: Condition) -> Notice:
-    return Notice(
+def _notice(condition: Condition) -> StatusReason:
+    return StatusReason(
         condition.reason, _cut(condition.message), _seconds(condition.last_transition_time)
     )
 

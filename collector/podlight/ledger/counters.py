@@ -15,7 +15,7 @@ from podlight.model.metrics import Metric, Table
 from podlight.model.metrics.attempts import OTHER
 from podlight.model.metrics.catalog import list_metrics
 
-Subject = tuple[str, ...]
+SeriesKey = tuple[str, ...]
 """An install; an install and a DAG; or those and a task."""
 _Series = tuple[str, ...]
 """A metric's name, and the values of the labels that follow its subject's."""
@@ -23,7 +23,7 @@ _Total = int | float | tuple[int | float, ...]
 _SUBJECT_LABELS = ("install", "dag_id", "task_id")
 
 
-class Tally(msgspec.Struct, array_like=True, gc=False):
+class SeriesGroup(msgspec.Struct, array_like=True, gc=False):
     """One subject's series. Once committed it is never changed, so a scrape needs no lock."""
 
     touched_at: float
@@ -40,9 +40,9 @@ class Counters:
 
     def __init__(self, connection: sa.Connection, settings: Exporter, now: float) -> None:
         self.settings = settings
-        self.tallies: dict[Subject, Tally] = {}
+        self.tallies: dict[SeriesKey, SeriesGroup] = {}
         self.metrics = list_metrics()
-        decode = msgspec.msgpack.Decoder(Tally).decode
+        decode = msgspec.msgpack.Decoder(SeriesGroup).decode
         for *ids, stored in connection.execute(sa.select(schema.tallies)):
             subject = tuple(filter(None, ids))
             tally = self.tallies[subject] = decode(stored)
@@ -52,7 +52,7 @@ class Counters:
         self.sizes = Counter(map(_group, self.tallies))
         """For an install and a length of subject, how many have series of their own."""
 
-    def find_subject(self, subject: Subject) -> Subject:
+    def find_subject(self, subject: SeriesKey) -> SeriesKey:
         """The subject under which *subject* is served."""
         return subject if subject in self.tallies else _overflow(subject)
 
@@ -61,13 +61,13 @@ class Counters:
         tallies = self.tallies.copy().items()
         return Table(self.metrics, ((subject, self._serve(one)) for subject, one in tallies))
 
-    def _serve(self, tally: Tally) -> dict[_Series, _Total]:
+    def _serve(self, tally: SeriesGroup) -> dict[_Series, _Total]:
         if not tally.held:
             return tally.totals
         held = tally.held.keys() & tally.totals.keys()
         return tally.totals | {series: _zero(self.metrics[series[0]]) for series in held}
 
-    def _is_current(self, subject: Subject, series: _Series, total: _Total) -> bool:
+    def _is_current(self, subject: SeriesKey, series: _Series, total: _Total) -> bool:
         """A later version may have dropped or reshaped a metric."""
         metric = self.metrics.get(series[0])
         buckets = len(total) - 2 if isinstance(total, tuple) else 0
@@ -85,11 +85,11 @@ class Counting:
     def __init__(self, counters: Counters, now: float) -> None:
         self._counters = counters
         self._now = now
-        self._changed: dict[Subject, Tally] = {}
-        self._expired: list[Subject] = []
+        self._changed: dict[SeriesKey, SeriesGroup] = {}
+        self._expired: list[SeriesKey] = []
         self._added: Counter[tuple[str, int]] = Counter()
 
-    def has(self, subject: Subject) -> bool:
+    def has(self, subject: SeriesKey) -> bool:
         return subject in self._changed or subject in self._counters.tallies
 
     def add(self, metric: Metric, labels: tuple[str, ...], amount: float | None) -> None:
@@ -112,7 +112,7 @@ class Counting:
         else:
             tally.totals[series] = total + amount
 
-    def touch(self, subject: Subject) -> Tally:
+    def touch(self, subject: SeriesKey) -> SeriesGroup:
         """The tally to change for *subject*, which is a common one beyond the install's cap."""
         if not self.has(subject):
             group = _group(subject)
@@ -124,20 +124,20 @@ class Counting:
         tally.touched_at = self._now
         return tally
 
-    def _copy(self, subject: Subject) -> Tally:
-        old = self._counters.tallies.get(subject) or Tally(self._now)
-        copy = Tally(old.touched_at, {**old.totals}, {**old.held}, {**old.gauges}, old.run_id)
+    def _copy(self, subject: SeriesKey) -> SeriesGroup:
+        old = self._counters.tallies.get(subject) or SeriesGroup(self._now)
+        copy = SeriesGroup(old.touched_at, {**old.totals}, {**old.held}, {**old.gauges}, old.run_id)
         self._changed[subject] = copy
         return copy
 
-    def release(self, subjects: Iterable[Subject]) -> None:
+    def release(self, subjects: Iterable[SeriesKey]) -> None:
         """Serve the true values of those series that have been at zero for long enough."""
         ripe_at = self._now - 2 * self._counters.settings.scrape_seconds
         for subject in subjects:
             tally = self._changed.get(subject) or self._copy(subject)
             tally.held = {series: since for series, since in tally.held.items() if since > ripe_at}
 
-    def expire(self, busy: Container[Subject]) -> None:
+    def expire(self, busy: Container[SeriesKey]) -> None:
         """Forget the subjects that have been idle for too long."""
         idle_since = self._now - self._counters.settings.idle_task_days * 86400
         self._expired = [
@@ -167,7 +167,7 @@ class Counting:
             counters.sizes.update(self._added)
 
 
-def list_ripe(counters: Counters, now: float) -> list[Subject]:
+def list_ripe(counters: Counters, now: float) -> list[SeriesKey]:
     """The subjects that have a series for `Counting.release`."""
     ripe_at = now - 2 * counters.settings.scrape_seconds
     return [
@@ -182,15 +182,15 @@ def _count_subject_labels(labels: tuple[str, ...]) -> int:
     return max(n for n in (1, 2, 3) if labels[:n] == _SUBJECT_LABELS[:n])
 
 
-def _group(subject: Subject) -> tuple[str, int]:
+def _group(subject: SeriesKey) -> tuple[str, int]:
     return subject[0], 0 if subject[1:2] == (OTHER,) else len(subject)
 
 
-def _overflow(subject: Subject) -> Subject:
+def _overflow(subject: SeriesKey) -> SeriesKey:
     return (subject[0], OTHER, OTHER)[: len(subject)]
 
 
-def _name_row(subject: Subject) -> dict[str, str]:
+def _name_row(subject: SeriesKey) -> dict[str, str]:
     return dict(zip(_SUBJECT_LABELS, (*subject, "", ""), strict=False))
 
 

@@ -15,10 +15,10 @@ from podlight.ledger.records import (
     make_key,
     make_pod_key,
 )
+from podlight.model.evaluation import Progress
 from podlight.model.facts import Fact
 from podlight.model.merge import merge_attempt, merge_pod
 from podlight.model.record import PodRecord
-from podlight.model.review import Progress
 
 _LOOK_BACK_SECONDS = 120
 """What befalls a shared worker may explain an attempt that ended this long before it was seen."""

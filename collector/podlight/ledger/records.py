@@ -11,9 +11,9 @@ import sqlalchemy as sa
 from podlight.ledger import schema
 from podlight.ledger.database import upsert
 from podlight.model.attempt import AttemptId
+from podlight.model.evaluation import Progress
 from podlight.model.outcome import find_creation
 from podlight.model.record import AttemptRecord, PodRecord
-from podlight.model.review import Progress
 from podlight.model.summary import Summary, summarize
 
 _CHUNK = 500

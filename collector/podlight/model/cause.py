@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from podlight.model.facts.pod import ContainerState, Exit, Notice
+from podlight.model.facts.pod import ContainerState, Exit, StatusReason
 from podlight.model.facts.task import Ended
 from podlight.model.record import PodRecord, Process
 
@@ -164,7 +164,7 @@ def find_disruption(pod: PodRecord) -> Cause | None:
     ended_first = main and main.exit and main.exit.reason != "ContainerStatusUnknown"
     if pod.lost and pod.node and not (ended_first and pod.interrupted_at is None):
         return _blame(pod, "node_lost", f"its node {pod.ref.node} is {pod.node.health}")
-    notices: list[Notice | None] = [state.failure if state else None]
+    notices: list[StatusReason | None] = [state.failure if state else None]
     if state and (state.failure or pod.interrupted_at is not None or state.phase == "Failed"):
         notices.append(state.disruption)
     for notice in filter(None, notices):

@@ -4,13 +4,13 @@ from typing import Literal
 
 import msgspec
 
-from podlight.model.outcome import Outcome, Pods
-from podlight.model.record import MAX_PODS, MAX_STRETCHES, AttemptRecord
+from podlight.model.outcome import AttemptPods, Outcome
+from podlight.model.record import MAX_PODS, MAX_SEGMENTS, AttemptRecord
 
 LogState = Literal["complete", "empty", "shipping", "lost", "withheld", "unknown"]
 
 
-class Log(msgspec.Struct, frozen=True, gc=False):
+class LogStatus(msgspec.Struct, frozen=True, gc=False):
     state: LogState
     """`empty`: no container ever started."""
     lines: int = 0
@@ -25,13 +25,13 @@ class Log(msgspec.Struct, frozen=True, gc=False):
     """An agent has read each container's output to its end."""
 
 
-def judge_log(record: AttemptRecord, pods: Pods, outcome: Outcome) -> Log:
+def judge_log(record: AttemptRecord, pods: AttemptPods, outcome: Outcome) -> LogStatus:
     """Complete only if all was read with no gap, and the store acknowledged every line."""
     lines = size = withheld = 0
     lost: dict[str, int] = {}
     gap, read, delivered = False, True, True
-    for stretch in record.stretches:
-        shipped = stretch.shipped
+    for segment in record.segments:
+        shipped = segment.shipped
         lines, size = lines + shipped.lines, size + shipped.size_bytes
         withheld += sum(n for reason, n in shipped.withheld.items() if reason != "relayed")
         for reason, count in shipped.lost.items():
@@ -41,14 +41,12 @@ def judge_log(record: AttemptRecord, pods: Pods, outcome: Outcome) -> Log:
         read &= shipped.read or shipped.delivered
         delivered &= shipped.delivered
     if outcome.ended_at is None:
-        return Log("lost" if lost else "shipping", lines, size, lost, withheld)
+        return LogStatus("lost" if lost else "shipping", lines, size, lost, withheld)
 
     expected = _list_consoles(record, pods)
-    heard = {
-        (one.pod_uid, name) for one in record.stretches for name in (one.shipped.container, "")
-    }
+    heard = {(one.pod_uid, name) for one in record.segments for name in (one.shipped.container, "")}
     unheard = not expected <= heard
-    silent = not expected and not record.stretches
+    silent = not expected and not record.segments
     doubt = ""
     if outcome.cause and outcome.cause.kind == "node_lost":
         doubt = "its node was lost, perhaps with lines not yet shipped"
@@ -58,7 +56,7 @@ def judge_log(record: AttemptRecord, pods: Pods, outcome: Outcome) -> Log:
         doubt = "part of it was gone before an agent could read it"
     elif unheard or (silent and not _never_started(record, pods)):
         doubt = "no agent has reported on all of its containers"
-    elif len(record.pods) >= MAX_PODS or len(record.stretches) >= MAX_STRETCHES:
+    elif len(record.pods) >= MAX_PODS or len(record.segments) >= MAX_SEGMENTS:
         doubt = "it had more pods or containers than are kept track of"
 
     state: LogState = "complete"
@@ -66,10 +64,10 @@ def judge_log(record: AttemptRecord, pods: Pods, outcome: Outcome) -> Log:
         state = "lost" if lost else "unknown"
     elif withheld or silent or not delivered:
         state = "withheld" if withheld else "empty" if silent else "shipping"
-    return Log(state, lines, size, lost, withheld, doubt, read and not unheard)
+    return LogStatus(state, lines, size, lost, withheld, doubt, read and not unheard)
 
 
-def _list_consoles(record: AttemptRecord, pods: Pods) -> set[tuple[str, str]]:
+def _list_consoles(record: AttemptRecord, pods: AttemptPods) -> set[tuple[str, str]]:
     """The containers that ran for the attempt. No name means any one of the pod's."""
     consoles = {(process.pod_uid, "") for process in record.processes}
     for pod in (*pods.executors, *pods.operators):
@@ -78,7 +76,7 @@ def _list_consoles(record: AttemptRecord, pods: Pods) -> set[tuple[str, str]]:
     return consoles
 
 
-def _never_started(record: AttemptRecord, pods: Pods) -> bool:
+def _never_started(record: AttemptRecord, pods: AttemptPods) -> bool:
     if record.scheduled and record.scheduled.started_at and not pods.executors:
         return False
     return all(pod.missing_at is None or not pod.ref.node for pod in pods.by_uid.values())

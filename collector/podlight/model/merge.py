@@ -19,11 +19,11 @@ from podlight.model.facts.task import Ended, Started
 from podlight.model.facts.usage import Usage
 from podlight.model.record import (
     MAX_PODS,
-    MAX_STRETCHES,
+    MAX_SEGMENTS,
     AttemptRecord,
+    LogSegment,
     PodRecord,
     Process,
-    Stretch,
     Wait,
 )
 from podlight.model.states import FINAL_WORDS
@@ -50,7 +50,7 @@ def merge_attempt(record: AttemptRecord | None, attempt: AttemptId, fact: Fact) 
     if isinstance(body, Started | Ended):
         changes["processes"] = _merge_process(record.processes, uid, body)
     elif isinstance(body, Shipped):
-        changes["stretches"] = _merge_stretch(record.stretches, uid, body)
+        changes["segments"] = _merge_stretch(record.segments, uid, body)
     elif isinstance(body, Scheduled):
         changes["scheduled"], changes["scheduled_seen_at"] = _merge_row(record, body, at)
     elif isinstance(body, Usage) and not uid:
@@ -132,10 +132,12 @@ def _merge_process(
     return (first, *rest[1 - MAX_PODS :])
 
 
-def _merge_stretch(stretches: Iterable[Stretch], uid: str, new: Shipped) -> tuple[Stretch, ...]:
+def _merge_stretch(
+    segments: Iterable[LogSegment], uid: str, new: Shipped
+) -> tuple[LogSegment, ...]:
     known = {
         (one.shipped.since, one.pod_uid, one.shipped.container, one.shipped.restart): one
-        for one in stretches
+        for one in segments
     }
     name = (new.since, uid, new.container, new.restart)
     if name in known:
@@ -152,8 +154,8 @@ def _merge_stretch(stretches: Iterable[Stretch], uid: str, new: Shipped) -> tupl
             read=old.read or new.read,
             delivered=old.delivered or new.delivered,
         )
-    known[name] = Stretch(uid, new)
-    return tuple(known[one] for one in sorted(known)[-MAX_STRETCHES:])
+    known[name] = LogSegment(uid, new)
+    return tuple(known[one] for one in sorted(known)[-MAX_SEGMENTS:])
 
 
 def _merge_row(record: AttemptRecord, new: Scheduled, at: float) -> tuple[Scheduled, float]:

@@ -18,7 +18,7 @@ class Outcome(NamedTuple):
     """The task's own process said that it had ended."""
 
 
-class Pods(NamedTuple):
+class AttemptPods(NamedTuple):
     """An attempt's pods, oldest first."""
 
     by_uid: Mapping[str, PodRecord]
@@ -26,14 +26,14 @@ class Pods(NamedTuple):
     operators: list[PodRecord]
 
 
-def sort_pods(pods: Mapping[str, PodRecord]) -> Pods:
+def sort_pods(pods: Mapping[str, PodRecord]) -> AttemptPods:
     own = sorted(
         (pod for pod in pods.values() if pod.dedicated),
         key=lambda pod: (find_creation(pod), pod.ref.uid),
     )
     operators = [pod for pod in own if pod.state and pod.state.role == "operator"]
     executors = [pod for pod in own if pod.state and pod.state.role != "operator"]
-    return Pods(pods, executors, operators)
+    return AttemptPods(pods, executors, operators)
 
 
 def find_creation(pod: PodRecord) -> float:
@@ -48,7 +48,7 @@ def find_finish(pod: PodRecord) -> float | None:
     return pod.ended_at
 
 
-def decide_outcome(record: AttemptRecord, pods: Pods) -> Outcome:
+def decide_outcome(record: AttemptRecord, pods: AttemptPods) -> Outcome:
     """By the task's own word first, then the scheduler's, then by what became of its pods."""
     outcome = _observe(record, pods)
     row = record.scheduled
@@ -78,7 +78,7 @@ def decide_outcome(record: AttemptRecord, pods: Pods) -> Outcome:
     return outcome
 
 
-def _observe(record: AttemptRecord, pods: Pods) -> Outcome:
+def _observe(record: AttemptRecord, pods: AttemptPods) -> Outcome:
     last = record.processes[-1] if record.processes else None
     if last and last.ended and last.ended.state not in PAUSE_WORDS:
         return _believe(last, last.ended, pods)
@@ -90,7 +90,7 @@ def _observe(record: AttemptRecord, pods: Pods) -> Outcome:
     if not last:
         if pods.operators:
             return _watch_pod(pods.operators[-1], None)
-        return Outcome("running" if record.stretches else "waiting")
+        return Outcome("running" if record.segments else "waiting")
     child_wait = causes.find_wait(pods.operators[-1]) if pods.operators else None
     if last.ended:
         return Outcome("deferred", None, child_wait)
@@ -106,7 +106,7 @@ def _observe(record: AttemptRecord, pods: Pods) -> Outcome:
     return Outcome("running", None, causes.find_unreachable(host) or child_wait)
 
 
-def _believe(process: Process, ended: Ended, pods: Pods) -> Outcome:
+def _believe(process: Process, ended: Ended, pods: AttemptPods) -> Outcome:
     state = FINAL_WORDS.get(ended.state, "unknown")
     host = pods.by_uid.get(process.pod_uid)
     children = pods.operators[-1:]

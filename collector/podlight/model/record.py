@@ -3,7 +3,7 @@
 import msgspec
 
 from podlight.model.attempt import AttemptId
-from podlight.model.facts.pod import Exit, NodeState, Notice, PodRef, PodState, PodWarning
+from podlight.model.facts.pod import Exit, NodeState, PodRef, PodState, PodWarning, StatusReason
 from podlight.model.facts.scheduler import Scheduled
 from podlight.model.facts.shipping import Shipped
 from podlight.model.facts.task import Ended, Started
@@ -11,7 +11,7 @@ from podlight.model.facts.usage import Usage
 
 MAX_PODS = 100
 """An attempt keeps this many pods and processes: a rescheduled sensor can have thousands."""
-MAX_STRETCHES = 500
+MAX_SEGMENTS = 500
 
 
 class Process(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -23,7 +23,7 @@ class Process(msgspec.Struct, frozen=True, array_like=True, gc=False):
     ended: Ended | None = None
 
 
-class Stretch(msgspec.Struct, frozen=True, array_like=True, gc=False):
+class LogSegment(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """One stretch of an attempt's lines."""
 
     pod_uid: str
@@ -41,7 +41,7 @@ class AttemptRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """For each pod's UID, when a fact last tied it to the attempt."""
     processes: tuple[Process, ...] = ()
     """Oldest first."""
-    stretches: tuple[Stretch, ...] = ()
+    segments: tuple[LogSegment, ...] = ()
     scheduled: Scheduled | None = None
     scheduled_seen_at: float = 0
     abandoned_at: float = 0
@@ -55,7 +55,7 @@ class Wait(msgspec.Struct, frozen=True, array_like=True, gc=False):
     revision: int
     container: str
     """Empty while the pod has no node."""
-    notice: Notice
+    notice: StatusReason
 
 
 class PodRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):

@@ -7,13 +7,13 @@ import msgspec
 
 from podlight.model.facts.pod import PodRef, Resources
 from podlight.model.facts.usage import Usage
-from podlight.model.outcome import Pods, find_creation
+from podlight.model.outcome import AttemptPods, find_creation
 from podlight.model.record import AttemptRecord, PodRecord
 
 Number = TypeVar("Number", int, float)
 
 
-class Stay(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+class PodInterval(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """The time for which one pod served the attempt."""
 
     pod: PodRef
@@ -57,7 +57,9 @@ class Used(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     connections: int | None = None
 
 
-def list_stays(record: AttemptRecord, pods: Pods, ended_at: float | None) -> tuple[Stay, ...]:
+def list_stays(
+    record: AttemptRecord, pods: AttemptPods, ended_at: float | None
+) -> tuple[PodInterval, ...]:
     """One for each of its own pods, then one for each process on a shared worker."""
     stays = [_stay_alone(record, pod) for pod in (*pods.executors, *pods.operators)]
     for process in record.processes:
@@ -65,7 +67,7 @@ def list_stays(record: AttemptRecord, pods: Pods, ended_at: float | None) -> tup
         if pod and pod.dedicated:
             continue
         stays.append(
-            Stay(
+            PodInterval(
                 pod=pod.ref if pod else PodRef("", "", process.pod_uid),
                 role="shared",
                 since=process.started_at,
@@ -80,7 +82,7 @@ def list_stays(record: AttemptRecord, pods: Pods, ended_at: float | None) -> tup
     return tuple(stays)
 
 
-def _stay_alone(record: AttemptRecord, pod: PodRecord) -> Stay:
+def _stay_alone(record: AttemptRecord, pod: PodRecord) -> PodInterval:
     state, usage = pod.state, pod.usage or Usage()
     assert state, "only a pod's state makes it an attempt's own"
     ends = [p.ended for p in record.processes if p.ended and p.pod_uid == pod.ref.uid]
@@ -98,7 +100,7 @@ def _stay_alone(record: AttemptRecord, pod: PodRecord) -> Stay:
         cpu = cpu * part / whole if cpu and whole > 0 else cpu
 
     peak = _most((usage.peak_anon_bytes, *(end.peak_rss_bytes for end in ends)))
-    return Stay(
+    return PodInterval(
         pod=pod.ref,
         role="operator" if state.role == "operator" else "executor",
         since=since,
@@ -114,7 +116,7 @@ def _stay_alone(record: AttemptRecord, pod: PodRecord) -> Stay:
     )
 
 
-def find_principal(stays: Sequence[Stay], blamed_uid: str) -> Stay | None:
+def find_principal(stays: Sequence[PodInterval], blamed_uid: str) -> PodInterval | None:
     """The stay in which the work was done, or went wrong. Its size is the attempt's."""
     return max(
         reversed(stays),
@@ -128,7 +130,11 @@ def find_principal(stays: Sequence[Stay], blamed_uid: str) -> Stay | None:
 
 
 def add_usage(
-    record: AttemptRecord, stays: Sequence[Stay], principal: Stay | None, pods: Pods, oom: bool
+    record: AttemptRecord,
+    stays: Sequence[PodInterval],
+    principal: PodInterval | None,
+    pods: AttemptPods,
+    oom: bool,
 ) -> Used:
     """With *oom*, the kernel's peak counts: it had given up the page cache before it killed."""
     if not principal:

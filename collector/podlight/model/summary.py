@@ -7,13 +7,13 @@ import msgspec
 
 from podlight.model.attempt import AttemptId
 from podlight.model.cause import OOM_KINDS, Cause
-from podlight.model.completeness import Log, judge_log
+from podlight.model.completeness import LogStatus, judge_log
 from podlight.model.facts.pod import Resources
 from podlight.model.facts.scheduler import Scheduled
 from podlight.model.facts.task import Started
-from podlight.model.outcome import Outcome, Pods, decide_outcome, sort_pods
+from podlight.model.outcome import AttemptPods, Outcome, decide_outcome, sort_pods
 from podlight.model.record import AttemptRecord, PodRecord
-from podlight.model.resources import Stay, Used, add_usage, find_principal, list_stays
+from podlight.model.resources import PodInterval, Used, add_usage, find_principal, list_stays
 from podlight.model.states import State
 from podlight.model.timeline import RUN_PHASES, Phase, PhaseName, build_timeline
 
@@ -58,9 +58,9 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     requests: Resources = Resources()
     limits: Resources = Resources()
     """With `requests`, those of the container that did the work. None on a shared worker."""
-    log: Log = Log("unknown")
+    log: LogStatus = LogStatus("unknown")
     context: Context = Context()
-    stays: tuple[Stay, ...] = ()
+    stays: tuple[PodInterval, ...] = ()
     pod_labels: dict[str, str] = {}
     reported: bool = False
     """The task's own process said how it ended."""
@@ -129,7 +129,7 @@ def _is_measured(pod: PodRecord) -> bool:
     return pod.over_at is not None and (not ran or (pod.usage is not None and pod.usage.final))
 
 
-def _gather_context(record: AttemptRecord, pods: Pods) -> Context:
+def _gather_context(record: AttemptRecord, pods: AttemptPods) -> Context:
     values: dict[str, Any] = {}
     for pod in pods.executors:
         values["airflow_version"] = pod.state.labels.get("airflow_version", "") if pod.state else ""
@@ -140,7 +140,7 @@ def _gather_context(record: AttemptRecord, pods: Pods) -> Context:
     return Context(**values)
 
 
-def _find_start(record: AttemptRecord, stays: tuple[Stay, ...]) -> float | None:
+def _find_start(record: AttemptRecord, stays: tuple[PodInterval, ...]) -> float | None:
     if record.processes:
         return record.processes[0].started_at
     if record.scheduled and record.scheduled.started_at:

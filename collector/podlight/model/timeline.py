@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from podlight.model.outcome import Outcome, Pods, find_creation, find_finish
+from podlight.model.outcome import AttemptPods, Outcome, find_creation, find_finish
 from podlight.model.record import AttemptRecord, PodRecord, Process
 
 PhaseName = Literal[
@@ -36,7 +36,7 @@ class Phase(msgspec.Struct, frozen=True, gc=False):
         return max((now if self.end is None else self.end) - self.start, 0)
 
 
-def build_timeline(record: AttemptRecord, pods: Pods, outcome: Outcome) -> tuple[Phase, ...]:
+def build_timeline(record: AttemptRecord, pods: AttemptPods, outcome: Outcome) -> tuple[Phase, ...]:
     """Phases that follow one another with no gap. One that is unknown or took no time is absent."""
     hosts = {process.pod_uid for process in record.processes}
     idle = [pod for pod in pods.executors if pod.ref.uid not in hosts]
@@ -89,7 +89,7 @@ def _mark_pod(pod: PodRecord, then: PhaseName) -> list[_Mark]:
     return marks
 
 
-def _mark_process(process: Process, pods: Pods) -> list[_Mark]:
+def _mark_process(process: Process, pods: AttemptPods) -> list[_Mark]:
     host, start = pods.by_uid.get(process.pod_uid), process.started_at
     marks: list[_Mark] = []
     if host and host.dedicated:

@@ -9,7 +9,7 @@ from podlight.config.stores import Store
 from podlight.model.errors import PodlightError
 from podlight.model.origin import Origin
 from podlight.stores.writers import open_codec, open_sender
-from podlight.stores.writing import Accepted, Retry, Run, Stopped
+from podlight.stores.writing import Accepted, LineBlock, Retry, Stopped
 
 Text = tuple[Origin, int, str]
 """A line's origin, its Unix nanoseconds and its text."""
@@ -29,13 +29,13 @@ class Appender:
         A `PodlightError` means that all of them should be sent again later.
         """
         runs = [
-            Run(origin, np.array([at]), [text.encode(errors="replace")])
+            LineBlock(origin, np.array([at]), [text.encode(errors="replace")])
             for origin, at, text in lines
         ]
         fitted = [run.fit(self._codec.max_line_bytes) for run in runs]
         return self._send([run[at : at + 1] for run in fitted for at in range(len(run))])
 
-    def _send(self, lines: list[Run]) -> int:
+    def _send(self, lines: list[LineBlock]) -> int:
         refused = 0
         while lines:
             outcome = self._sender.send(self._codec.encode(lines), len(lines))

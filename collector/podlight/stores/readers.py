@@ -5,12 +5,12 @@ from pathlib import Path
 from podlight.config.settings import Settings
 from podlight.config.stores import Loki, Splunk, Store, Stores
 from podlight.model.errors import PodlightError
-from podlight.stores.reading import Reader
+from podlight.stores.reading import StoreReader
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
-def open_reader(store: Store) -> Reader:
+def open_reader(store: Store) -> StoreReader:
     if isinstance(store, Loki):
         from podlight.stores.loki.reader import LokiReader
 

@@ -14,7 +14,7 @@ Match = Mapping[str, str]
 """Indexed names, and the exact value of each. An empty value means that the line has none."""
 
 
-class Source(NamedTuple):
+class LineSource(NamedTuple):
     """The indexed values that say what printed a line."""
 
     cluster: str
@@ -30,27 +30,27 @@ class Source(NamedTuple):
     container: str
 
     @classmethod
-    def from_fields(cls, fields: Mapping[str, str]) -> "Source":
+    def from_fields(cls, fields: Mapping[str, str]) -> "LineSource":
         return cls(*(fields.get(name, "") for name in cls._fields))
 
 
-class Line(NamedTuple):
+class StoredLine(NamedTuple):
     time: int
     """Unix nanoseconds."""
     text: str
-    source: Source
+    source: LineSource
 
 
-class Reader(Protocol):
+class StoreReader(Protocol):
     """Reads one store. A range has its start but not its end. A failure is a `PodlightError`."""
 
     name: str
     """The store and its address, safe to show."""
 
-    def read(self, match: Match, start: int, end: int) -> Iterator[Line]:
+    def read(self, match: Match, start: int, end: int) -> Iterator[StoredLine]:
         """The matching entries, oldest first and each once. A split line is still in parts."""
 
-    def find_newest(self, match: Match, start: int, end: int) -> Line | None:
+    def find_newest(self, match: Match, start: int, end: int) -> StoredLine | None:
         """The last matching entry, or one near it."""
 
 
@@ -58,10 +58,10 @@ def is_match(fields: Mapping[str, str], match: Match) -> bool:
     return all(fields.get(name, "") == value for name, value in match.items())
 
 
-def drop_repeats(lines: Iterable[Line]) -> Iterator[Line]:
+def drop_repeats(lines: Iterable[StoredLine]) -> Iterator[StoredLine]:
     """*lines*, which are in order of time, without the copies that a resent request leaves."""
     time = 0
-    seen: set[Line] = set()
+    seen: set[StoredLine] = set()
     for line in lines:
         if line.time != time:
             time, seen = line.time, {line}
@@ -72,9 +72,9 @@ def drop_repeats(lines: Iterable[Line]) -> Iterator[Line]:
         yield line
 
 
-def join_parts(lines: Iterable[Line], keep_unfinished: bool = True) -> Iterator[Line]:
+def join_parts(lines: Iterable[StoredLine], keep_unfinished: bool = True) -> Iterator[StoredLine]:
     """*lines* with each split line whole again, up to 4 MiB: past that, it keeps its mark."""
-    begun: dict[Source, tuple[int, list[str], int]] = {}
+    begun: dict[LineSource, tuple[int, list[str], int]] = {}
     for line in lines:
         continues = line.text.endswith(CONTINUES)
         if not continues and not (begun and line.source in begun):
@@ -86,7 +86,7 @@ def join_parts(lines: Iterable[Line], keep_unfinished: bool = True) -> Iterator[
             parts.append(line.text.removesuffix(CONTINUES))
             begun[line.source] = time, parts, size
         else:
-            yield Line(time, "".join([*parts, line.text]), line.source)
+            yield StoredLine(time, "".join([*parts, line.text]), line.source)
     if keep_unfinished:
         for source, (time, parts, _) in begun.items():
-            yield Line(time, "".join([*parts, CONTINUES]), source)
+            yield StoredLine(time, "".join([*parts, CONTINUES]), source)

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from podlight.stores.reading import Line
+from podlight.stores.reading import StoredLine
 
 Record = dict[str, Any]
 
@@ -38,7 +38,7 @@ class _Stack(msgspec.Struct):
     exceptions: "list[_Stack] | None" = None
 
 
-def parse_records(lines: Iterable[Line]) -> Iterator[tuple[Line, Record]]:
+def parse_records(lines: Iterable[StoredLine]) -> Iterator[tuple[StoredLine, Record]]:
     """Each line with its record, which has at least an `event` and a `timestamp` in UTC."""
     source, prefix = None, ""
     inherited: Record = {}

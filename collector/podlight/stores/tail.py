@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterator
 
-from podlight.stores.reading import SECOND, Line, Match, Reader
+from podlight.stores.reading import SECOND, Match, StoredLine, StoreReader
 
 _OVERLAP = 30 * SECOND
 
@@ -14,7 +14,7 @@ class Tail:
     That overlap is the newest 30 seconds of the log, but at most *overlap_lines* lines.
     """
 
-    def __init__(self, reader: Reader, match: Match, start: int, overlap_lines: int) -> None:
+    def __init__(self, reader: StoreReader, match: Match, start: int, overlap_lines: int) -> None:
         self._reader = reader
         self._match = match
         self._start = start
@@ -22,7 +22,7 @@ class Tail:
         self._recent: list[tuple[int, int]] = []  # A heap of times, each with its line's hash.
         self._seen: set[int] = set()
 
-    def poll(self, end: int) -> Iterator[Line]:
+    def poll(self, end: int) -> Iterator[StoredLine]:
         """The lines before *end* that no poll has given yet. After a failure, poll again."""
         recent, seen = self._recent, self._seen
         for line in self._reader.read(self._match, self._start, end):

@@ -1,7 +1,7 @@
 """Opens the writing side of a store. A process imports only the stores that it uses."""
 
 from podlight.config.stores import Loki, Splunk, Store
-from podlight.stores.writing import Codec, Sender
+from podlight.stores.writing import Codec, StoreWriter
 
 
 def open_codec(store: Store) -> Codec:
@@ -18,7 +18,7 @@ def open_codec(store: Store) -> Codec:
     return LocalCodec()
 
 
-def open_sender(store: Store) -> Sender:
+def open_sender(store: Store) -> StoreWriter:
     if isinstance(store, Loki):
         from podlight.stores.loki.sender import LokiSender
 

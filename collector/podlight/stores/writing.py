@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
-from podlight.stores.run import Run as Run
-from podlight.stores.run import Times as Times
+from podlight.stores.block import LineBlock as LineBlock
+from podlight.stores.block import Times as Times
 
 
 class Codec(Protocol):
@@ -15,13 +15,13 @@ class Codec(Protocol):
     recipe: str
     """Changes with any setting that `encode` builds into a body, which is then encoded anew."""
 
-    def overhead(self, run: Run) -> int:
+    def overhead(self, run: LineBlock) -> int:
         """About how many bytes a line of *run* adds to a body, besides its text."""
 
-    def encode(self, runs: Sequence[Run]) -> bytes:
+    def encode(self, runs: Sequence[LineBlock]) -> bytes:
         """A compressed body that holds the lines of *runs*, none of them empty, in that order."""
 
-    def weigh(self, body: bytes) -> int:
+    def uncompressed_size(self, body: bytes) -> int:
         """The size of *body* before compression."""
 
     def decode(self, body: bytes) -> tuple[list[int], list[bytes]]:
@@ -35,7 +35,7 @@ class Accepted(NamedTuple):
     """How many of its lines the store will never take; which ones is not known."""
     problem: str = ""
     receipt: int | None = None
-    """If set, the lines are safe only once `Sender.confirm` returns this."""
+    """If set, the lines are safe only once `StoreWriter.confirm` returns this."""
     slow_down: bool = False
 
 
@@ -64,13 +64,13 @@ class Retry(NamedTuple):
     """Wait at least this long."""
 
 
-Outcome = Accepted | Stopped | TooLarge | Retry
+SendResult = Accepted | Stopped | TooLarge | Retry
 
 
-class Sender(Protocol):
+class StoreWriter(Protocol):
     """Delivers bodies to one store. One thread uses it, and it raises nothing."""
 
-    def send(self, body: bytes, lines: int) -> Outcome:
+    def send(self, body: bytes, lines: int) -> SendResult:
         """Make one request. One without lines tests the address and the credentials."""
 
     def confirm(self, receipts: Collection[int]) -> set[int]:

@@ -5,13 +5,13 @@ from typing import Any
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, LargeBinary, Table, Text, text
 
 from podlight.ledger.schema import metadata
-from podlight.tracker.cost.charges import Heading, Totals
+from podlight.tracker.cost.charges import CostDimensions, Totals
 
 
 def _list_figures() -> list[Column[Any]]:
     return [
         Column("day", Double, nullable=False),
-        *(Column(name, Text, nullable=False) for name in Heading._fields),
+        *(Column(name, Text, nullable=False) for name in CostDimensions._fields),
         *(Column(name, Double, nullable=False) for name in Totals._fields),
     ]
 

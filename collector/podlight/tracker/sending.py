@@ -41,7 +41,7 @@ def _is_smtp(service: Any) -> bool:
     return type(service).__name__ == "NotifyEmail"
 
 
-class Sender:
+class RouteClient:
     """A lane is a route or, for mail, one of its recipients: one who is refused stops no other."""
 
     def __init__(self, routes: dict[str, Route], count: Callable[[str], None]) -> None:

@@ -23,7 +23,7 @@ def test_a_body_decodes_to_what_went_in():
     codec = LocalCodec()
     body = codec.encode([make_run("ab", step=1), make_run(["c" * 999], start=START + 5)])
     assert codec.decode(body) == ([START, START + 1, START + 5], [b"a", b"b", b"c" * 999])
-    assert len(body) < 999 < codec.weigh(body)
+    assert len(body) < 999 < codec.uncompressed_size(body)
 
 
 def test_several_writers_may_start_one_store_at_once(local):

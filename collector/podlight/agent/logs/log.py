@@ -5,10 +5,10 @@ import re
 import msgspec
 
 from podlight.agent.files.discovery import LogId
-from podlight.agent.files.follower import Follower, Position
+from podlight.agent.files.tailer import Position, Tailer
 from podlight.agent.lines import cri
 from podlight.agent.lines.assembly import Assembly
-from podlight.agent.logs.treatment import Announcement, Treatment
+from podlight.agent.logs.policy import Announcement, ShippingPolicy
 from podlight.agent.spool.batch import WINDOW
 from podlight.model.console import MARKER, Head, parse_head
 
@@ -23,7 +23,7 @@ class LogState(msgspec.Struct, omit_defaults=True):
     assembly: Assembly = msgspec.field(default_factory=Assembly)
     header: bytes = b""
     """The CRI header of an overlong record that has been read in part."""
-    treatment: Treatment | None = None
+    treatment: ShippingPolicy | None = None
     announced: bool = False
     """The plugin has printed a record in it."""
     headless: bool = False
@@ -32,10 +32,10 @@ class LogState(msgspec.Struct, omit_defaults=True):
     """Its container has ended, and it has been read to the end."""
 
 
-class Log:
-    def __init__(self, log_id: LogId, follower: Follower, now: float) -> None:
+class ContainerLog:
+    def __init__(self, log_id: LogId, tailer: Tailer, now: float) -> None:
         self.id = log_id
-        self.follower = follower
+        self.tailer = tailer
         self.state = LogState(log_id)
         self.found_at = now
         self.changed_at = now
@@ -58,7 +58,7 @@ class Log:
         return treatment.withheld or "unmasked" * (treatment.needs_plugin > self.state.announced)
 
     def condition(self) -> str:
-        if self.follower.unreadable:
+        if self.tailer.unreadable:
             return "unreadable"
         if not self.admitted:
             return "waiting"
@@ -68,15 +68,15 @@ class Log:
         if self.described:
             state.treatment = self.state.treatment
         self.state = state
-        self.follower.resume(state.position)
+        self.tailer.resume(state.position)
 
     def save(self) -> LogState:
-        self.state.position = self.follower.position
+        self.state.position = self.tailer.position
         return self.state
 
     def read(self, final: bool) -> bytes | memoryview:
         """The next whole CRI records."""
-        chunk = self.follower.read(CHUNK_BYTES, final)
+        chunk = self.tailer.read(CHUNK_BYTES, final)
         if not chunk or (chunk[-1] == 10 and not self.state.header):
             return chunk
         data, self.state.header = self.state.header + chunk, b""
@@ -86,13 +86,13 @@ class Log:
 
     def unread_window(self) -> int | None:
         """The window of its oldest unread line, as far as that is known."""
-        time = self.state.assembly.last_time or cri.parse_record(self.follower.first_bytes())[0]
+        time = self.state.assembly.last_time or cri.parse_record(self.tailer.first_bytes())[0]
         return time // WINDOW if time else None
 
     def find_announcement(self, now: float) -> Announcement | None:
         """Look ahead for the plugin's first record, a few megabytes at each call."""
         for _ in range(128):
-            if not (data := bytes(self.follower.preview(_PREVIEW_BYTES))):
+            if not (data := bytes(self.tailer.preview(_PREVIEW_BYTES))):
                 break
             for found in _RECORD.finditer(data):
                 header = cri.HEADER.match(data, data.rfind(b"\n", 0, found.start()) + 1)

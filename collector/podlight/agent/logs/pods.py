@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Protocol
 
-from podlight.agent.logs.treatment import find_collected_role
+from podlight.agent.logs.policy import find_collected_role
 from podlight.config.settings import Settings
 from podlight.kube.pod import Pod
 from podlight.kube.pod_facts import describe_pod, refer_to_pod
@@ -16,7 +16,7 @@ REMEMBERED_SECONDS = 120
 _MAX_FACTS = 20_000
 
 
-class Tracker(Protocol):
+class PodObserver(Protocol):
     def track(self, uid: str) -> None: ...
     def forget(self, uid: str) -> None: ...
 
@@ -27,8 +27,8 @@ class _Entry:
     deleted_at: float | None
 
 
-class Pods:
-    def __init__(self, settings: Settings, sampler: Tracker) -> None:
+class PodCache:
+    def __init__(self, settings: Settings, sampler: PodObserver) -> None:
         self._settings = settings
         self._sampler = sampler
         self._entries: dict[str, _Entry] = {}

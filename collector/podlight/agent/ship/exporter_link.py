@@ -9,7 +9,7 @@ from podlight.config.base import Endpoint
 from podlight.model.errors import PodlightError
 from podlight.net.client import Client
 from podlight.stores.retrying import retry_error, retry_status
-from podlight.stores.writing import Accepted, Outcome, Run, TooLarge
+from podlight.stores.writing import Accepted, LineBlock, SendResult, TooLarge
 
 
 class FactsCodec:
@@ -17,14 +17,14 @@ class FactsCodec:
     batch_bytes = 250_000
     recipe = "facts"
 
-    def overhead(self, run: Run) -> int:
+    def overhead(self, run: LineBlock) -> int:
         return 1
 
-    def encode(self, runs: Sequence[Run]) -> bytes:
+    def encode(self, runs: Sequence[LineBlock]) -> bytes:
         data = b"\n".join(text for run in runs for text in run.texts)
         return igzip_lib.compress(data, 1, igzip_lib.COMP_GZIP)
 
-    def weigh(self, body: bytes) -> int:
+    def uncompressed_size(self, body: bytes) -> int:
         return int.from_bytes(body[-4:], "little")
 
     def decode(self, body: bytes) -> tuple[list[int], list[bytes]]:
@@ -37,7 +37,7 @@ class FactsSender:
         endpoint = Endpoint(url=settings.exporter_url, token_file=settings.exporter_token_file)
         self._client = Client(endpoint)
 
-    def send(self, body: bytes, lines: int) -> Outcome:
+    def send(self, body: bytes, lines: int) -> SendResult:
         headers = {"Content-Type": "application/x-ndjson"}
         try:
             reply = self._client.request("POST", "/v1/facts", body=_unzip(body), headers=headers)

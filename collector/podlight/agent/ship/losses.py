@@ -4,10 +4,10 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 
 from podlight.agent.counters import Counters
+from podlight.agent.ship.delivery import DeliveryTracker
 from podlight.agent.spool.batch import Header, Share
-from podlight.agent.spool.lane import Batch, Lane, LaneId, Queue
+from podlight.agent.spool.queues import Batch, QueueId, SourceQueue, StoreQueue
 from podlight.agent.spool.spool import Spool
-from podlight.agent.tally import Tallies
 from podlight.model.metrics import agent as metrics
 from podlight.model.origin import Origin
 
@@ -18,7 +18,7 @@ class Losses:
     """*commit* saves the tallies, so that no crash makes a log with losses look complete."""
 
     def __init__(
-        self, spool: Spool, tallies: Tallies, counters: Counters, commit: Callable[[], None]
+        self, spool: Spool, tallies: DeliveryTracker, counters: Counters, commit: Callable[[], None]
     ) -> None:
         self._spool = spool
         self._tallies = tallies
@@ -26,7 +26,7 @@ class Losses:
         self._commit = commit
 
     def drop(
-        self, lane: Lane, queue: Queue, batch: Batch, header: Header | None, reason: str
+        self, lane: StoreQueue, queue: SourceQueue, batch: Batch, header: Header | None, reason: str
     ) -> None:
         """Give up a whole batch. Without its *header*, nobody knows whose lines it held."""
         if header:
@@ -36,14 +36,14 @@ class Losses:
             self._commit()
         self._spool.remove(lane, queue, batch, header)
 
-    def lose(self, lane: LaneId, shares: Sequence[Share], reason: str) -> None:
+    def lose(self, lane: QueueId, shares: Sequence[Share], reason: str) -> None:
         for share in shares:
             self._counters.add(metrics.LINES_LOST, (*lane, reason), share.lines)
             if tally := self._tallies.find(share.origin):
                 self._tallies.lose(tally, lane.store, reason, share.lines)
         self._commit()
 
-    def refuse_some(self, lane: LaneId, shares: Sequence[Share], refused: int) -> None:
+    def refuse_some(self, lane: QueueId, shares: Sequence[Share], refused: int) -> None:
         """The store refused so many of these lines, without saying which."""
         if refused >= sum(share.lines for share in shares):
             return self.lose(lane, shares, "refused")
@@ -54,7 +54,7 @@ class Losses:
             self._tallies.mark_gap(tally)
         return self._commit()
 
-    def lose_unknown(self, lane: LaneId) -> None:
+    def lose_unknown(self, lane: QueueId) -> None:
         log.warning("a damaged batch for %s was dropped: check the node's disk", lane.store)
         self._counters.add(metrics.GAPS, (lane.install,))
         for tally in self._tallies:

@@ -9,7 +9,7 @@ from isal.isal_zlib import crc32
 
 from podlight.agent.spool.sealed import FRONT_BYTES, seal, sealed_size, unseal
 from podlight.model.origin import Origin
-from podlight.stores.writing import Codec, Run
+from podlight.stores.writing import Codec, LineBlock
 
 WINDOW = 15 * 60 * 10**9
 """A batch's lines lie within one such span of time, which is how senders keep them in order."""
@@ -73,7 +73,7 @@ def read_batch(path: str) -> tuple[Header, bytes | None]:
     return header, body if crc32(body) == header.checksum else None
 
 
-def split_by_window(run: Run) -> Iterator[tuple[int, Run]]:
+def split_by_window(run: LineBlock) -> Iterator[tuple[int, LineBlock]]:
     while (window := int(run.times[0]) // WINDOW) != int(run.times[-1]) // WINDOW:
         cut = int(run.times.searchsorted((window + 1) * WINDOW))
         yield window, run[:cut]
@@ -81,14 +81,14 @@ def split_by_window(run: Run) -> Iterator[tuple[int, Run]]:
     yield window, run
 
 
-def pack(codec: Codec, runs: Sequence[Run], limit: int) -> list[Packed]:
+def pack(codec: Codec, runs: Sequence[LineBlock], limit: int) -> list[Packed]:
     """Encode *runs*, in order, into bodies of at most *limit* bytes before compression."""
     packed = []
     waiting = _divide(codec, [run.fit(codec.max_line_bytes) for run in runs], limit)[::-1]
     while waiting:
         group = waiting.pop()
         body = codec.encode(group)
-        if (excess := codec.weigh(body) / limit) > 1 and sum(map(len, group)) > 1:
+        if (excess := codec.uncompressed_size(body) / limit) > 1 and sum(map(len, group)) > 1:
             # Escapes made it larger than foreseen.
             foreseen = sum(run.size + codec.overhead(run) * len(run) for run in group)
             waiting += _divide(codec, group, int(foreseen / excess * 0.9))[::-1]
@@ -97,9 +97,9 @@ def pack(codec: Codec, runs: Sequence[Run], limit: int) -> list[Packed]:
     return packed
 
 
-def _divide(codec: Codec, runs: Sequence[Run], limit: int) -> list[list[Run]]:
+def _divide(codec: Codec, runs: Sequence[LineBlock], limit: int) -> list[list[LineBlock]]:
     """The lines of *runs* in groups that are foreseen to stay within *limit*."""
-    groups: list[list[Run]] = [[]]
+    groups: list[list[LineBlock]] = [[]]
     room = limit
     for run in runs:
         overhead = codec.overhead(run)
@@ -117,17 +117,17 @@ def _divide(codec: Codec, runs: Sequence[Run], limit: int) -> list[list[Run]]:
     return list(filter(None, groups))
 
 
-def unpack(codec: Codec, packed: Packed) -> list[Run]:
+def unpack(codec: Codec, packed: Packed) -> list[LineBlock]:
     times, texts = codec.decode(packed.body)
     runs, start = [], 0
     for share in packed.shares:
         end = start + share.lines
-        runs.append(Run(share.origin, np.array(times[start:end], np.int64), texts[start:end]))
+        runs.append(LineBlock(share.origin, np.array(times[start:end], np.int64), texts[start:end]))
         start = end
     return runs
 
 
-def cut_runs(runs: Sequence[Run], lines: int) -> tuple[list[Run], list[Run]]:
+def cut_runs(runs: Sequence[LineBlock], lines: int) -> tuple[list[LineBlock], list[LineBlock]]:
     """The first *lines* lines, and the rest."""
     before, after = [], []
     for run in runs:

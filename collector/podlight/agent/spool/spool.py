@@ -11,7 +11,7 @@ import msgspec
 
 from podlight.agent.spool.batch import Header, Packed, encode_header, read_batch, read_header
 from podlight.agent.spool.checkpoint import Loaded, flush
-from podlight.agent.spool.lane import FACTS, Batch, Lane, LaneId, Queue
+from podlight.agent.spool.queues import FACTS, Batch, QueueId, SourceQueue, StoreQueue
 from podlight.agent.spool.sealed import Damaged
 from podlight.model.origin import Origin
 
@@ -27,7 +27,7 @@ class Spool:
     def __init__(self, folder: Path, limit: int) -> None:
         self._folder = folder
         self.limit = limit
-        self.lanes: dict[LaneId, Lane] = {}
+        self.lanes: dict[QueueId, StoreQueue] = {}
         self.numbered = 0
         self.released = 0
         """Batches numbered below this are covered by the checkpoint, and so may be sent."""
@@ -36,12 +36,12 @@ class Spool:
         self.emptied: set[Origin] = set()
         """Origins of which nothing waits any more. Whoever takes note of that clears it."""
         self.unsynced: list[str] = []
-        self._unsaved: list[tuple[Lane, Batch]] = []
+        self._unsaved: list[tuple[StoreQueue, Batch]] = []
         self._fresh: dict[Batch, tuple[Header, bytes]] = {}
         """The newest batches, which a prompt store takes without their being read back."""
         self._fresh_bytes = 0
 
-    def load(self, checkpoint: Loaded, on_damage: Callable[[LaneId], None]) -> None:
+    def load(self, checkpoint: Loaded, on_damage: Callable[[QueueId], None]) -> None:
         """Find the batches that an earlier run left."""
         self._folder.mkdir(exist_ok=True)
         self.numbered = checkpoint.batches
@@ -49,7 +49,7 @@ class Spool:
             store, dot, install = folder.name.partition(".")
             if not dot or not folder.is_dir():
                 continue
-            lane = self.lane(LaneId(install, store))
+            lane = self.lane(QueueId(install, store))
             names = (name.removesuffix(".batch") for name in os.listdir(folder))
             obsolete: set[int] = set()
             for number in sorted(map(int, filter(str.isdecimal, names)), reverse=True):
@@ -72,15 +72,17 @@ class Spool:
             (folder / "unfinished").unlink(missing_ok=True)
         self.released = self.numbered
 
-    def lane(self, lane_id: LaneId) -> Lane:
+    def lane(self, lane_id: QueueId) -> StoreQueue:
         if lane_id not in self.lanes:
-            self.lanes[lane_id] = Lane(lane_id, self._folder / f"{lane_id.store}.{lane_id.install}")
+            self.lanes[lane_id] = StoreQueue(
+                lane_id, self._folder / f"{lane_id.store}.{lane_id.install}"
+            )
         return self.lanes[lane_id]
 
     def disk_bytes(self) -> int:
         return sum(lane.disk_bytes for lane in self.lanes.values())
 
-    def add(self, lane: Lane, header: Header, body: bytes) -> None:
+    def add(self, lane: StoreQueue, header: Header, body: bytes) -> None:
         """Append a batch. If the disk is full it stays in memory, from where it can be sent."""
         number = self._take_number()
         try:
@@ -108,21 +110,23 @@ class Spool:
                 break
         return sum(batch.disk_bytes for _, batch in self._unsaved if batch.unsaved)
 
-    def read_header(self, lane: Lane, batch: Batch) -> Header | None:
+    def read_header(self, lane: StoreQueue, batch: Batch) -> Header | None:
         """None if it is damaged."""
         try:
             return batch.unsaved[0] if batch.unsaved else read_header(lane.path(batch.number))
         except _DAMAGE:
             return None
 
-    def read(self, lane: Lane, batch: Batch) -> tuple[Header | None, bytes | None]:
+    def read(self, lane: StoreQueue, batch: Batch) -> tuple[Header | None, bytes | None]:
         """The header and the body, with None for what is damaged."""
         try:
             return self._take_fresh(batch) or batch.unsaved or read_batch(lane.path(batch.number))
         except _DAMAGE:
             return None, None
 
-    def remove(self, lane: Lane, queue: Queue, batch: Batch, header: Header | None) -> None:
+    def remove(
+        self, lane: StoreQueue, queue: SourceQueue, batch: Batch, header: Header | None
+    ) -> None:
         """Without its *header*, which was damaged, the other batches are counted afresh."""
         lane.remove(queue, batch)
         batch.unsaved = None
@@ -139,8 +143,8 @@ class Spool:
 
     def replace(
         self,
-        lane: Lane,
-        queue: Queue,
+        lane: StoreQueue,
+        queue: SourceQueue,
         old: Sequence[tuple[Batch, Header]],
         new: Sequence[Packed],
         recipe: str,
@@ -170,7 +174,14 @@ class Spool:
         for batch, header in old:
             self.remove(lane, queue, batch, header)
 
-    def move(self, lane: Lane, queue: Queue, batch: Batch, header: Header, to: list[Lane]) -> None:
+    def move(
+        self,
+        lane: StoreQueue,
+        queue: SourceQueue,
+        batch: Batch,
+        header: Header,
+        to: list[StoreQueue],
+    ) -> None:
         """Hand a batch to other lanes. Each encodes it anew when its turn comes."""
         for other in to:
             other.folder.mkdir(exist_ok=True)
@@ -180,8 +191,8 @@ class Spool:
         self.remove(lane, queue, batch, header)
 
     def choose_victim(
-        self, abandoned: Callable[[LaneId], bool]
-    ) -> tuple[Lane, Queue, Batch] | None:
+        self, abandoned: Callable[[QueueId], bool]
+    ) -> tuple[StoreQueue, SourceQueue, Batch] | None:
         """What to drop when over the limit: the largest producer's oldest lines, and facts last."""
         if self.disk_bytes() <= self.limit:
             return None
@@ -192,7 +203,7 @@ class Spool:
             if (batch := queue.first_unsent())
         ]
 
-        def rank(candidate: tuple[Lane, Queue, Batch]) -> tuple[bool, bool, bool, int]:
+        def rank(candidate: tuple[StoreQueue, SourceQueue, Batch]) -> tuple[bool, bool, bool, int]:
             lane, queue, _ = candidate
             large = bool(queue.producer) and queue.disk_bytes > self.quiet_bytes
             return lane.id != FACTS, abandoned(lane.id), large, queue.disk_bytes
@@ -213,7 +224,7 @@ class Spool:
         self.numbered += 1
         return self.numbered - 1
 
-    def _write(self, lane: Lane, number: int, header: Header, body: bytes) -> int:
+    def _write(self, lane: StoreQueue, number: int, header: Header, body: bytes) -> int:
         path = lane.path(number)
         content = encode_header(header, body) + body
         if not lane.queues:
@@ -231,7 +242,7 @@ class Spool:
         self.unsynced.append(path)
         return len(content)
 
-    def _index(self, lane: Lane, number: int, header: Header, size: int) -> Batch:
+    def _index(self, lane: StoreQueue, number: int, header: Header, size: int) -> Batch:
         text = self._count(header)
         batch = Batch(number, header.order, size, text, header.spooled_at, bool(header.replaces))
         lane.insert(batch, header)

@@ -20,7 +20,7 @@ MIN_SAMPLES = 4
 _Figure = TypeVar("_Figure", int, float, Throttling)
 
 
-class Meter:
+class UsageAccumulator:
     """One pod. Times are monotonic seconds."""
 
     __slots__ = ("_due", "_mark", "_reported", "_reported_at", "_samples", "_throttling", "usage")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 
 from podlight.agent.usage.cgroups import Cgroups
-from podlight.agent.usage.meter import Meter
+from podlight.agent.usage.meter import UsageAccumulator
 from podlight.agent.usage.sockets import Sockets
 from podlight.agent.usage.watch import CgroupWatch, Change
 from podlight.config.sampling import Sampling
@@ -34,7 +34,7 @@ class Sampler:
         self._cgroups = Cgroups(settings.cgroup_dir, settings.proc_dir)
         self._sockets = Sockets(settings.proc_dir, settings.database_ports)
         self._tracked: set[str] = set()
-        self._meters: dict[str, Meter] = {}
+        self._meters: dict[str, UsageAccumulator] = {}
         self._ended: dict[str, Usage] = {}
         self._thread = threading.Thread(target=self._run, name="sampler", daemon=True)
         self._stopping = threading.Event()
@@ -157,10 +157,10 @@ class Sampler:
         if pod.containers and not exited and None in (reading.cpu_seconds, reading.anon_bytes):
             self._errors["cgroup"] += 1
         if uid not in self._meters:
-            self._meters[uid] = Meter(now)
+            self._meters[uid] = UsageAccumulator(now)
         self._meters[uid].add(now, reading, self._sockets.read(uid), exited=exited)
 
-    def _report_due(self, is_due: Callable[[Meter], bool]) -> None:
+    def _report_due(self, is_due: Callable[[UsageAccumulator], bool]) -> None:
         for uid in self._tracked & self._ended.keys():
             self._report(uid, self._ended.pop(uid))
         for uid, meter in self._meters.items():

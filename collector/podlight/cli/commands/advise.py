@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from podlight.cli.options import Config, Json
-from podlight.cli.text import defuse, split_task
+from podlight.cli.text import escape_control_chars, split_task
 
 
 def command(
@@ -21,12 +21,12 @@ def command(
     """Say which tasks to resize, to move to warm workers or to defer, and what that saves."""
     import msgspec
 
-    from podlight.cli.asking import ask_tracker
     from podlight.cli.attempt_views import format_cell, print_json
+    from podlight.cli.client import ask_tracker
     from podlight.config.load import load_settings
-    from podlight.tracker.advice.kinds import Advice
+    from podlight.tracker.advice.types import Advice
     from podlight.tracker.advice.wording import describe_saving, list_tips
-    from podlight.tracker.questions import AdviceQuestion
+    from podlight.tracker.requests import AdviceQuestion
 
     settings = load_settings(config)
     question = AdviceQuestion(
@@ -51,7 +51,11 @@ def command(
         print(format_cell(f"[{tip.install}] {tip.title}: {saving}"))
         for detail in tip.details:
             print(f"  {format_cell(detail)}")
-        print(f"\n{textwrap.indent(defuse(tip.snippet), '    ')}\n" if tip.snippet else "")
+        print(
+            f"\n{textwrap.indent(escape_control_chars(tip.snippet), '    ')}\n"
+            if tip.snippet
+            else ""
+        )
     print("Savings are estimates over the last seven days, and can overlap.")
     if advice.sizing:
         print("The snippets need: from kubernetes.client import models as k8s")

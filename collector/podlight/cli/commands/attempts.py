@@ -29,7 +29,7 @@ def command(
 ) -> None:
     """List attempts, with their state, duration, CPU and peak memory."""
     from podlight.cli import attempt_views
-    from podlight.cli.asking import ask_ledger, explain_absence, make_query
+    from podlight.cli.client import ask_ledger, explain_absence, make_query
     from podlight.config.load import load_settings
 
     settings = load_settings(config)

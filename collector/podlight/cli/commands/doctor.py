@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from podlight.cli.options import Config, Json
-from podlight.cli.text import defuse
+from podlight.cli.text import escape_control_chars
 from podlight.model.errors import PodlightError
 from podlight.model.units import format_count
 
@@ -43,7 +43,7 @@ def command(
                 heading = "" if rows and rows[-1]["part"] == part else f"{part}\n"
                 line = f"{heading}  {finding.status:<8} {finding.check:<11} {finding.detail}"
                 remedy = f"\n{'':<20}-> {finding.remedy}" if finding.remedy else ""
-                print(defuse(line + remedy), file=output)
+                print(escape_control_chars(line + remedy), file=output)
             rows.append({"part": part, **finding._asdict()})
         tally = Counter(row["status"] for row in rows)
         summary = ", ".join(

@@ -23,7 +23,7 @@ def command(
 ) -> None:
     """Say where an attempt's time went, what it used and why it died."""
     from podlight.cli import attempt_views
-    from podlight.cli.asking import ask_ledger, explain_absence, make_query
+    from podlight.cli.client import ask_ledger, explain_absence, make_query
     from podlight.cli.explanation import explain
     from podlight.config.load import load_settings
 

@@ -34,7 +34,7 @@ def command(
         backups.restore(settings, sys.stdin.buffer)
         return print("The backup is whole. It replaces the ledger when the exporter next starts.")
 
-    from podlight.exporter.process import run_exporter
+    from podlight.exporter.app import run_exporter
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("alembic").setLevel(logging.WARNING)

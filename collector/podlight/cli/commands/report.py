@@ -35,11 +35,11 @@ def command(
     """Report what tasks cost in a period, how they ended, and what could be saved."""
     import msgspec
 
-    from podlight.cli.asking import ask_tracker
+    from podlight.cli.client import ask_tracker
     from podlight.config.load import load_settings
-    from podlight.tracker.questions import ReportQuestion
     from podlight.tracker.report import rendering
-    from podlight.tracker.report.kinds import Report
+    from podlight.tracker.report.types import Report
+    from podlight.tracker.requests import ReportQuestion
 
     if json and form.lower() not in ("", "json"):
         raise PodlightError(f"give --json or --format {form}, but not both")

@@ -22,7 +22,7 @@ class Resources(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     gpus: float | None = None
 
 
-class Notice(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+class StatusReason(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """A reason in Kubernetes' own word, and its message."""
 
     reason: str
@@ -47,7 +47,7 @@ class ContainerState(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     kind: Literal["main", "init", "sidecar"] = "main"
     memory_limit_bytes: int | None = None
     restarts: int = 0
-    waiting: Notice | None = None
+    waiting: StatusReason | None = None
     started_at: float | None = None
     exit: Exit | None = None
     previous_exit: Exit | None = None
@@ -71,10 +71,10 @@ class PodState(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, ta
     scheduled_at: float | None = None
     deleting_at: float | None = None
     """When its deletion was asked for. The last state of a pod may give a later time."""
-    unschedulable: Notice | None = None
-    disruption: Notice | None = None
+    unschedulable: StatusReason | None = None
+    disruption: StatusReason | None = None
     """Its `DisruptionTarget` condition."""
-    failure: Notice | None = None
+    failure: StatusReason | None = None
     """Why the pod as a whole was failed, such as `Evicted`."""
     containers: tuple[ContainerState, ...] = ()
     requests: Resources = Resources()

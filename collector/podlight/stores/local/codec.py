@@ -6,7 +6,7 @@ import cramjam
 import msgspec
 
 from podlight.model.origin import Origin
-from podlight.stores.writing import Run
+from podlight.stores.writing import LineBlock
 
 Part = tuple[str, list[int], list[bytes]]
 """One run: its origin's indexed fields as JSON, its times and its texts."""
@@ -23,14 +23,14 @@ class LocalCodec:
     batch_bytes = 1_000_000
     recipe = "local 1"
 
-    def overhead(self, run: Run) -> int:
+    def overhead(self, run: LineBlock) -> int:
         return len(_describe(run.origin).encode()) + 32
 
-    def encode(self, runs: Sequence[Run]) -> bytes:
+    def encode(self, runs: Sequence[LineBlock]) -> bytes:
         parts = [(_describe(run.origin), run.times.tolist(), run.texts) for run in runs]
         return bytes(cramjam.snappy.compress_raw(msgspec.msgpack.encode(parts)))
 
-    def weigh(self, body: bytes) -> int:
+    def uncompressed_size(self, body: bytes) -> int:
         return cramjam.snappy.decompress_raw_len(body)
 
     def decode(self, body: bytes) -> tuple[list[int], list[bytes]]:

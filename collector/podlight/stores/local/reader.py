@@ -10,7 +10,7 @@ import msgspec
 from podlight.config.stores import Local
 from podlight.model.errors import PodlightError
 from podlight.stores.local.database import locate, open_for_reading
-from podlight.stores.reading import Line, Match, Source, is_match
+from podlight.stores.reading import LineSource, Match, StoredLine, is_match
 
 _LINES_IN_MEMORY = 2000
 # An origin is named by its fields, as its id can pass to another once all its lines are dropped.
@@ -26,7 +26,7 @@ class LocalReader:
         self._file = locate(settings)
         self.name = f"the local store in {self._file.parent}"
 
-    def read(self, match: Match, start: int, end: int) -> Iterator[Line]:
+    def read(self, match: Match, start: int, end: int) -> Iterator[StoredLine]:
         with self._connect() as connection:
             if connection:
                 sources = _find_sources(connection, match)
@@ -35,13 +35,13 @@ class LocalReader:
                     *(_read_origin(connection, *one, start, end, size) for one in sources.items())
                 )
 
-    def find_newest(self, match: Match, start: int, end: int) -> Line | None:
+    def find_newest(self, match: Match, start: int, end: int) -> StoredLine | None:
         query = f"{_LINES} ORDER BY time DESC LIMIT 1"
         with self._connect() as connection:
             if not connection:
                 return None
             lasts = (
-                Line(time, text.decode(errors="replace"), source)
+                StoredLine(time, text.decode(errors="replace"), source)
                 for fields, source in _find_sources(connection, match).items()
                 for time, _, text in connection.execute(query, [fields, start, -1, end])
             )
@@ -60,7 +60,7 @@ class LocalReader:
             raise PodlightError(f"cannot read {self._file}: {cause}") from None
 
 
-def _find_sources(connection: sqlite3.Connection, match: Match) -> dict[str, Source]:
+def _find_sources(connection: sqlite3.Connection, match: Match) -> dict[str, LineSource]:
     """The matching origins, by their fields' JSON."""
     if dag_id := match.get("dag_id"):
         query = "SELECT fields FROM origins WHERE json_extract(fields, '$.dag_id') = ?"
@@ -68,15 +68,15 @@ def _find_sources(connection: sqlite3.Connection, match: Match) -> dict[str, Sou
     else:
         rows = connection.execute("SELECT fields FROM origins")
     decoded = ((text, msgspec.json.decode(text)) for (text,) in rows)
-    return {text: Source.from_fields(one) for text, one in decoded if is_match(one, match)}
+    return {text: LineSource.from_fields(one) for text, one in decoded if is_match(one, match)}
 
 
 def _read_origin(
-    connection: sqlite3.Connection, fields: str, source: Source, start: int, end: int, size: int
-) -> Iterator[Line]:
+    connection: sqlite3.Connection, fields: str, source: LineSource, start: int, end: int, size: int
+) -> Iterator[StoredLine]:
     query = f"{_LINES} ORDER BY time, checksum LIMIT {size}"
     after = (start, -1)
     while rows := connection.execute(query, [fields, *after, end]).fetchall():
         for time, _, text in rows:
-            yield Line(time, text.decode(errors="replace"), source)
+            yield StoredLine(time, text.decode(errors="replace"), source)
         after = rows[-1][:2]

@@ -13,7 +13,7 @@ from podlight.config.stores import Local
 from podlight.model.errors import PodlightError
 from podlight.stores.local.codec import Part, unpack
 from podlight.stores.local.database import locate, open_for_writing
-from podlight.stores.writing import Accepted, Outcome, Retry
+from podlight.stores.writing import Accepted, Retry, SendResult
 
 
 class LocalSender:
@@ -21,7 +21,7 @@ class LocalSender:
         self._file = locate(settings)
         self._max_bytes = settings.max_mib << 20
 
-    def send(self, body: bytes, lines: int) -> Outcome:
+    def send(self, body: bytes, lines: int) -> SendResult:
         try:
             parts = unpack(body)
         except (cramjam.DecompressionError, msgspec.DecodeError):

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from podlight.config.stores import Loki
 from podlight.model.origin import Origin
+from podlight.stores.block import LineBlock, pool
 from podlight.stores.copying import lay_out, scatter, stamp
-from podlight.stores.run import Run, pool
 
 # Protobuf lets a varint be padded, so all that precedes a line's text can have one width: the
 # entry's tag and length, the timestamp with its seconds and nanoseconds, the line's tag and length.
@@ -28,17 +28,17 @@ class LokiCodec:
         self.batch_bytes = settings.batch_bytes
         self.recipe = f"loki {settings.max_line_bytes}"
 
-    def overhead(self, run: Run) -> int:
+    def overhead(self, run: LineBlock) -> int:
         return len(_HEAD) + len(_constants(run.origin)[1])
 
-    def encode(self, runs: Sequence[Run]) -> bytes:
+    def encode(self, runs: Sequence[LineBlock]) -> bytes:
         streams = itertools.groupby(runs, lambda run: _constants(run.origin)[0])
         request = [_encode_stream(labels, list(group)) for labels, group in streams]
         body = request[0] if len(request) == 1 else np.concatenate(request)
         room = np.empty(cramjam.snappy.compress_raw_max_len(body.data), np.uint8)
         return room[: cramjam.snappy.compress_raw_into(body.data, room.data)].tobytes()
 
-    def weigh(self, body: bytes) -> int:
+    def uncompressed_size(self, body: bytes) -> int:
         return _read_varint(body, 0)[0]
 
     def decode(self, body: bytes) -> tuple[list[int], list[bytes]]:
@@ -52,7 +52,7 @@ class LokiCodec:
         return times, texts
 
 
-def _encode_stream(labels: bytes, runs: list[Run]) -> NDArray[np.uint8]:
+def _encode_stream(labels: bytes, runs: list[LineBlock]) -> NDArray[np.uint8]:
     """Copy the texts to their places, then write a head before each and the metadata after it."""
     lines = pool(runs)
     metadata = [_constants(run.origin)[1] for run in runs]

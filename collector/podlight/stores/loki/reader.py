@@ -10,7 +10,7 @@ from podlight.config.stores import Loki
 from podlight.model.errors import PodlightError
 from podlight.model.origin import JOB
 from podlight.net.client import Client
-from podlight.stores.reading import SECOND, Line, Match, Source, drop_repeats, is_match
+from podlight.stores.reading import SECOND, LineSource, Match, StoredLine, drop_repeats, is_match
 from podlight.stores.replies import describe_reply
 
 _LABELS = ("job", "cluster", "install", "namespace", "node", "component")
@@ -52,18 +52,18 @@ class LokiReader:
         self._page_lines = settings.page_lines
         self.name = f"Loki at {self._client.url}"
 
-    def read(self, match: Match, start: int, end: int) -> Iterator[Line]:
+    def read(self, match: Match, start: int, end: int) -> Iterator[StoredLine]:
         for since in range(start, end, _WIDEST_RANGE):
             yield from drop_repeats(self._read_pages(match, since, min(since + _WIDEST_RANGE, end)))
 
-    def find_newest(self, match: Match, start: int, end: int) -> Line | None:
+    def find_newest(self, match: Match, start: int, end: int) -> StoredLine | None:
         for until in range(end, start, -_WIDEST_RANGE):
             since = max(start, until - _WIDEST_RANGE)
             if lines := self._fetch(match, since, until, 1, "backward")[0]:
                 return lines[-1]
         return None
 
-    def _read_pages(self, match: Match, start: int, end: int) -> Iterator[Line]:
+    def _read_pages(self, match: Match, start: int, end: int) -> Iterator[StoredLine]:
         """Each page begins at the last one's greatest time, which may have more lines to give."""
         limit = self._page_lines
         while start < end:
@@ -83,7 +83,7 @@ class LokiReader:
 
     def _fetch(
         self, match: Match, start: int, end: int, limit: int, direction: str
-    ) -> tuple[list[Line], bool, int]:
+    ) -> tuple[list[StoredLine], bool, int]:
         """A page in order of time, whether it is full, and the limit that Loki could meet."""
         query = {"query": format_query(match), "start": str(start), "end": str(end)}
         while True:
@@ -108,12 +108,14 @@ class LokiReader:
         return sorted(lines, key=attrgetter("time")), is_full, limit
 
 
-def _list_lines(stream: _Stream, match: Match, start: int, end: int) -> list[Line]:
+def _list_lines(stream: _Stream, match: Match, start: int, end: int) -> list[StoredLine]:
     if not is_match(stream.stream, match):
         return []
-    source = Source.from_fields(stream.stream)
+    source = LineSource.from_fields(stream.stream)
     return [
-        Line(time, text, source) for at, text in stream.values if start <= (time := int(at)) < end
+        StoredLine(time, text, source)
+        for at, text in stream.values
+        if start <= (time := int(at)) < end
     ]
 
 

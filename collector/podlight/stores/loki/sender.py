@@ -8,7 +8,7 @@ from podlight.model.errors import PodlightError
 from podlight.net.client import Client
 from podlight.stores.replies import describe_reply
 from podlight.stores.retrying import retry_error, retry_status
-from podlight.stores.writing import Accepted, Outcome, Retry, TooLarge
+from podlight.stores.writing import Accepted, Retry, SendResult, TooLarge
 
 _REFUSALS_BEFORE_SPLIT = 3
 
@@ -21,7 +21,7 @@ class LokiSender:
             self._headers["X-Scope-OrgID"] = settings.tenant
         self._refusals = 0
 
-    def send(self, body: bytes, lines: int) -> Outcome:
+    def send(self, body: bytes, lines: int) -> SendResult:
         try:
             reply = self._client.request(
                 "POST", "/loki/api/v1/push", body=body, headers=self._headers
@@ -44,7 +44,7 @@ class LokiSender:
         return set(receipts)
 
 
-def judge_failure(status: int, body: bytes, lines: int, retry_after: str = "") -> Outcome:
+def judge_failure(status: int, body: bytes, lines: int, retry_after: str = "") -> SendResult:
     """What to do about any reply but 204, the only one with which Loki stores a whole push."""
     problem = describe_reply("Loki", status, body)
     if 200 <= status < 300:

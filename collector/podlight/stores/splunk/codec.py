@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from podlight.config.stores import Splunk
 from podlight.model.origin import Origin
+from podlight.stores.block import LineBlock, Times, pool
 from podlight.stores.copying import BLOCK, Offsets, append, gather, lay_out, scatter, stamp
-from podlight.stores.run import Run, Times, pool
 from podlight.stores.splunk import BLANK
 
 _OPENING = b'{"event":"'
@@ -52,11 +52,11 @@ class SplunkCodec:
         )
         self.recipe = f"splunk {settings.max_line_bytes} {built_in} {settings.field_names}"
 
-    def overhead(self, run: Run) -> int:
+    def overhead(self, run: LineBlock) -> int:
         # Escapes seldom make a line of JSON longer by more than a fifth.
         return len(self._closing(run.origin)) + max(run.size // (5 * len(run)), 8)
 
-    def encode(self, runs: Sequence[Run]) -> bytes:
+    def encode(self, runs: Sequence[LineBlock]) -> bytes:
         """Escape all the texts as one string, copy them to their places, and fill in the rest."""
         lines = _mark_blanks(pool(runs))
         escaped, starts, sizes = _escape(lines)
@@ -71,7 +71,7 @@ class SplunkCodec:
         scatter(body, ends - len(_STAMP + _NEXT), _fill_stamps(lines.times))
         return igzip_lib.compress(body[: -len(_OPENING)].data, 1, igzip_lib.COMP_GZIP)
 
-    def weigh(self, body: bytes) -> int:
+    def uncompressed_size(self, body: bytes) -> int:
         return int.from_bytes(body[-4:], "little")
 
     def decode(self, body: bytes) -> tuple[list[int], list[bytes]]:
@@ -105,7 +105,7 @@ class SplunkCodec:
         return b'",' + event[1 : -len(b'"}}')] + _STAMP + _NEXT
 
 
-def _mark_blanks(run: Run) -> Run:
+def _mark_blanks(run: LineBlock) -> LineBlock:
     """The same lines, with `BLANK` after each that has nothing but white space."""
     first = np.frombuffer(run.data, np.uint8).take(run.starts)
     unsure = (_MAY_BEGIN_BLANK.take(first) | (run.sizes == 0)).nonzero()[0]
@@ -117,10 +117,10 @@ def _mark_blanks(run: Run) -> Run:
         if not text.strip():
             marked = (text + BLANK).encode()
             starts[at], sizes[at] = append(run.data, marked), len(marked)
-    return Run.within(run.origin, run.times, run.data, starts, sizes)
+    return LineBlock.within(run.origin, run.times, run.data, starts, sizes)
 
 
-def _escape(lines: Run) -> tuple[bytearray, Offsets, Offsets]:
+def _escape(lines: LineBlock) -> tuple[bytearray, Offsets, Offsets]:
     """The texts as JSON escapes them, in one buffer, with each one's start and size."""
     marks = (lines.sizes + 1).cumsum() - 1
     length = int(marks[-1]) + 1

@@ -12,7 +12,7 @@ import urllib3
 from podlight.config.stores import Splunk
 from podlight.model.errors import PodlightError
 from podlight.net.client import Client
-from podlight.stores.reading import SECOND, Line, Match, Source, drop_repeats, is_match
+from podlight.stores.reading import SECOND, LineSource, Match, StoredLine, drop_repeats, is_match
 from podlight.stores.replies import describe_reply
 from podlight.stores.splunk import BLANK
 from podlight.stores.splunk.search import Row, format_search, read_indexed
@@ -40,14 +40,14 @@ class SplunkReader:
         self._client = Client(settings.read or settings)
         self.name = f"Splunk at {self._client.url}"
 
-    def read(self, match: Match, start: int, end: int) -> Iterator[Line]:
+    def read(self, match: Match, start: int, end: int) -> Iterator[StoredLine]:
         return drop_repeats(self._read(match, "sort 0 _time", start, end))
 
-    def find_newest(self, match: Match, start: int, end: int) -> Line | None:
+    def find_newest(self, match: Match, start: int, end: int) -> StoredLine | None:
         return max(self._read(match, "head 100", start, end), default=None)
 
-    def _read(self, match: Match, command: str, start: int, end: int) -> Iterator[Line]:
-        names = list(dict.fromkeys([*Source._fields, *match]))
+    def _read(self, match: Match, command: str, start: int, end: int) -> Iterator[StoredLine]:
+        names = list(dict.fromkeys([*LineSource._fields, *match]))
         table = f"table _time _raw seq {' '.join(names)}"
         search = f"{format_search(self._settings, match)} | {command} | {table}"
         # Splunk orders by its coarse time. A line's text could spoil a sort by `seq`, so that part
@@ -106,7 +106,7 @@ def _format_time(time: int) -> str:
     return f"{time // SECOND}.{time % SECOND // _MILLISECOND:03}"
 
 
-def _to_line(row: Row, match: Match, names: list[str]) -> Line | None:
+def _to_line(row: Row, match: Match, names: list[str]) -> StoredLine | None:
     # The search has ruled out what must be absent, so a value there came from the text.
     fields = {
         name: read_indexed(row, name, match.get(name)) for name in names if match.get(name) != ""
@@ -115,4 +115,4 @@ def _to_line(row: Row, match: Match, names: list[str]) -> Line | None:
     if not (seq.isdecimal() and is_match(fields, match)):
         return None
     bare = text.removesuffix(BLANK)
-    return Line(int(seq), text if bare.strip() else bare, Source.from_fields(fields))
+    return StoredLine(int(seq), text if bare.strip() else bare, LineSource.from_fields(fields))

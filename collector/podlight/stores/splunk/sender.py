@@ -11,7 +11,7 @@ from podlight.model.errors import PodlightError
 from podlight.net.client import Client
 from podlight.stores.replies import describe_reply
 from podlight.stores.retrying import retry_error, retry_status
-from podlight.stores.writing import Accepted, Outcome, Retry, Stopped, TooLarge
+from podlight.stores.writing import Accepted, Retry, SendResult, Stopped, TooLarge
 
 _TAKEN = (0, 17)
 _NEARLY_FULL = (24, 25)
@@ -45,7 +45,7 @@ class SplunkSender:
         self._ack_ids: dict[int, int] = {}
         self._last_ack_id = -1
 
-    def send(self, body: bytes, lines: int) -> Outcome:
+    def send(self, body: bytes, lines: int) -> SendResult:
         headers = {**self._headers, "Content-Encoding": "gzip"}
         try:
             reply = self._client.request(
@@ -89,7 +89,7 @@ class SplunkSender:
         return {receipt for ack_id, receipt in asked.items() if acks.get(ack_id)}
 
 
-def judge_reply(status: int, body: bytes, lines: int, retry_after: str = "") -> Outcome:
+def judge_reply(status: int, body: bytes, lines: int, retry_after: str = "") -> SendResult:
     """What to do about a reply to *lines* events. An `Accepted` holds Splunk's own ack id."""
     reply = _parse(body)
     if status == 200 and reply.code in _TAKEN + _NEARLY_FULL:

@@ -8,10 +8,10 @@ import sqlalchemy as sa
 
 from podlight.config.settings import Settings
 from podlight.model.cause import OOM_KINDS
-from podlight.tracker.advice.kinds import Advice, Deferral
 from podlight.tracker.advice.sample import number
 from podlight.tracker.advice.samples import DTYPE, Samples, split_by_task
 from podlight.tracker.advice.sizing import WEEK_SECONDS, size_task
+from podlight.tracker.advice.types import Advice, Deferral
 from podlight.tracker.advice.warm import can_move, model_pool
 from podlight.tracker.schema import charges, days
 from podlight.tracker.scope import Scope, Selection

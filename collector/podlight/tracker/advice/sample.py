@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from podlight.config.tracker import Prices
 from podlight.model.cause import OOM_KINDS
-from podlight.model.resources import Stay, find_principal
+from podlight.model.resources import PodInterval, find_principal
 from podlight.model.summary import Summary
 from podlight.tracker.cost.pricing import GIB, measure_stay, price_attempt, time_startup
 from podlight.tracker.storage import hash_key
@@ -95,7 +95,7 @@ def take_sample(summary: Summary, prices: Prices) -> bytes | None:
     return pack_sample(*sample)
 
 
-def _time_launcher(summary: Summary, child: Stay, prices: Prices) -> tuple[float, float]:
+def _time_launcher(summary: Summary, child: PodInterval, prices: Prices) -> tuple[float, float]:
     """Deferring frees the launcher's pod while the child runs, and starts one more at the end."""
     launchers = [stay for stay in summary.stays if stay.role == "executor"]
     if child.role != "operator" or len(launchers) != 1 or "deferred" in summary.phase_seconds():

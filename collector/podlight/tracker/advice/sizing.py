@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from podlight.tracker.advice.kinds import Sizes, Sizing
 from podlight.tracker.advice.samples import Column, Samples
+from podlight.tracker.advice.types import Sizes, Sizing
 from podlight.tracker.advice.wording import format_cpu, format_memory
 from podlight.tracker.cost.pricing import HOUR
 

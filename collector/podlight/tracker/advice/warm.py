@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from podlight.config.tracker import WarmWorkers
-from podlight.tracker.advice.kinds import Outcome, WarmPool
 from podlight.tracker.advice.samples import Column, Samples
+from podlight.tracker.advice.types import Outcome, WarmPool
 from podlight.tracker.cost.pricing import Rates, Size
 
 _LEAST_SLOT_CORES = 0.1

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from podlight.model.units import format_bytes, format_count, format_number, format_seconds
-from podlight.tracker.advice.kinds import Advice, Deferral, Sizes, Sizing, WarmPool
+from podlight.tracker.advice.types import Advice, Deferral, Sizes, Sizing, WarmPool
 from podlight.tracker.cost.pricing import format_amount
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from podlight.config.tracker import Prices
-from podlight.model.resources import Stay, find_principal
+from podlight.model.resources import PodInterval, find_principal
 from podlight.model.summary import Summary
 from podlight.model.units import format_bytes, format_count
 from podlight.tracker.cost.pricing import measure_stay, price_attempt
@@ -13,7 +13,7 @@ UNKNOWN = "unknown"
 SHARED = "shared worker"
 
 
-class Heading(NamedTuple):
+class CostDimensions(NamedTuple):
     """What totals are kept by. One with a component is Airflow's own, and has no task."""
 
     install: str
@@ -50,7 +50,7 @@ class Totals(NamedTuple):
 
 class Charge(NamedTuple):
     at: float
-    heading: Heading
+    heading: CostDimensions
     totals: Totals
     sample: bytes | None = None
     """What advice needs to know of an attempt."""
@@ -62,9 +62,9 @@ def add_totals(many: Iterable[Totals]) -> Totals:
     return Totals(*map(sum, zip(*many, strict=True)))
 
 
-def head_attempt(summary: Summary, stay: Stay | None) -> Heading:
+def head_attempt(summary: Summary, stay: PodInterval | None) -> CostDimensions:
     """Without its outcome."""
-    return Heading(
+    return CostDimensions(
         summary.install,
         summary.attempt.dag_id,
         summary.attempt.task_id,
@@ -99,7 +99,7 @@ def charge_attempt(summary: Summary, prices: Prices, sample: bytes | None) -> Ch
     return Charge(summary.ended_at, heading, totals, sample)
 
 
-def _name_size(stay: Stay) -> str:
+def _name_size(stay: PodInterval) -> str:
     if stay.role == "shared":
         return SHARED
     cores, memory, gpus = stay.reserved.cores, stay.reserved.memory_bytes, stay.reserved.gpus

@@ -6,9 +6,9 @@ from math import floor, log10
 from typing import NamedTuple
 
 from podlight.config.tracker import Prices
-from podlight.model.closing import Line
+from podlight.model.evaluation import ClosingLine
 from podlight.model.facts.pod import Resources
-from podlight.model.resources import Stay
+from podlight.model.resources import PodInterval
 from podlight.model.summary import Summary
 
 GIB = 1 << 30
@@ -43,7 +43,7 @@ class Cost(NamedTuple):
     failed: float = 0
 
 
-class Holding(NamedTuple):
+class BilledUsage(NamedTuple):
     """A stay, in the terms that are priced."""
 
     since: float
@@ -68,7 +68,7 @@ def find_rates(prices: Prices, node_labels: Mapping[str, str]) -> Rates:
     return Rates(*(rate * factor for rate in rates))
 
 
-def measure_stay(stay: Stay, prices: Prices, now: float) -> Holding:
+def measure_stay(stay: PodInterval, prices: Prices, now: float) -> BilledUsage:
     """One that still lasts counts up to *now*. What was not measured is not called idle."""
     since = now if stay.since is None else stay.since
     seconds = max((now if stay.until is None else stay.until) - since, 0)
@@ -79,10 +79,10 @@ def measure_stay(stay: Stay, prices: Prices, now: float) -> Holding:
         reserved.gpus,
     )
     rates = find_rates(prices, stay.node_labels)
-    return Holding(since, seconds, used.at_least(reserved), used, rates)
+    return BilledUsage(since, seconds, used.at_least(reserved), used, rates)
 
 
-def time_startup(summary: Summary, stay: Stay, holding: Holding) -> float:
+def time_startup(summary: Summary, stay: PodInterval, holding: BilledUsage) -> float:
     """How long the pod held its node before the task's own code ran in it."""
     if stay.role == "shared":
         return 0
@@ -119,7 +119,7 @@ def format_amount(amount: float) -> str:
     return f"{amount:,.{max(2, 1 - floor(log10(size)))}f}"
 
 
-def compose_cost_line(summary: Summary, prices: Prices) -> list[Line]:
+def compose_cost_line(summary: Summary, prices: Prices) -> list[ClosingLine]:
     if summary.ended_at is None or not (total := sum(cost := price_attempt(summary, prices))):
         return []
     text = f"Estimated cost: {format_amount(total)} {prices.currency}"
@@ -128,4 +128,4 @@ def compose_cost_line(summary: Summary, prices: Prices) -> list[Line]:
     elif not cost.failed:
         parts = (("used", cost.used), ("idle", cost.idle), ("start-up", cost.startup))
         text += f" ({', '.join(f'{name} {part / total:.0%}' for name, part in parts)})"
-    return [Line("cost", "info", f"{text}.", f"{total:.1e}")]
+    return [ClosingLine("cost", "info", f"{text}.", f"{total:.1e}")]

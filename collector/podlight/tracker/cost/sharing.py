@@ -10,14 +10,14 @@ from typing import NamedTuple
 from podlight.config.tracker import Prices
 from podlight.model.outcome import find_creation
 from podlight.model.record import PodRecord
-from podlight.tracker.cost.charges import Heading, Totals, name_capacity
+from podlight.tracker.cost.charges import CostDimensions, Totals, name_capacity
 from podlight.tracker.cost.pricing import GIB, Size, find_rates, read_size
 
 
-class Visit(NamedTuple):
+class SharedPodInterval(NamedTuple):
     """An attempt's stay on a shared pod, and what it used on average."""
 
-    heading: Heading
+    heading: CostDimensions
     since: float
     until: float
     cores: float
@@ -29,12 +29,12 @@ def find_placement(pod: PodRecord) -> float:
 
 
 def divide_cost(
-    pod: PodRecord, since: float, until: float, visits: Iterable[Visit], prices: Prices
-) -> dict[Heading, Totals]:
+    pod: PodRecord, since: float, until: float, visits: Iterable[SharedPodInterval], prices: Prices
+) -> dict[CostDimensions, Totals]:
     """A worker's rest goes to the tasks that it ran, by their time. Any other is its own line."""
     assert pod.state
     seconds = until - since
-    times: defaultdict[Heading, float] = defaultdict(float)
+    times: defaultdict[CostDimensions, float] = defaultdict(float)
     cores = gib = 0.0
     for visit in visits:
         if (overlap := min(visit.until, until) - max(visit.since, since)) > 0:
@@ -52,7 +52,7 @@ def divide_cost(
         total = sum(times.values())
         return {heading: Totals(idle=rest * time / total) for heading, time in times.items()}
     idle = whole - rates.price(used, seconds)
-    own = Heading(
+    own = CostDimensions(
         pod.install, component=pod.state.component, capacity=name_capacity(pod.node_labels)
     )
     return {own: Totals(used=rest - idle, idle=idle)}

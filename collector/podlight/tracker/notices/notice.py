@@ -7,8 +7,8 @@ import msgspec
 
 from podlight.config.settings import Settings
 from podlight.config.tracker import Event
+from podlight.explain.attempt import describe_outcome, describe_time, describe_usage
 from podlight.model.attempt import AttemptId
-from podlight.model.closing import describe_outcome, describe_time, describe_usage
 from podlight.model.summary import Summary
 from podlight.model.units import format_count, format_number, format_seconds
 from podlight.tracker.cost.pricing import (

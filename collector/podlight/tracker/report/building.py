@@ -11,16 +11,16 @@ from msgspec.structs import replace
 
 from podlight.config.settings import Settings
 from podlight.tracker.advice.advising import advise
-from podlight.tracker.cost.books import BEGAN, DETAIL, KEEP_DAYS
-from podlight.tracker.cost.charges import Heading, Totals, add_totals
+from podlight.tracker.cost.charges import CostDimensions, Totals, add_totals
+from podlight.tracker.cost.store import BEGAN, DETAIL, KEEP_DAYS
 from podlight.tracker.periods import Period, end_day, find_previous, format_moment, start_day
-from podlight.tracker.report.kinds import ComponentRow, Day, Figures, Report, Share, Span, TaskRow
+from podlight.tracker.report.types import ComponentRow, Day, Figures, Report, Share, Span, TaskRow
 from podlight.tracker.schema import charges, days
 from podlight.tracker.scope import Scope, Selection, find_team
 from podlight.tracker.storage import read_time
 
 Key = TypeVar("Key", bound=Hashable)
-Entry = tuple[Heading, Totals]
+Entry = tuple[CostDimensions, Totals]
 
 _BY_COST = attrgetter("cost")
 _BY_ATTEMPTS = attrgetter("attempts")
@@ -35,12 +35,15 @@ def build_report(
     period = reader.fit(period)
     previous = previous._replace(until=min(previous.until, period.since))
     entries = [
-        (Heading(*names), totals) for names, totals in reader.add_up(period, Heading._fields)
+        (CostDimensions(*names), totals)
+        for names, totals in reader.add_up(period, CostDimensions._fields)
     ]
     of_tasks = [entry for entry in entries if not entry[0].component]
     of_components = [entry for entry in entries if entry[0].component]
 
-    def share(name: Callable[[Heading], str], some: Iterable[Entry] = of_tasks) -> list[Share]:
+    def share(
+        name: Callable[[CostDimensions], str], some: Iterable[Entry] = of_tasks
+    ) -> list[Share]:
         shares = [Share(name=key, **_figure(own)) for key, own in _group(some, name).items() if key]
         return sorted(shares, key=_BY_ATTEMPTS, reverse=True)
 
@@ -129,7 +132,7 @@ class _Reader:
             by_date[_name_date(at, self.zone)] = []
             at = start_day(at, self.zone, 1)
         for (day, component, state), totals in self.add_up(period, ("day", "component", "state")):
-            entry = (Heading("", component=component, state=state), totals)
+            entry = (CostDimensions("", component=component, state=state), totals)
             by_date.setdefault(_name_date(day, self.zone), []).append(entry)
         why = self._explain_gap(period)
         return Span(
@@ -157,14 +160,16 @@ def _name_date(at: float, zone: tzinfo) -> str:
     return datetime.fromtimestamp(at, zone).date().isoformat()
 
 
-def _group(entries: Iterable[Entry], name: Callable[[Heading], Key]) -> dict[Key, list[Entry]]:
+def _group(
+    entries: Iterable[Entry], name: Callable[[CostDimensions], Key]
+) -> dict[Key, list[Entry]]:
     groups: defaultdict[Key, list[Entry]] = defaultdict(list)
     for entry in entries:
         groups[name(entry[0])].append(entry)
     return groups
 
 
-def _name_outcome(heading: Heading) -> str:
+def _name_outcome(heading: CostDimensions) -> str:
     """Empty for a share of a worker's idle time, which has no outcome."""
     if heading.state in ("success", "skipped") or heading.cause in ("", heading.state):
         return heading.state

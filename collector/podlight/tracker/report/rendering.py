@@ -17,7 +17,7 @@ from podlight.tracker.advice.wording import Tip, describe_saving, list_tips
 from podlight.tracker.cost.pricing import format_amount
 from podlight.tracker.message import Message, Text
 from podlight.tracker.periods import format_moment
-from podlight.tracker.report.kinds import Day, Figures, Report, Span
+from podlight.tracker.report.types import Day, Figures, Report, Span
 
 PARTS = ("used", "idle", "startup", "failed", "components")
 _PAGE_TASKS = 200

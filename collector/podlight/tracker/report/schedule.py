@@ -9,7 +9,7 @@ from podlight.ledger.writer import Ledger
 from podlight.model.errors import PodlightError
 from podlight.tracker.periods import WEEK, Period, go_back
 from podlight.tracker.scope import scope_route
-from podlight.tracker.sending import Sender
+from podlight.tracker.sending import RouteClient
 from podlight.tracker.storage import keep_first_time, read_time, write_time
 
 
@@ -28,7 +28,7 @@ def find_due(schedule: str, sent_at: float, now: float, zone: tzinfo) -> Period 
 
 
 class Schedule:
-    def __init__(self, settings: Settings, ledger: Ledger, sender: Sender) -> None:
+    def __init__(self, settings: Settings, ledger: Ledger, sender: RouteClient) -> None:
         self._settings = settings
         self._ledger = ledger
         self._sender = sender

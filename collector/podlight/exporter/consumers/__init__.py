@@ -1,0 +1,1 @@
+"""Consumers act on what ingest has committed. None imports another."""

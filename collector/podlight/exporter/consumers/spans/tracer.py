@@ -1,0 +1,132 @@
+"""Gathers each run's attempts into its trace, and sees that the trace gets a root."""
+
+import threading
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+
+from podlight.exporter.consumers.spans.lifecycle import (
+    Span,
+    Trace,
+    find_trace,
+    span_run,
+    trace_attempt,
+    trace_run,
+)
+from podlight.exporter.sources.databases.scheduler.tables import DagRun
+from podlight.model.attempt import AttemptId
+from podlight.model.record import AttemptRecord
+from podlight.model.summary import Summary
+from podlight.model.trace import derive_trace_id, parse_traceparent
+
+IDLE_SECONDS = 60
+"""With no database to ask, a run is over when it has had no open attempt for this long."""
+RETRY_SECONDS = 3600
+"""Or this long, while one of its tasks waits for a retry."""
+MAX_RUNS = 20_000
+MAX_HELD = 2000
+
+_RunKey = tuple[str, str, str]
+
+
+@dataclass(slots=True)
+class _Run:
+    start: float
+    end: float
+    seen_at: float
+    trace: Trace | None = None
+    retrying: set[tuple[str, int]] = field(default_factory=set)
+    held: list[tuple[AttemptRecord, Summary]] = field(default_factory=list)
+    """Attempts that died before they could tell the trace's id."""
+
+
+class Tracer:
+    """*with_database* names the installs whose runs come to `add_run`. Any thread may call it."""
+
+    def __init__(
+        self, send: Callable[[str, Trace, Iterable[Span]], None], with_database: Collection[str]
+    ) -> None:
+        self._send = send
+        self._with_database = with_database
+        self._lock = threading.Lock()
+        self._open: dict[_RunKey, _Run] = {}
+        self._rooted: dict[_RunKey, Trace] = {}
+        self._traced_by_airflow: dict[str, bool] = {}
+        self._held = 0
+
+    def add_attempt(self, record: AttemptRecord, summary: Summary, now: float) -> None:
+        """Call it once for each attempt, as it is settled."""
+        attempt, trace = summary.attempt, find_trace(record)
+        key = summary.install, attempt.dag_id, attempt.run_id
+        with self._lock:
+            if trace and record.processes:
+                self._traced_by_airflow[summary.install] = trace.airflows
+            run = self._open.setdefault(key, _Run(summary.began_at, 0, now, self._rooted.get(key)))
+            run.start, run.seen_at = min(run.start, summary.began_at), now
+            run.end = max(run.end, summary.ended_at or 0, *(p.end or 0 for p in summary.timeline))
+            task = attempt.task_id, attempt.map_index
+            (run.retrying.add if summary.will_retry else run.retrying.discard)(task)
+            run.trace = trace or run.trace
+            run.held.append((record, summary))
+            self._held += 1
+            if run.trace or self._held > MAX_HELD:
+                self._release(key, run)
+            if len(self._open) > MAX_RUNS:
+                self._close(next(iter(self._open)))
+
+    def add_run(self, install: str, run: DagRun) -> None:
+        """A run that the install's database shows as finished."""
+        carried = parse_traceparent(run.traceparent)
+        trace_id = derive_trace_id(run.dag_id, run.run_id, run.started_at or 0, run.traceparent)
+        with self._lock:
+            airflows = self._traced_by_airflow.get(install, bool(carried and carried.sampled))
+            trace, key = Trace(trace_id, airflows), (install, run.dag_id, run.run_id)
+            if run.ended_at:
+                self._root(key, trace, trace_run(run, trace_id))
+
+    def close_idle(self, list_open: Callable[[str], Iterable[AttemptId]], now: float) -> None:
+        """Call it every few seconds."""
+        with self._lock:
+            idle = {
+                key: run.seen_at
+                for key, run in self._open.items()
+                if now - run.seen_at > (RETRY_SECONDS if run.retrying else IDLE_SECONDS)
+            }
+        busy = {
+            (install, attempt.dag_id, attempt.run_id)
+            for install in {key[0] for key in idle}
+            for attempt in list_open(install)
+        }
+        with self._lock:
+            for key in idle.keys() & self._open.keys():
+                if key in busy:
+                    self._open[key].seen_at = now
+                elif self._open[key].seen_at == idle[key]:
+                    self._close(key)
+
+    def close_all(self) -> None:
+        with self._lock:
+            for key in list(self._open):
+                self._close(key)
+
+    def _release(self, key: _RunKey, run: _Run) -> Trace:
+        run.trace = trace = run.trace or Trace(derive_trace_id(*key[1:], run.start))
+        for record, summary in run.held:
+            self._send(key[0], trace, trace_attempt(record, summary, trace))
+        self._held -= len(run.held)
+        run.held.clear()
+        return trace
+
+    def _close(self, key: _RunKey) -> None:
+        run = self._open.pop(key)
+        run.trace = run.trace or self._rooted.get(key)
+        made_up = run.trace is None
+        trace = self._release(key, run)
+        if made_up or key[0] not in self._with_database:
+            self._root(key, trace, [span_run(*key[1:], trace.trace_id, run.start, run.end)])
+
+    def _root(self, key: _RunKey, trace: Trace, spans: Iterable[Span]) -> None:
+        if self._rooted.get(key) != trace and not trace.airflows:
+            self._send(key[0], trace, spans)
+        self._rooted[key] = trace
+        if len(self._rooted) > MAX_RUNS:
+            del self._rooted[next(iter(self._rooted))]

@@ -1,0 +1,1 @@
+"""The series that the exporter counts and serves to Prometheus."""

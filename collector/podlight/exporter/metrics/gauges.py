@@ -1,0 +1,119 @@
+"""The gauges: what runs now, and each task's latest run."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from podlight.config.settings import Settings
+from podlight.exporter.metrics.counts import list_figures, name_task, raise_figures
+from podlight.ledger.counters import Counters, SeriesGroup, SeriesKey
+from podlight.model.metrics import Sample, Table
+from podlight.model.metrics import attempts as metrics
+from podlight.model.outcome import find_creation
+from podlight.model.record import PodRecord
+from podlight.model.states import OPEN_STATES
+from podlight.model.summary import Summary
+
+
+def _strip_login(url: str) -> str:
+    scheme, slashes, rest = url.rstrip("/").partition("://")
+    host, slash, path = rest.partition("/")
+    return f"{scheme}{slashes}{host.rpartition('@')[2]}{slash}{path}"
+
+
+def sample_installs(settings: Settings, counters: Counters, names: set[str]) -> Iterator[Sample]:
+    for name in sorted(names):
+        install = settings.resolve_install(name)
+        splunk, loki = install.splunk, install.loki
+        labels = (
+            name,
+            install.team,
+            _strip_login(install.airflow_url),
+            ",".join(install.stores()),
+            splunk.index if splunk else "",
+            _strip_login(splunk.web_url) if splunk else "",
+            loki.grafana_datasource if loki else "",
+        )
+        yield metrics.INSTALL_INFO, labels, 1
+        yield metrics.TRACKED_TASKS, (name,), counters.sizes[name, 3]
+        yield metrics.TRACKED_TASKS_LIMIT, (name,), settings.exporter.max_tasks
+
+
+def sample_attempts(
+    attempts: Iterable[Summary], counters: Counters, installs: set[str], now: float
+) -> Iterator[Sample | Table]:
+    """*attempts* are the open ones."""
+    states = Counter({(install, state): 0 for install in installs for state in OPEN_STATES})
+    blocked: Counter[tuple[str, str]] = Counter()
+    running: defaultdict[SeriesKey, list[Summary]] = defaultdict(list)
+    for summary in attempts:
+        states[summary.install, summary.state] += 1
+        if summary.cause:
+            blocked[summary.install, summary.cause.kind] += 1
+        if summary.state == "running":
+            running[counters.find_subject(name_task(summary))].append(summary)
+    yield from ((metrics.OPEN, labels, count) for labels, count in states.items())
+    yield from ((metrics.BLOCKED, labels, count) for labels, count in blocked.items())
+    yield Table(counters.metrics, _list_task_gauges(running, counters, now))
+
+
+def _list_task_gauges(
+    running: Mapping[SeriesKey, list[Summary]], counters: Counters, now: float
+) -> Iterator[tuple[SeriesKey, dict[tuple[str, ...], float]]]:
+    columns = {name: (name,) for name in counters.metrics}
+    # The tally of `__other__` may be missing, and any may have expired just now.
+    for subject, tally in (dict.fromkeys(running, SeriesGroup(now)) | counters.tallies).items():
+        figures = tally.gauges
+        if summaries := running.get(subject):
+            figures = figures | _measure_running(summaries, tally, now)
+        yield subject, {columns[name]: one for name, one in figures.items() if name in columns}
+
+
+def _measure_running(summaries: list[Summary], tally: SeriesGroup, now: float) -> dict[str, float]:
+    live, oldest, same_run = list_figures(summaries[0]), now, False
+    for summary in summaries[1:]:
+        raise_figures(live, list_figures(summary))
+    for summary in summaries:
+        oldest = min(oldest, summary.started_at or now)
+        same_run |= summary.attempt.run_id == tally.run_id
+    if same_run:
+        raise_figures(live, tally.gauges)
+    live[metrics.TASK_RUNNING.name] = len(summaries)
+    live[metrics.TASK_RUNNING_FOR.name] = round(now - oldest, 3)
+    return live
+
+
+def sample_pods(pods: Iterable[PodRecord], installs: set[str], now: float) -> Iterator[Sample]:
+    """*pods* are those that have not ended."""
+    phases = Counter(
+        {(one, "task", phase): 0 for one in installs for phase in ("Pending", "Running")}
+    )
+    oldest = dict.fromkeys(installs, now)
+    totals = {(install, "task"): [0.0] * 5 for install in installs}
+    for pod in pods:
+        if not (state := pod.state):
+            continue
+        pending = state.phase == "Pending"
+        phases[pod.install, state.component, "Pending" if pending else "Running"] += 1
+        if pending and state.component == "task":
+            oldest[pod.install] = min(oldest.get(pod.install, now), find_creation(pod))
+        total = totals.setdefault((pod.install, state.component), [0.0] * 5)
+        if (usage := pod.usage) and not usage.final:
+            total[0] += usage.cores or 0
+            total[1] += usage.memory_bytes or 0
+            total[2] += usage.connections or 0
+        if pod.ref.node:
+            total[3] += state.reserved.cores or 0
+            total[4] += state.reserved.memory_bytes or 0
+    yield from ((metrics.PODS, labels, count) for labels, count in phases.items())
+    yield from ((metrics.OLDEST_PENDING, (one,), round(now - at, 3)) for one, at in oldest.items())
+    families = (
+        metrics.PODS_CPU,
+        metrics.PODS_MEMORY,
+        metrics.PODS_CONNECTIONS,
+        metrics.PODS_CPU_REQUESTED,
+        metrics.PODS_MEMORY_REQUESTED,
+    )
+    for labels, total in totals.items():
+        yield from (
+            (one, labels, round(sum_, 6)) for one, sum_ in zip(families, total, strict=True)
+        )

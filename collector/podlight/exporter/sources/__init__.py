@@ -1,0 +1,1 @@
+"""Sources observe Kubernetes and the databases, and hand what they see to ingest as facts."""

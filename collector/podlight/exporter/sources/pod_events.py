@@ -1,0 +1,81 @@
+"""Holds back the changes of pods that the exporter's watch sees.
+
+Most of them come from the pod's agent too, and need no second merge if those come first.
+"""
+
+import threading
+import time
+from collections import OrderedDict, deque
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from podlight.kube.pod import Pod
+from podlight.kube.pod_facts import describe_pod, refer_to_pod
+from podlight.kube.watch import Changed
+from podlight.model.attempt import AttemptId
+from podlight.model.facts import Fact
+from podlight.model.facts.pod import PodState
+
+HEAD_START_SECONDS = 1
+_LONGEST_LAG = 2
+_TOLD = 20_000
+_BACKLOG = 15_000
+_pack = msgspec.msgpack.Encoder().encode
+_unpack = msgspec.msgpack.Decoder(Changed[Pod]).decode
+
+_Rank = tuple[int, bool]
+"""A change's revision, and whether it is the pod's deletion."""
+
+
+class _Sighting(NamedTuple):
+    at: float
+    install: str
+    attempt: AttemptId | None
+    uid: str
+    rank: _Rank
+    packed: bytes
+    """The change. Thousands wait, and as objects they would keep the garbage collector busy."""
+
+
+class PodEventDeduplicator:
+    """One thread adds, one takes, and any may overhear."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[_Sighting] = deque()
+        self._told: OrderedDict[str, _Rank] = OrderedDict()
+        """By UID, the latest change that an agent has told of."""
+        self._overhearing = threading.Lock()
+
+    @property
+    def full(self) -> bool:
+        return len(self._waiting) > _BACKLOG
+
+    def add(
+        self, install: str, attempt: AttemptId | None, revision: int, change: Changed[Pod]
+    ) -> None:
+        uid, rank = change.item.metadata.uid, (revision, change.deleted)
+        self._waiting.append(_Sighting(time.time(), install, attempt, uid, rank, _pack(change)))
+
+    def mark_reported(self, facts: Iterable[Fact]) -> None:
+        """Note the changes that an agent tells of."""
+        with self._overhearing:
+            for fact in facts:
+                if isinstance(state := fact.body, PodState) and state.revision and fact.pod:
+                    rank = state.revision, state.deleted
+                    self._told[fact.pod.uid] = max(rank, self._told.get(fact.pod.uid, rank))
+            while len(self._told) > _TOLD:
+                self._told.popitem(last=False)
+
+    def take(self, most: int, lag: float) -> list[Fact]:
+        """Those that no agent has told of in time. Agents are later by *lag*, the commits' own."""
+        ripe_at = time.time() - HEAD_START_SECONDS - min(lag, _LONGEST_LAG)
+        facts: list[Fact] = []
+        while self._waiting and self._waiting[0].at <= ripe_at and len(facts) < most:
+            at, install, attempt, uid, rank, packed = self._waiting.popleft()
+            if rank > self._told.get(uid, (-1, False)):
+                change = _unpack(packed)
+                state, ref = describe_pod(change.item, change.deleted), refer_to_pod(change.item)
+                facts.append(Fact(install=install, at=at, pod=ref, attempt=attempt, body=state))
+        return facts
