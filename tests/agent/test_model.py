@@ -69,9 +69,9 @@ class World:
 
     def crash(self):
         for log in self.node.roster:
-            if log.follower.holds_deleted() or log.follower.gone:
+            if log.tailer.holds_deleted() or log.tailer.gone:
                 self.exposed.add(log.id.pod)
-            log.follower.close()
+            log.tailer.close()
         for shipper in self.pipeline.shipping.shippers.values():
             if shipper.busy and shipper.lane.id != FACTS:
                 self.may_repeat.update(self.last_body)

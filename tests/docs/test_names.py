@@ -48,7 +48,7 @@ def test_every_metric_is_served():
 
 
 def test_every_make_target_exists():
-    rules = "".join(one.read_text() for one in (ROOT / "Makefile", *ROOT.glob("tests/*/*.mk")))
+    rules = "".join(one.read_text() for one in (ROOT / "Makefile", *ROOT.glob("tests/**/*.mk")))
     targets = {
         name for line in re.findall(r"^([\w -]+):", rules, re.MULTILINE) for name in line.split()
     }
