@@ -39,7 +39,7 @@ def describe_pod(pod: Pod, deleted: bool) -> PodState:
     placed = _notice(placement) if placement and placement.status == "True" else None
     created_at = _seconds(metadata.creation_timestamp)
     deadline = _seconds(metadata.deletion_timestamp)
-    main = _find_main(spec)
+    main = find_main_container(spec)
     statuses = {
         one.name: one for one in (*status.init_container_statuses, *status.container_statuses)
     }
@@ -67,7 +67,8 @@ def describe_pod(pod: Pod, deleted: bool) -> PodState:
     )
 
 
-def _find_main(spec: Spec) -> Container:
+def find_main_container(spec: Spec) -> Container:
+    """The container that runs the task or the Airflow component."""
     named = [container for container in spec.containers if container.name == "base"]
     return (*named, *spec.containers, Container("base"))[0]
 

@@ -31,5 +31,11 @@ class AttemptId(msgspec.Struct, frozen=True, order=True, array_like=True, gc=Fal
 ATTEMPT_ANNOTATION = "podlight/attempt"
 """The pod annotation in which the plugin writes an `AttemptId` as JSON."""
 
+LAUNCH_ANNOTATION = "podlight/launch"
+"""The pod annotation in which the plugin writes the id that its `Launched` fact repeats."""
+
+TI_ID_ANNOTATION = "task_instance_id"
+"""Airflow 3.4's executor writes the task instance's UUID here, and the plugin does on older 3.x."""
+
 RELAYED_ANNOTATION = "podlight/relayed"
 """On an operator's pod: the containers, with commas, whose lines it copies to its own log."""

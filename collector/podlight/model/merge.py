@@ -102,6 +102,8 @@ def _earliest(old: float | None, new: float) -> float:
 
 
 def _greatest(old: Any, new: Any) -> Any:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return _greatest_of_each(old, new)
     return new if old is None else old if new is None or old >= new else new
 
 
@@ -219,9 +221,8 @@ def _find_wait(state: PodState) -> Wait | None:
 def _merge_usage(record: PodRecord, usage: Usage, at: float) -> dict[str, Any]:
     changes: dict[str, Any] = {"usage": usage, "usage_at": max(record.usage_at, at)}
     if old := record.usage:
-        values = dict(
-            zip(Usage.__struct_fields__, map(_greatest, astuple(old), astuple(usage)), strict=True)
-        )
+        pairs = zip(Usage.__struct_fields__, astuple(old), astuple(usage), strict=True)
+        values = {name: _greatest(one, other) for name, one, other in pairs}
         if at != record.usage_at:
             latest = usage if at > record.usage_at else old
             values.update((name, getattr(latest, name)) for name in _MOMENTARY)

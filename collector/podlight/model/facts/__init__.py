@@ -8,15 +8,16 @@ without a new `VERSION`.
 import msgspec
 
 from podlight.model.attempt import AttemptId
+from podlight.model.facts.launch import Attached, Launched, Relayed
 from podlight.model.facts.pod import NodeLabels, NodeState, PodMissing, PodRef, PodState, PodWarning
 from podlight.model.facts.scheduler import Scheduled
 from podlight.model.facts.shipping import Shipped
-from podlight.model.facts.task import Ended, Started
+from podlight.model.facts.task import Ended, MemoryGrew, Started
 from podlight.model.facts.usage import Usage
 
 VERSION = 1
 
-ConsoleBody = Started | Ended
+ConsoleBody = Started | Ended | MemoryGrew | Launched | Attached | Relayed
 """What the agent accepts from a console."""
 
 
@@ -27,7 +28,7 @@ class Abandoned(msgspec.Struct, frozen=True, tag="abandoned"):
 PodBody = PodState | Usage | PodWarning | PodMissing | NodeState | NodeLabels
 """What describes a pod, whichever attempts it serves."""
 
-Body = Started | Ended | Shipped | Scheduled | Abandoned | PodBody
+Body = ConsoleBody | Shipped | Scheduled | Abandoned | PodBody
 
 
 class Fact(msgspec.Struct, frozen=True, kw_only=True, gc=False):

@@ -65,6 +65,10 @@ class PodState(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, ta
     component: str = "task"
     labels: dict[str, str] = {}
     """Only `airflow_version` and `remediate`."""
+    ti_id: str = ""
+    """The task instance's UUID, if an annotation gives it."""
+    launch_id: str = ""
+    """What the pod's annotation claims. Only a launcher's `Launched` fact confirms it."""
     ip: str = ""
     """Empty on the host's network, where the address is not the pod's own."""
     created_at: float | None = None

@@ -1,6 +1,13 @@
 """What the plugin says of an attempt."""
 
+from typing import Literal
+
 import msgspec
+
+Intervention = Literal[
+    "", "cleared", "marked_failed", "marked_success", "marked_skipped", "deleted"
+]
+"""What someone did in Airflow to a task instance that had not ended. Empty if that is not known."""
 
 
 class Started(
@@ -26,6 +33,10 @@ class Started(
     run_after: float | None = None
     data_interval: tuple[float, float] | None = None
 
+    run_started_at: float | None = None
+    """The run's `start_date`. It tells a run from a deleted one that had the same id."""
+    start_date: float | None = None
+    """The task instance's `start_date`, from which Airflow counts its duration."""
     # The rest is known once the DAG is parsed, so it comes in a second, fuller fact.
     executing_at: float | None = None
     """When Airflow's boot ended and the task's own code began."""
@@ -55,3 +66,14 @@ class Ended(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="
     timed_out: bool = False
     sent_span: bool = False
     """The process lived to send its span."""
+    end_date: float | None = None
+    """When the task's code was done, as Airflow is told. The rest until `ended_at` is teardown."""
+    intervention: Intervention = ""
+
+
+class MemoryGrew(msgspec.Struct, frozen=True, kw_only=True, tag="memory", gc=False):
+    """A process on a shared worker has grown. If the worker dies of OOM, this says which did."""
+
+    started_at: float
+    sampled_at: float
+    rss_bytes: int

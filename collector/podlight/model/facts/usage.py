@@ -22,6 +22,9 @@ class Usage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="
     peak_kernel_bytes: int | None = None
     """The kernel's own peak, which is exact but includes the page cache."""
     oom_kills: int | None = None
+    """Processes that the kernel killed, in any of the pod's containers."""
+    container_oom_kills: dict[str, int] | None = None
+    """The same by container name, for those that had any. None if they cannot be told apart."""
     disk_read_bytes: int | None = None
     disk_written_bytes: int | None = None
     network_received_bytes: int | None = None
