@@ -48,7 +48,6 @@ def test_an_installs_stores_replace_the_top_level_ones(load):
     settings = load(CLEAN)
     assert list(settings.resolve_install("pay-eu").stores()) == ["loki"]
     assert list(settings.resolve_install("ads").stores()) == ["splunk"]
-    assert [settings.find_install(name) for name in ("pay", "ads", "x")] == ["pay-eu", "ads", None]
 
 
 def test_the_environment_overrides_any_key(load):

@@ -16,7 +16,10 @@ PREFIX = "PODLIGHT_"
 _NO_SETTING = re.compile(r"CONFIG|(\w+_)?(SERVICE_HOST|SERVICE_PORT\w*|PORT(_\d+_\w+)?)")
 _MAPS = (inspect.StructType, inspect.DictType)
 _CURLY = re.compile("[\u2018\u201c\u201e].*[\u2019\u201c\u201d]")
-_BOOLEANS = {"yes": True, "on": True, "no": False, "off": False}
+_BOOLEANS = {
+    **dict.fromkeys(("true", "yes", "on", "1"), True),
+    **dict.fromkeys(("false", "no", "off", "0"), False),
+}
 
 
 def load_settings(file: Path | None = None, environ: Mapping[str, str] = os.environ) -> Settings:
@@ -89,12 +92,16 @@ def _child(schema: inspect.Type, key: str) -> inspect.Type | None:
 
 def _tidy(value: Any, schema: inspect.Type, path: str) -> Any:
     """Refuse unknown keys, and accept what people type: blank keys, `yes`, one item for a list."""
-    if isinstance(schema, inspect.VarTupleType):
+    choices = _choices(schema)
+    flag = _BOOLEANS.get(value.strip().lower()) if isinstance(value, str) else None
+    if flag is not None and any(isinstance(one, inspect.BoolType) for one in choices):
+        return flag
+    if listed := next((one for one in choices if isinstance(one, inspect.VarTupleType)), None):
         if isinstance(value, str) and "," in value:
             raise _wrong(path, "write a list as [a, b], or as ['a,b'] if that is one item")
         items = value if isinstance(value, list) else [value]
-        return [_tidy(item, schema.item_type, f"{path}[{at}]") for at, item in enumerate(items)]
-    if isinstance(value, dict) and any(isinstance(one, _MAPS) for one in _choices(schema)):
+        return [_tidy(item, listed.item_type, f"{path}[{at}]") for at, item in enumerate(items)]
+    if isinstance(value, dict) and any(isinstance(one, _MAPS) for one in choices):
         tidied = {}
         for key, item in zip(map(str, value), value.values(), strict=True):
             if (child := _child(schema, key)) is None:
@@ -116,8 +123,6 @@ def _tidy_text(text: str, schema: inspect.Type, path: str) -> object:
         if text.lower() not in schema.values:
             raise _wrong(path, f"it must be one of {', '.join(map(str, schema.values))}")
         return text.lower()
-    if any(isinstance(choice, inspect.BoolType) for choice in _choices(schema)):
-        return _BOOLEANS.get(text.lower(), text)
     return text
 
 

@@ -1,4 +1,4 @@
-"""The whole configuration, and which install gets what."""
+"""Declares the whole configuration, and works out each install's settings from it."""
 
 import re
 
@@ -13,6 +13,8 @@ from podlight.config.stores import Stores
 from podlight.config.tracker import Tracker
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
+_CLASH_SUFFIX = ".namespace"
+"""Ends the name of a namespace's own install when a configured install has the namespace's name."""
 
 
 class Install(Stores, frozen=True, kw_only=True):
@@ -22,7 +24,7 @@ class Install(Stores, frozen=True, kw_only=True):
     """Its namespaces. Without them, the one with the install's name."""
     team: str = ""
     """Who owns it. Alerts and reports carry this."""
-    ship_unmasked: bool | None = None
+    ship_unmasked: bool | tuple[str, ...] | None = None
     """Overrides the top-level setting."""
     airflow_url: str = ""
     """The address of its Airflow UI, for links."""
@@ -47,12 +49,14 @@ class Settings(Stores, frozen=True, kw_only=True):
     """Holds the spool, the checkpoints and the SQLite ledger."""
     kubernetes: bool | Endpoint = True
     """True: in-cluster or `KUBECONFIG`. False: identity comes from the lines alone."""
-    ship_unmasked: bool = False
-    """Also ship the consoles that can bypass Airflow's masker."""
+    ship_unmasked: bool | tuple[str, ...] = False
+    """Also ship output that can bypass Airflow's masker: true for all, or a list of containers."""
     install: str = ""
     """The install that this Airflow or this command belongs to. In a pod, its namespace's."""
     installs: dict[str, Install] = {}
-    """When given, only these are collected. Otherwise each namespace is an install."""
+    """Settings for some installs, by name. Every other namespace is an install of its own."""
+    only_installs: tuple[str, ...] = ()
+    """Collect only these: names from `installs`, or namespaces. Without it, all are collected."""
     agent: Agent = Agent()
     exporter: Exporter = Exporter()
     plugin: Plugin = Plugin()
@@ -63,11 +67,18 @@ class Settings(Stores, frozen=True, kw_only=True):
         for name, install in self.installs.items():
             if not _NAME.fullmatch(name):
                 raise ValueError(f"installs: {name!r} may hold only letters, digits and . _ -")
+            if name.endswith(_CLASH_SUFFIX):
+                raise ValueError(f"installs: {name!r} may not end in {_CLASH_SUFFIX}")
             for namespace in install.namespaces or (name,):
                 if owners.setdefault(namespace, name) != name:
                     raise ValueError(
                         f"installs: both {owners[namespace]} and {name} have namespace {namespace}"
                     )
+        for name in self.only_installs:
+            if name in owners and name not in self.installs:
+                raise ValueError(
+                    f"only_installs: {name} is a namespace of the install {owners[name]}: name that"
+                )
         for rule in self.tracker.prices.nodes:
             if unkept := rule.labels.keys() - self.exporter.node_labels:
                 raise ValueError(f"tracker.prices.nodes: add {min(unkept)} to exporter.node_labels")
@@ -76,25 +87,35 @@ class Settings(Stores, frozen=True, kw_only=True):
         """Whether any is set, at the top or for an install."""
         return any(one.stores() for one in (self, *self.installs.values()))
 
-    def find_install(self, namespace: str) -> str | None:
-        """The name of the install that has *namespace*, or None if that is not collected."""
-        if not self.installs:
-            return namespace
+    def collects_install(self, name: str) -> bool:
+        """Whether the install *name* is collected, be it configured or a namespace's own."""
+        return not self.only_installs or name in self.only_installs
+
+    def name_install(self, namespace: str) -> str:
+        """The name of the install that *namespace* belongs to, whether or not that is collected."""
         for name, install in self.installs.items():
             if namespace in (install.namespaces or (name,)):
                 return name
-        return None
+        # Whoever can create a namespace must not thereby get another install's stores and records.
+        return namespace + _CLASH_SUFFIX if namespace in self.installs else namespace
+
+    def find_install(self, namespace: str) -> str | None:
+        """The name of the install that has *namespace*, or None if that is not collected."""
+        name = self.name_install(namespace)
+        return name if self.collects_install(name) else None
 
     def resolve_install(self, name: str) -> Install:
         """An install's settings, with the top-level ones filled in."""
         install = self.installs.get(name, Install())
-        stores = install if install.stores() else self
         unmasked = self.ship_unmasked if install.ship_unmasked is None else install.ship_unmasked
         return msgspec.structs.replace(
             install,
-            namespaces=install.namespaces or (name,),
+            namespaces=install.namespaces or (name.removesuffix(_CLASH_SUFFIX),),
             ship_unmasked=unmasked,
-            loki=stores.loki,
-            splunk=stores.splunk,
-            local=stores.local,
+            **(install.stores() or self.stores()),
         )
+
+    def ships_unmasked(self, install: str, container: str) -> bool:
+        """Whether *container* is shipped in *install* even if it can bypass Airflow's masker."""
+        allowed = self.resolve_install(install).ship_unmasked
+        return container in allowed if isinstance(allowed, tuple) else bool(allowed)
