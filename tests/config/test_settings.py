@@ -44,6 +44,7 @@ def test_a_namespace_named_like_an_install_that_does_not_list_it_stays_apart():
         ("No", "", []),
         ("vault", "", ["vault"]),
         ("[vault, other]", "", ["vault"]),
+        ("va*", "", ["vault"]),
         ("true", "[base]", ["base"]),
         ("true", "[]", []),
         ("[vault]", "false", []),

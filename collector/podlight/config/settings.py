@@ -1,6 +1,7 @@
 """Declares the whole configuration, and works out each install's settings from it."""
 
 import re
+from fnmatch import fnmatchcase
 
 import msgspec
 
@@ -50,7 +51,8 @@ class Settings(Stores, frozen=True, kw_only=True):
     kubernetes: bool | Endpoint = True
     """True: in-cluster or `KUBECONFIG`. False: identity comes from the lines alone."""
     ship_unmasked: bool | tuple[str, ...] = False
-    """Also ship output that can bypass Airflow's masker: true for all, or a list of containers."""
+    """Also ship output that can bypass Airflow's masker: true for all of it, or a list of
+    container names, which may hold `*` and `?`."""
     install: str = ""
     """The install that this Airflow or this command belongs to. In a pod, its namespace's."""
     installs: dict[str, Install] = {}
@@ -118,4 +120,6 @@ class Settings(Stores, frozen=True, kw_only=True):
     def ships_unmasked(self, install: str, container: str) -> bool:
         """Whether *container* is shipped in *install* even if it can bypass Airflow's masker."""
         allowed = self.resolve_install(install).ship_unmasked
-        return container in allowed if isinstance(allowed, tuple) else bool(allowed)
+        if isinstance(allowed, tuple):
+            return any(fnmatchcase(container, pattern) for pattern in allowed)
+        return bool(allowed)
