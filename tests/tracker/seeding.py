@@ -76,7 +76,7 @@ def make_summary(
         timeline=(Phase("boot", at, began), Phase("execution", began, end)),
         log=LogStatus("complete", 10, log_bytes),
         context=Context(**{"queue": "default", "airflow_version": "3.4.1", **context}),
-        stays=stays,
+        intervals=stays,
     )
 
 

@@ -33,6 +33,8 @@ class Merged(NamedTuple):
     """All the pods of those attempts, and of the facts."""
     replaced_pods: dict[str, PodRecord | None]
     """For each pod that changed, what it was before."""
+    removed: set[bytes]
+    """Attempts that were deleted, as their pods turned out to belong to another install's."""
 
 
 def merge_facts(
@@ -76,7 +78,7 @@ def merge_facts(
         attempts[name] = Stored(merge_attempt(record, attempt, fact), progress)
     wanted = {key for one in attempts.values() for key in list_pod_keys(one.record).values()}
     pods.update(load(wanted - pods.keys()))
-    return Merged(attempts, new, pods, replaced)
+    return Merged(attempts, new, pods, replaced, set())
 
 
 def _list_troubles(pod: PodRecord) -> tuple[object, ...]:

@@ -40,8 +40,9 @@ class Change(NamedTuple):
     """True exactly once for each attempt: it is over, and its witnesses have had their say."""
 
 
-def make_key(install: str, attempt: AttemptId) -> bytes:
-    return blake2b(_encode((install, attempt)), digest_size=16).digest()
+def make_key(install: str, attempt: AttemptId, execution: int = 0) -> bytes:
+    name = (install, attempt, execution) if execution else (install, attempt)
+    return blake2b(_encode(name), digest_size=16).digest()
 
 
 def make_pod_key(install: str, uid: str) -> str:

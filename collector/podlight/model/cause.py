@@ -24,6 +24,12 @@ CauseKind = Literal[
     "pod_deleted",
     "start_error",
     "heartbeat_lost",
+    "worker_died",
+    "cleared",
+    "marked_failed",
+    "marked_success",
+    "marked_skipped",
+    "deleted",
     "stopped",
     "unschedulable",
     "image_pull",
@@ -31,6 +37,15 @@ CauseKind = Literal[
     "missing_secret",
     "unknown",
 ]
+STOP_KINDS: tuple[CauseKind, ...] = (
+    "cleared",
+    "marked_failed",
+    "marked_success",
+    "marked_skipped",
+    "deleted",
+    "stopped",
+)
+"""The causes of the state `stopped`. The last is for a stop of which no source says more."""
 OOM_KINDS: tuple[CauseKind, ...] = ("oom_killed", "oom_child")
 WAIT_KINDS: tuple[CauseKind, ...] = (
     "unschedulable",
@@ -80,6 +95,10 @@ class Cause(msgspec.Struct, frozen=True, gc=False):
     """What Kubernetes or the exception said."""
     evidence: tuple[str, ...] = ()
     pod_uid: str = ""
+    exit_code: int | None = None
+    """That of the container that failed, if the cause is a container's exit."""
+    last_lines: tuple[str, ...] = ()
+    """The last masked lines of that container, if an operator copied them."""
 
 
 def _blame(pod: PodRecord, kind: CauseKind, evidence: str, detail: str = "") -> Cause:

@@ -23,6 +23,8 @@ class LogStatus(msgspec.Struct, frozen=True, gc=False):
     """Why the log cannot be vouched for, as a clause."""
     read: bool = False
     """An agent has read each container's output to its end."""
+    withheld_sidecars: dict[str, int] = {}
+    """Lines by sidecar or init container. The task's own log can be complete without them."""
 
 
 def judge_log(record: AttemptRecord, pods: AttemptPods, outcome: Outcome) -> LogStatus:

@@ -32,6 +32,14 @@ class PodInterval(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     cpu_seconds: float | None = None
     """The attempt's part."""
     peak_memory_bytes: int | None = None
+    startup_seconds: float = 0
+    """How long the pod held its node before the task's own code ran in it."""
+    count: int = 1
+    """Above 1, this is the sum of so many earlier intervals that are priced alike.
+
+    Then `pod` is empty, `until` is `since` plus all their seconds, and `peak_memory_bytes` is the
+    mean of their peaks, weighted by time.
+    """
 
 
 class Used(msgspec.Struct, frozen=True, kw_only=True, gc=False):

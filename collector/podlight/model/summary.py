@@ -25,6 +25,7 @@ class Context(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     run_type: str = ""
     logical_date: float | None = None
     run_after: float | None = None
+    run_started_at: float | None = None
     data_interval: tuple[float, float] | None = None
     queue: str = ""
     pool: str = ""
@@ -42,6 +43,8 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 
     install: str
     attempt: AttemptId
+    execution: int = 0
+    """Above 0 if the ledger already had an attempt of this id, in a run that was deleted."""
     state: State
     will_retry: bool | None = None
     """Of one that failed. None if no source said."""
@@ -50,9 +53,11 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     began_at: float
     """When it was first scheduled, given a pod or started."""
     started_at: float | None = None
-    """When its first process started."""
+    """Airflow's `start_date` or, if no source gave that, when its process or container started."""
     ended_at: float | None = None
-    """None while it is open."""
+    """Airflow's `end_date` or, if it was killed, when it died. None while it is open."""
+    wait_seconds: float | None = None
+    """From `began_at` until it first started, or ended with no start. None while it waits."""
     timeline: tuple[Phase, ...] = ()
     used: Used = Used()
     requests: Resources = Resources()
@@ -60,12 +65,18 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """With `requests`, those of the container that did the work. None on a shared worker."""
     log: LogStatus = LogStatus("unknown")
     context: Context = Context()
-    stays: tuple[PodInterval, ...] = ()
+    intervals: tuple[PodInterval, ...] = msgspec.field(default=(), name="stays")
     pod_labels: dict[str, str] = {}
     reported: bool = False
     """The task's own process said how it ended."""
     measured: bool = False
     """Its own pods have all ended and given their last figures."""
+    unconfirmed: bool = False
+    """All that is known of it comes from pods that name a launcher which has not confirmed them."""
+
+    @property
+    def stays(self) -> tuple[PodInterval, ...]:
+        return self.intervals
 
     @property
     def duration(self) -> float | None:
@@ -117,7 +128,7 @@ def summarize(record: AttemptRecord, pod_records: Mapping[str, PodRecord]) -> Su
         limits=principal.limits if principal else Resources(),
         log=judge_log(record, pods, outcome),
         context=context,
-        stays=stays,
+        intervals=stays,
         pod_labels={k: v for pod in own if pod.state for k, v in pod.state.labels.items()},
         reported=outcome.reported,
         measured=outcome.ended_at is not None and all(map(_is_measured, own)),

@@ -18,6 +18,7 @@ PhaseName = Literal[
     "boot",
     "execution",
     "deferred",
+    "rescheduled",
     "teardown",
 ]
 RUN_PHASES: tuple[PhaseName, ...] = ("run_delay", "upstream")
@@ -31,6 +32,8 @@ class Phase(msgspec.Struct, frozen=True, gc=False):
     start: float
     end: float | None
     """None while it lasts."""
+    count: int = 1
+    """Above 1, this is the sum of so many phases from the middle of a long timeline."""
 
     def seconds(self, now: float) -> float:
         return max((now if self.end is None else self.end) - self.start, 0)
