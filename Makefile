@@ -10,7 +10,7 @@ demo: $(VENV)
 	$(BIN)/podlight demo $(ARGS)
 
 test: $(VENV)
-	$(PYTEST) -n 3 --dist loadgroup -m "not servers and not airflows and not cluster" $(ARGS)
+	$(PYTEST) -n 3 --dist loadgroup -m "not servers and not airflows and not browser and not cluster" $(ARGS)
 
 lint: $(VENV)
 	$(BIN)/ruff check .
