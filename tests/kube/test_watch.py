@@ -1,4 +1,5 @@
 import json
+import threading
 
 import pytest
 
@@ -59,6 +60,56 @@ def test_a_deletion_during_an_expired_watch_shows_in_the_next_list(api, watch):
     api.expire()
     api.down = False
     wait_for(lambda: events[-1] == Listed(frozenset()))
+
+
+def test_an_object_that_cannot_be_handled_costs_only_itself(api):
+    seen = []
+
+    def report(event):
+        if names([event]) == ["odd"]:
+            raise OverflowError
+        seen.append(event)
+
+    for name in ("odd", "listed"):
+        api.put(make_pod(name))
+    watch = Watch(Endpoint(url=api.url), "/api/v1/pods", Pod, {}, report)
+    watch.start()
+    wait_for(lambda: watch.healthy)
+    for name in ("odd", "watched"):
+        api.put(make_pod(name))
+    wait_for(lambda: names(seen) == ["listed", "watched"])
+    watch.stop()
+    assert (watch.skipped, api.watches, len(seen[1].uids)) == (2, 1, 2)
+
+
+def test_a_nodes_pods_are_listed_from_the_apis_cache_and_never_from_an_older_state(api):
+    api.put(make_pod("one"))
+    selectors = {"fieldSelector": "spec.nodeName=node-1"}
+    watch = Watch(Endpoint(url=api.url), "/api/v1/pods", Pod, selectors, lambda _: None)
+    watch.start()
+    wait_for(lambda: watch.healthy)
+    api.expire()
+    wait_for(lambda: len(api.lists) == 2)
+    watch.stop()
+    assert [query["resourceVersion"] for query in api.lists] == ["0", "1"]
+
+
+@pytest.mark.parametrize(("code", "lists"), [(410, 12), (500, 1)])
+def test_watch_errors_are_retried_ever_more_slowly(api, code, lists):
+    pauses = []
+
+    class Stopped(threading.Event):
+        def wait(self, seconds):
+            pauses.append(seconds)
+            return len(pauses) > 12
+
+    api.watch_error = code
+    watch = Watch(Endpoint(url=api.url), "/api/v1/pods", Pod, {}, lambda _: None)
+    watch._stopped = Stopped()
+    watch.start()
+    wait_for(lambda: len(pauses) > 12)
+    assert pauses[1] < 1 < 10 < pauses[-1] <= 30
+    assert (len(api.lists), watch.healthy) == (lists, False)
 
 
 def test_a_kubeconfig_gives_the_address_and_the_token(tmp_path, monkeypatch):

@@ -31,10 +31,10 @@ def make_pod(name, namespace="airflow", labels=None, annotations=None, node="nod
 def make_task_pod(name, attempt, namespace="airflow", version="3.4.1", node="node-1"):
     """A pod as the KubernetesExecutor labels and annotates it."""
     labels = {"kubernetes_executor": "True", "airflow-worker": "1", "airflow_version": version}
-    notes = attempt.fields()
+    annotations = attempt.fields()
     if attempt.map_index < 0:
-        del notes["map_index"]
-    return make_pod(name, namespace, labels, notes, node)
+        del annotations["map_index"]
+    return make_pod(name, namespace, labels, annotations, node)
 
 
 class KubeApi(LoopbackServer):
@@ -44,6 +44,10 @@ class KubeApi(LoopbackServer):
         super().__init__(**options)
         self.down = False
         self.watches = 0
+        self.lists = []
+        """The query of each list."""
+        self.watch_error = None
+        """A status code with which every watch ends at once."""
         self._objects = {}
         self._history = []
         self._oldest = 0
@@ -89,6 +93,7 @@ class KubeApi(LoopbackServer):
             self._list(request)
 
     def _list(self, request):
+        self.lists.append(request.query)
         with self._changed:
             items = [item for item in self._objects.values() if _selected(item, request)]
             metadata = {"resourceVersion": str(len(self._history))}
@@ -113,8 +118,8 @@ class KubeApi(LoopbackServer):
                 events, expired = self._history[seen:], seen < self._oldest
             if self.down:
                 break
-            if expired:
-                _write(request, {"type": "ERROR", "object": {"kind": "Status", "code": 410}})
+            if code := 410 if expired else self.watch_error:
+                _write(request, {"type": "ERROR", "object": {"kind": "Status", "code": code}})
                 break
             seen += len(events)
             for event in events:

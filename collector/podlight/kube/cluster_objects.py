@@ -9,7 +9,7 @@ class NodeStatus(msgspec.Struct, frozen=True):
     conditions: tuple[Condition, ...] = ()
 
 
-class Node(msgspec.Struct, frozen=True):
+class KubeNode(msgspec.Struct, frozen=True):
     metadata: Metadata
     status: NodeStatus = NodeStatus()
 
@@ -19,12 +19,15 @@ class Node(msgspec.Struct, frozen=True):
         return next((one.status for one in self.status.conditions if one.type == "Ready"), "")
 
 
-class Subject(msgspec.Struct, frozen=True):
+class ObjectReference(msgspec.Struct, frozen=True):
     uid: str = ""
 
 
-class Event(msgspec.Struct, frozen=True, rename="camel"):
+class KubeEvent(msgspec.Struct, frozen=True, rename="camel"):
     metadata: Metadata
-    involved_object: Subject = Subject()
+    involved_object: ObjectReference = ObjectReference()
     reason: str = ""
     message: str = ""
+
+
+Node, Event = KubeNode, KubeEvent

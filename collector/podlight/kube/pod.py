@@ -1,4 +1,7 @@
-"""The parts of a pod that we read. `args`, `command` and `env` are never decoded."""
+"""The fields of Kubernetes' objects that Podlight reads, one class for each of the API's types.
+
+A container's `args`, `command` and `env` are never decoded.
+"""
 
 from datetime import datetime
 
@@ -24,7 +27,7 @@ class Metadata(msgspec.Struct, frozen=True, rename="camel"):
         return int(self.resource_version) if self.resource_version.isdecimal() else 0
 
 
-class Requirements(msgspec.Struct, frozen=True):
+class ResourceRequirements(msgspec.Struct, frozen=True):
     requests: Quantities = {}
     limits: Quantities = {}
 
@@ -32,30 +35,31 @@ class Requirements(msgspec.Struct, frozen=True):
 class Container(msgspec.Struct, frozen=True, rename="camel"):
     name: str
     image: str = ""
-    resources: Requirements = Requirements()
+    resources: ResourceRequirements = ResourceRequirements()
     restart_policy: str = ""
     """`Always` makes an init container a sidecar."""
 
 
-class Spec(msgspec.Struct, frozen=True, rename="camel"):
+class PodSpec(msgspec.Struct, frozen=True, rename="camel"):
     node_name: str = ""
+    service_account_name: str = "default"
     host_network: bool = False
     init_containers: tuple[Container, ...] = ()
     containers: tuple[Container, ...] = ()
-    resources: Requirements = Requirements()
+    resources: ResourceRequirements = ResourceRequirements()
     overhead: Quantities = {}
 
 
-class Waiting(msgspec.Struct, frozen=True):
+class StateWaiting(msgspec.Struct, frozen=True):
     reason: str = ""
     message: str = ""
 
 
-class Running(msgspec.Struct, frozen=True, rename="camel"):
+class StateRunning(msgspec.Struct, frozen=True, rename="camel"):
     started_at: datetime | None = None
 
 
-class Terminated(msgspec.Struct, frozen=True, rename="camel"):
+class StateTerminated(msgspec.Struct, frozen=True, rename="camel"):
     exit_code: int = 0
     reason: str = ""
     message: str = ""
@@ -64,10 +68,10 @@ class Terminated(msgspec.Struct, frozen=True, rename="camel"):
     finished_at: datetime | None = None
 
 
-class State(msgspec.Struct, frozen=True):
-    waiting: Waiting | None = None
-    running: Running | None = None
-    terminated: Terminated | None = None
+class RuntimeState(msgspec.Struct, frozen=True):
+    waiting: StateWaiting | None = None
+    running: StateRunning | None = None
+    terminated: StateTerminated | None = None
 
 
 class ContainerStatus(msgspec.Struct, frozen=True, rename="camel"):
@@ -75,8 +79,8 @@ class ContainerStatus(msgspec.Struct, frozen=True, rename="camel"):
     image: str = ""
     container_id: str = msgspec.field(default="", name="containerID")
     restart_count: int = 0
-    state: State = State()
-    last_state: State = State()
+    state: RuntimeState = RuntimeState()
+    last_state: RuntimeState = RuntimeState()
 
 
 class Condition(msgspec.Struct, frozen=True, rename="camel"):
@@ -87,16 +91,16 @@ class Condition(msgspec.Struct, frozen=True, rename="camel"):
     last_transition_time: datetime | None = None
 
 
-class Address(msgspec.Struct, frozen=True):
+class PodIp(msgspec.Struct, frozen=True):
     ip: str = ""
 
 
-class Status(msgspec.Struct, frozen=True, rename="camel"):
+class PodStatus(msgspec.Struct, frozen=True, rename="camel"):
     phase: str = ""
     reason: str = ""
     message: str = ""
     pod_ip: str = msgspec.field(default="", name="podIP")
-    pod_ips: tuple[Address, ...] = msgspec.field(default=(), name="podIPs")
+    pod_ips: tuple[PodIp, ...] = msgspec.field(default=(), name="podIPs")
     start_time: datetime | None = None
     conditions: tuple[Condition, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
@@ -105,5 +109,5 @@ class Status(msgspec.Struct, frozen=True, rename="camel"):
 
 class Pod(msgspec.Struct, frozen=True):
     metadata: Metadata
-    spec: Spec = Spec()
-    status: Status = Status()
+    spec: PodSpec = PodSpec()
+    status: PodStatus = PodStatus()

@@ -6,12 +6,38 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Literal
 
-from podlight.kube.pod import Condition, Container, ContainerStatus, Pod, Quantities, Spec, State
+from podlight.kube.pod import (
+    Condition,
+    Container,
+    ContainerStatus,
+    Pod,
+    PodSpec,
+    Quantities,
+    RuntimeState,
+)
 from podlight.kube.roles import find_role
+from podlight.model.attempt import LAUNCH_ANNOTATION, TI_ID_ANNOTATION
 from podlight.model.facts.pod import ContainerState, Exit, PodRef, PodState, Resources, StatusReason
 
 MESSAGE_LENGTH = 500
+MAX_CONTAINERS = 64
 _KEPT_LABELS = ("airflow_version", "remediate")
+_ID = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_LARGEST_QUANTITY = 2.0**62
+# The containers of the official chart and, with the prefix, of the community's.
+_AIRFLOW_CONTAINER = re.compile(
+    "(airflow-)?(worker|scheduler|triggerer|dag-processor|api-server|webserver)|airflow-web"
+)
+_INJECTED_CONTAINER = re.compile(
+    "istio-proxy|linkerd-(proxy|debug)|kuma-sidecar|consul-dataplane|envoy(-sidecar)?|daprd"
+    "|vault-agent|cloud-?sql-proxy|gke-gcsfuse-sidecar|otc-container|(dags-)?git-sync"
+    "|airflow-xcom-sidecar|.*-log-groomer"
+)
+_WHOLE_GPU = re.compile(
+    r"[^/]+/v?gpu(\.shared|-count|-number)?|gpu\.intel\.com/(i915|xe)|habana\.ai/gaudi"
+)
+_MIG_SLICES = re.compile(r"nvidia\.com/mig-([1-7])[cg]\..*")
+_SLICES_PER_GPU = 7
 _QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)([numkMGTPE]|[KMGTPE]i)?")
 _FACTORS = {
     **{unit: 1000.0**power for power, unit in enumerate("num kMGTPE", -3)},
@@ -36,7 +62,7 @@ def describe_pod(pod: Pod, deleted: bool) -> PodState:
     conditions = {condition.type: condition for condition in status.conditions}
     placement = conditions.get("PodScheduled")
     disruption = conditions.get("DisruptionTarget")
-    placed = _notice(placement) if placement and placement.status == "True" else None
+    placed = _explain(placement) if placement and placement.status == "True" else None
     created_at = _seconds(metadata.creation_timestamp)
     deadline = _seconds(metadata.deletion_timestamp)
     main = find_main_container(spec)
@@ -46,20 +72,25 @@ def describe_pod(pod: Pod, deleted: bool) -> PodState:
     kinds: list[tuple[Container, Literal["main", "init", "sidecar"]]] = []
     kinds += [(one, "sidecar" if one.restart_policy else "init") for one in spec.init_containers]
     kinds += [(one, "main" if one is main else "sidecar") for one in spec.containers]
+    if len(kinds) > MAX_CONTAINERS:
+        kinds.sort(key=lambda pair: (pair[0] is not main, not _failed(statuses.get(pair[0].name))))
+        del kinds[MAX_CONTAINERS:]
     return PodState(
         phase=status.phase,
         deleted=deleted,
         revision=metadata.revision,
         role=role.kind if role else "component",
         component=role.component if role else "other",
-        labels={name: metadata.labels[name] for name in _KEPT_LABELS if name in metadata.labels},
+        labels={key: _cut(metadata.labels[key]) for key in _KEPT_LABELS if key in metadata.labels},
+        ti_id=_read_id(pod, TI_ID_ANNOTATION),
+        launch_id=_read_id(pod, LAUNCH_ANNOTATION),
         ip="" if spec.host_network else status.pod_ip,
         created_at=created_at,
         scheduled_at=placed.at if placed else None,
         deleting_at=deadline and deadline - (metadata.deletion_grace_period_seconds or 0),
-        unschedulable=_notice(placement) if placement and placement.status == "False" else None,
-        disruption=_notice(disruption) if disruption and disruption.status == "True" else None,
-        failure=StatusReason(status.reason, _cut(status.message)) if status.reason else None,
+        unschedulable=_explain(placement) if placement and placement.status == "False" else None,
+        disruption=_explain(disruption) if disruption and disruption.status == "True" else None,
+        failure=StatusReason(_cut(status.reason), _cut(status.message)) if status.reason else None,
         containers=tuple(_describe(one, kind, statuses.get(one.name)) for one, kind in kinds),
         requests=_resources(main.resources.requests),
         limits=_resources(main.resources.limits or spec.resources.limits),
@@ -67,10 +98,28 @@ def describe_pod(pod: Pod, deleted: bool) -> PodState:
     )
 
 
-def find_main_container(spec: Spec) -> Container:
-    """The container that runs the task or the Airflow component."""
-    named = [container for container in spec.containers if container.name == "base"]
-    return (*named, *spec.containers, Container("base"))[0]
+def find_main_container(spec: PodSpec) -> Container:
+    """Return the container that runs the task or the Airflow component.
+
+    A mesh puts its proxy first, so the order only decides where the names do not.
+    """
+
+    def rank(container: Container) -> tuple[bool, bool, bool]:
+        name = container.name
+        injected = bool(_INJECTED_CONTAINER.fullmatch(name))
+        return name != "base", not _AIRFLOW_CONTAINER.fullmatch(name), injected
+
+    return min(spec.containers or (Container("base"),), key=rank)
+
+
+def _read_id(pod: Pod, annotation: str) -> str:
+    value = pod.metadata.annotations.get(annotation, "")
+    return value if _ID.fullmatch(value) else ""
+
+
+def _failed(status: ContainerStatus | None) -> bool:
+    end = status and (status.state.terminated or status.last_state.terminated)
+    return bool(end and end.exit_code)
 
 
 def _describe(
@@ -96,7 +145,7 @@ def _describe(
     )
 
 
-def _exit(state: State) -> Exit | None:
+def _exit(state: RuntimeState) -> Exit | None:
     if not (end := state.terminated):
         return None
     detail = _problem(end.message) if end.reason in ("StartError", "ContainerCannotRun") else ""
@@ -108,14 +157,14 @@ def _problem(message: str) -> str:
     return found.group() if found else ""
 
 
-def _notice(condition: Condition) -> StatusReason:
+def _explain(condition: Condition) -> StatusReason:
     return StatusReason(
-        condition.reason, _cut(condition.message), _seconds(condition.last_transition_time)
+        _cut(condition.reason), _cut(condition.message), _seconds(condition.last_transition_time)
     )
 
 
 def _cut(message: str) -> str:
-    return message.strip()[:MESSAGE_LENGTH]
+    return message.strip()[:MESSAGE_LENGTH].replace("\0", "")
 
 
 def _seconds(time: datetime | None) -> float | None:
@@ -123,15 +172,19 @@ def _seconds(time: datetime | None) -> float | None:
     return time.timestamp() if time and time.year > 1970 else None
 
 
-def _reserved(spec: Spec) -> Resources:
-    """As the scheduler counts: init containers run one at a time, and the others together."""
+def _reserved(spec: PodSpec) -> Resources:
+    """As the scheduler counts: an init container runs alone but for the sidecars before it."""
     if len(spec.containers) == 1 and not (spec.init_containers or spec.overhead):
         return _resources(spec.containers[0].resources.requests | spec.resources.requests)
     lasting = [*spec.containers, *(one for one in spec.init_containers if one.restart_policy)]
     amounts = _add(one.resources.requests for one in lasting)
+    sidecars: dict[str, float] = {}
     for container in spec.init_containers:
-        for name, amount in _add([container.resources.requests]).items():
+        for name, quantity in container.resources.requests.items():
+            amount = sidecars.get(name, 0) + parse_quantity(quantity)
             amounts[name] = max(amounts.get(name, 0), amount)
+            if container.restart_policy:
+                sidecars[name] = amount
     return _resources(_add([{**amounts, **spec.resources.requests}, spec.overhead]))
 
 
@@ -144,23 +197,33 @@ def _add(lists: Iterable[Quantities]) -> dict[str, float]:
 
 
 def _resources(quantities: "Quantities | dict[str, float]") -> Resources:
-    return _read_resources(tuple(quantities.items()))
+    gpus = sum(
+        _count_gpus(name) * parse_quantity(amount)
+        for name, amount in quantities.items()
+        if "/" in name
+    )
+    return _read_resources(quantities.get("cpu", 0), quantities.get("memory", 0), gpus)
 
 
 @lru_cache(maxsize=1024)
-def _read_resources(items: tuple[tuple[str, str | float], ...]) -> Resources:
-    quantities = dict(items)
-    gpus = sum(parse_quantity(amount) for name, amount in quantities.items() if "/gpu" in name)
+def _read_resources(cpu: str | float, memory: str | float, gpus: float) -> Resources:
     return Resources(
-        round(parse_quantity(quantities.get("cpu", 0)), 6) or None,
-        round(parse_quantity(quantities.get("memory", 0))) or None,
-        gpus or None,
+        round(parse_quantity(cpu), 6) or None,
+        round(parse_quantity(memory)) or None,
+        round(float(gpus), 6) or None,
     )
+
+
+def _count_gpus(resource: str) -> float:
+    """Return how many GPUs one unit of an extended resource is. GPU memory and cores are none."""
+    if slices := _MIG_SLICES.fullmatch(resource):
+        return int(slices[1]) / _SLICES_PER_GPU
+    return 1 if _WHOLE_GPU.fullmatch(resource) else 0
 
 
 def parse_quantity(quantity: str | float) -> float:
     """The number that `250m`, `512Mi` or `1e3` stands for. The API has checked its form."""
-    if not isinstance(quantity, str):
-        return quantity
-    found = _QUANTITY.fullmatch(quantity)
-    return min(float(found[1]) * _FACTORS[found[2] or " "], 2.0**62) if found else 0
+    if isinstance(quantity, str):
+        found = _QUANTITY.fullmatch(quantity) if len(quantity) < 64 else None
+        quantity = float(found[1]) * _FACTORS[found[2] or " "] if found else 0
+    return min(max(quantity, 0), _LARGEST_QUANTITY)

@@ -1,4 +1,4 @@
-"""What a pod is to Airflow, from its labels and annotations."""
+"""Tells from a pod's labels and annotations what it is to Airflow."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -9,6 +9,7 @@ import msgspec
 from podlight.config.agent import PodRule
 from podlight.kube.pod import Metadata
 from podlight.model.attempt import ATTEMPT_ANNOTATION, AttemptId
+from podlight.model.facts.reading import is_plausible
 from podlight.model.origin import Component
 
 _COMPONENTS: dict[str, Component] = {
@@ -34,10 +35,10 @@ def find_role(pod: Metadata) -> Role | None:
     """None for a pod that is not Airflow's."""
     labels = pod.labels
     if labels.get("kubernetes_pod_operator") == "True":
-        return Role("operator", "task", _exact_attempt(pod))
+        return Role("operator", "task", _read_attempt(pod))
     if labels.get("kubernetes_executor") == "True" or "airflow-worker" in labels:
         # The executor also starts pods for callbacks, which have no attempt.
-        attempt = _exact_attempt(pod)
+        attempt = _read_attempt(pod)
         return Role("executor", "task" if attempt else "worker", attempt)
     # The official chart's labels, the community chart's, and the recommended common ones.
     if "airflow" in (labels.get("tier"), labels.get("app"), labels.get("app.kubernetes.io/name")):
@@ -65,18 +66,23 @@ def _has_all(values: dict[str, str], patterns: dict[str, str]) -> bool:
     return all(key in values and fnmatchcase(values[key], patterns[key]) for key in patterns)
 
 
-def _exact_attempt(pod: Metadata) -> AttemptId | None:
-    """From the annotations alone, since the labels hold shortened and hashed forms."""
-    notes = pod.annotations
+def _read_attempt(pod: Metadata) -> AttemptId | None:
+    """Return the attempt that the annotations name, if Airflow could have made it.
+
+    The labels hold only shortened and hashed forms.
+    """
+    values = pod.annotations
     try:
-        if ATTEMPT_ANNOTATION in notes:
-            return msgspec.json.decode(notes[ATTEMPT_ANNOTATION], type=AttemptId)
-        return AttemptId(
-            notes["dag_id"],
-            notes["task_id"],
-            notes["run_id"],
-            int(notes.get("map_index", -1)),
-            int(notes["try_number"]),
-        )
-    except (KeyError, ValueError, msgspec.DecodeError):
+        if ATTEMPT_ANNOTATION in values:
+            attempt = msgspec.json.decode(values[ATTEMPT_ANNOTATION], type=AttemptId)
+        else:
+            attempt = AttemptId(
+                values["dag_id"],
+                values["task_id"],
+                values["run_id"],
+                int(values.get("map_index", -1)),
+                int(values["try_number"]),
+            )
+    except (KeyError, ValueError, msgspec.DecodeError, RecursionError):
         return None
+    return attempt if is_plausible(attempt) else None

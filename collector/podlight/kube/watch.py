@@ -1,12 +1,13 @@
 """Follows one kind of Kubernetes object, through outages and expired watches."""
 
 import logging
+import random
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import msgspec
-import tenacity
 import urllib3
 
 from podlight.config.base import Endpoint
@@ -17,6 +18,8 @@ from podlight.net.client import Client
 
 log = logging.getLogger(__name__)
 _WATCH_SECONDS = 240
+_STABLE_SECONDS = 30
+_LONGEST_PAUSE = 30
 
 
 class _Object(Protocol):
@@ -40,23 +43,31 @@ class Listed(NamedTuple):
     uids: frozenset[str]
 
 
-class _Position(msgspec.Struct, rename="camel"):
+class _ListMeta(msgspec.Struct, rename="camel"):
+    """The metadata of a list, or what can still be read of a skipped object's."""
+
+    name: str = ""
     uid: str = ""
     resource_version: str = ""
     next_page: str = msgspec.field(default="", name="continue")
 
 
-class _Page(msgspec.Struct):
-    metadata: _Position
+class _ObjectList(msgspec.Struct):
+    metadata: _ListMeta
     items: list[msgspec.Raw] | None = None
 
 
-class _Event(msgspec.Struct):
+class _WatchEvent(msgspec.Struct):
     type: str
     object: msgspec.Raw
 
 
-_decode_place = msgspec.json.Decoder(_Page).decode
+class _ApiFailure(msgspec.Struct):
+    code: int = 0
+    reason: str = ""
+
+
+_decode_list = msgspec.json.Decoder(_ObjectList).decode
 
 
 class _Expired(Exception):
@@ -80,10 +91,13 @@ class Watch(Generic[T]):
         self._report = report
         self._decode = msgspec.json.Decoder(kind).decode
         self._client = Client(find_api(api))
-        self._version = ""
+        self._version = "0"
+        self._listed = False
         self._stopped = threading.Event()
         self.healthy = False
         """The objects have been listed, and changes are arriving."""
+        self.skipped = 0
+        """How many objects could not be read or handled."""
 
     def start(self) -> None:
         threading.Thread(target=self._run, name="watch", daemon=True).start()
@@ -92,64 +106,72 @@ class Watch(Generic[T]):
         self._stopped.set()
 
     def _run(self) -> None:
-        retrying = tenacity.Retrying(
-            wait=tenacity.wait_random_exponential(multiplier=0.25, max=5),
-            sleep=self._pause,
-            before_sleep=self._warn,
-        )
-        while not self._stopped.wait(0.1 if self._version else 0):
-            for attempt in retrying:
-                with attempt:
-                    if self._stopped.is_set():
-                        return
-                    if attempt.retry_state.attempt_number > 1:
-                        self._client = Client(find_api(self._api))
-                    self._follow()
-
-    def _pause(self, seconds: float) -> None:
-        self._stopped.wait(seconds)
-
-    def _warn(self, state: tenacity.RetryCallState) -> None:
-        self.healthy = False
-        if state.outcome and state.attempt_number % 30 == 1 and not self._stopped.is_set():
-            log.warning("cannot watch %s, still trying: %s", self._path, state.outcome.exception())
+        failures, pause = 0, 0.0
+        while not self._stopped.wait(pause):
+            began = time.monotonic()
+            try:
+                if failures:
+                    self._client = Client(find_api(self._api))
+                self._follow()
+            except Exception as error:
+                expired = isinstance(error, _Expired)
+                self._listed &= not expired
+                self.healthy &= expired and not failures
+                if failures % 10 == int(expired) and not self._stopped.is_set():
+                    log.warning("cannot watch %s, still trying: %s", self._path, error)
+            # Whatever ends a watch early counts, or every agent would ask a sick API in a loop.
+            failures = 0 if time.monotonic() - began > _STABLE_SECONDS else failures + 1
+            pause = min(0.2 * 1.6 ** min(failures, 20), _LONGEST_PAUSE) * random.uniform(0.5, 1)
 
     def _follow(self) -> None:
-        try:
-            self._version = self._version or self._list()
-            for event in self._events():
-                if event.type == "ERROR":
-                    raise _Expired
-                known = event.type != "BOOKMARK" and self._pass_on(
-                    event.object, deleted=event.type == "DELETED"
-                )
-                self._version = (known or _decode_place(event.object).metadata).resource_version
-        except _Expired:
-            self._version = ""
-            self._pause(0.2)
+        if not self._listed:
+            self._version, self._listed = self._list(), True
+        for event in self._events():
+            if event.type == "ERROR":
+                status = msgspec.json.decode(event.object, type=_ApiFailure)
+                raise _explain_status(status.code, status.reason)
+            metadata = None
+            if event.type != "BOOKMARK":
+                metadata = self._pass_on(event.object, deleted=event.type == "DELETED")
+            self._version = (metadata or _decode_list(event.object).metadata).resource_version
 
     def _list(self) -> str:
-        uids = set()
+        """Report every object, and return the version from which to watch."""
         query = {"limit": "500"}
+        if self._selectors.get("fieldSelector", "").startswith("spec.nodeName="):
+            # The API's cache has an index by node, while etcd would read all pods for each agent.
+            # It ignores `limit`, so larger lists avoid it. A relist must not go back in time.
+            query = {"resourceVersion": self._version}
+        uids = set()
         while True:
-            page = msgspec.json.decode(self._get(query).data, type=_Page)
+            try:
+                page = _decode_list(self._get(query).read())
+            except _Expired:
+                self._version = ""  # This asks for the newest, as after a restore of etcd.
+                raise
             for item in page.items or ():
-                uids.add((self._pass_on(item, deleted=False) or _decode_place(item).metadata).uid)
+                uids.add((self._pass_on(item, deleted=False) or _decode_list(item).metadata).uid)
             if not page.metadata.next_page:
                 self._report(Listed(frozenset(uids)))
                 return page.metadata.resource_version
-            query["continue"] = page.metadata.next_page
+            query = {"limit": "500", "continue": page.metadata.next_page}
 
     def _pass_on(self, data: msgspec.Raw, deleted: bool) -> Metadata | None:
+        """Report one object. If it cannot be read or handled, only that object is lost."""
         try:
             item = self._decode(data)
-        except msgspec.ValidationError as error:
-            log.warning("skipping an object of %s that cannot be read: %s", self._path, error)
+            self._report(Changed(item, deleted))
+        except Exception as error:
+            self.skipped += 1
+            if self.skipped.bit_count() == 1:
+                name = _decode_list(data).metadata.name
+                log.warning(
+                    "skipping %s of %s (%d so far): %r", name, self._path, self.skipped, error
+                )
             return None
-        self._report(Changed(item, deleted))
         return item.metadata
 
-    def _events(self) -> Iterator[_Event]:
+    def _events(self) -> Iterator[_WatchEvent]:
         query = {
             "watch": "1",
             "allowWatchBookmarks": "true",
@@ -164,7 +186,7 @@ class Watch(Generic[T]):
                 *lines, rest = (rest + data).split(b"\n")
                 if self._stopped.is_set():
                     return
-                yield from (msgspec.json.decode(line, type=_Event) for line in lines if line)
+                yield from (msgspec.json.decode(line, type=_WatchEvent) for line in lines if line)
         finally:
             reply.close()
 
@@ -176,6 +198,10 @@ class Watch(Generic[T]):
         if reply.status == 200:
             return reply
         reply.close()
-        if reply.status == 410:
-            raise _Expired
-        raise PodlightError(f"the Kubernetes API answered {reply.status} {reply.reason}")
+        raise _explain_status(reply.status, reply.reason or "")
+
+
+def _explain_status(code: int, reason: str) -> Exception:
+    # The API answers 504 for a version that is newer than any that it has.
+    kind = _Expired if code in (410, 504) else PodlightError
+    return kind(f"the Kubernetes API answered {code} {reason}")

@@ -41,7 +41,7 @@ class Exit(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class ContainerState(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
-    """One container. The main one is `base` or, failing that, the first."""
+    """One container of a pod. The main one runs the task or the Airflow component."""
 
     name: str
     kind: Literal["main", "init", "sidecar"] = "main"
