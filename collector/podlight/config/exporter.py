@@ -1,5 +1,7 @@
 """The exporter's settings, and how commands reach it."""
 
+from ipaddress import ip_network
+
 from podlight.config.base import Positive, Seconds, Section, check_url, parse_address
 
 
@@ -24,6 +26,12 @@ class Exporter(Section, frozen=True, kw_only=True):
     """The audience of those accounts' projected tokens."""
     agent_token_file: str = ""
     """A file with a token that may send facts, for agents that have no service account."""
+    metrics_token_file: str = ""
+    """A file with a token that may read `/metrics`, for a scraper that is not a Prometheus pod."""
+    metrics_networks: tuple[str, ...] = ()
+    """Networks, such as `10.1.0.0/24`, that may read `/metrics` with no token. Airflow's pods never
+    may, unless the network replaces their source address.
+    """
     ledger_url: str = ""
     """`postgresql://user:password@host/database`. Without it, SQLite in `state_dir`."""
     ledger_url_file: str = ""
@@ -53,6 +61,11 @@ class Exporter(Section, frozen=True, kw_only=True):
         parse_address(self.listen)
         if self.url:
             check_url("url", self.url)
+        for network in self.metrics_networks:
+            try:
+                ip_network(network)
+            except ValueError as error:
+                raise ValueError(f"metrics_networks: {error}") from None
         for account in self.agent_accounts:
             if account.count("/") != 1 or not all(account.split("/")):
                 raise ValueError(f"agent_accounts: {account!r} must look like namespace/name")
