@@ -12,10 +12,13 @@ loki: {}
 # {url: "https://splunk:8088", token_secret: splunk-hec}, and optionally index, ca_secret, ...
 splunk: {}
 
-# When given, only these are collected. Otherwise each namespace is an install.
+# Settings for some installs, by name. Every other namespace is an install of its own.
 #   payments: {namespaces: [payments, payments-jobs], team: finance}
 #   search: {splunk: {url: "https://splunk:8088", token_secret: search-hec}}
 installs: {}
+
+# Collect only these: names from `installs`, or namespaces. Without it, all are collected.
+only_installs: []
 
 # Any other setting.
 #   agent: {spool_mib: 2048}
@@ -135,6 +138,7 @@ alerts:
   disabled: []
   # By alert: critical, warning or info. Only critical ones are meant to page.
   severities: {}
+  # `make dashboards` writes these defaults from the alerts' definitions.
   thresholds:
     oom_kills: 0
     memory_ratio: 0.9

@@ -7,13 +7,14 @@ Takes (list $ "agent"). An agent runs on every node, so it gets only what shippi
 {{- $part := last . -}}
 {{- $settings := include "podlight.settings" $root | fromJson -}}
 {{- if eq $part "agent" -}}
-  {{- $shipping := list "loki" "splunk" "ship_unmasked" -}}
-  {{- include "podlight.keep" (list $settings (concat $shipping (list "cluster" "state_dir" "kubernetes" "installs" "agent"))) -}}
+  {{- $stores := (include "podlight.constants" . | fromJson).stores -}}
+  {{- $shipping := append $stores "ship_unmasked" -}}
+  {{- include "podlight.keep" (list $settings (concat $shipping (list "cluster" "state_dir" "kubernetes" "installs" "only_installs" "agent"))) -}}
   {{- range $settings.installs -}}
     {{- include "podlight.keep" (list . (append $shipping "namespaces")) -}}
   {{- end -}}
-  {{- range prepend (values ($settings.installs | default dict)) $settings -}}
-    {{- range values (pick . "loki" "splunk") }}{{ $_ := unset . "read" }}{{ end -}}
+  {{- range $owner := prepend (values ($settings.installs | default dict)) $settings -}}
+    {{- range $stores }}{{ with get $owner . }}{{ $_ := unset . "read" }}{{ end }}{{ end -}}
   {{- end -}}
 {{- end -}}
 {{- $secrets := dict -}}
@@ -45,25 +46,28 @@ Takes (list $ "agent"). An agent runs on every node, so it gets only what shippi
     "scrape_seconds" 30
     "agent_audience" "podlight-exporter"
     "agent_accounts" (list (printf "%s/%s-agent" .Release.Namespace $name))) -}}
-{{- range $key, $value := pick .Values "cluster" "loki" "splunk" "installs" -}}
-  {{- if $value }}{{ $_ := set $settings $key (deepCopy $value) }}{{ end -}}
+{{- $constants := include "podlight.constants" . | fromJson -}}
+{{- $given := deepCopy (.Values.config | default dict) -}}
+{{- range $key := $constants.topLevel -}}
+  {{- with get $.Values $key }}{{ $_ := set $given $key (deepCopy .) }}{{ end -}}
 {{- end -}}
-{{- $settings = mergeOverwrite $settings (deepCopy .Values.config) -}}
-
-{{- $advice := "set loki.url, or splunk.url and splunk.token_secret" -}}
-{{- $shared := or $settings.loki $settings.splunk -}}
-{{- if not (or $shared $settings.installs) }}{{ fail (print "No log store is set: " $advice) }}{{ end -}}
-{{- range $install, $own := $settings.installs -}}
-  {{- if not (or $shared $own.loki $own.splunk) -}}
-    {{- fail (printf "No log store is set for the install %s: %s" $install $advice) -}}
-  {{- end -}}
+{{- range $install, $own := $given.installs }}{{ $_ := set $given.installs $install ($own | default dict) }}{{ end -}}
+{{- range $key := list "agent" "exporter" "state_dir" -}}
+  {{- if kindIs "invalid" (index $given $key) }}{{ $_ := unset $given $key -}}
+  {{- else if kindIs "map" (get $given $key) }}{{ include "podlight.dropNulls" (get $given $key) }}{{ end -}}
 {{- end -}}
-{{- range prepend (values ($settings.installs | default dict)) $settings -}}
-  {{- if and .splunk (not (or .splunk.token_secret .splunk.token_file $.Values.agent.env $.Values.agent.envFrom)) -}}
-    {{- fail "Splunk needs a token: set splunk.token_secret to the name of a Secret with the key `token`" -}}
-  {{- end -}}
-{{- end -}}
+{{- $settings = mergeOverwrite $settings $given -}}
+{{- $sampling := $settings.agent.sampling -}}
+{{- $_ := set $sampling "enabled" (not (has (toString $sampling.enabled | lower) $constants.falseWords)) -}}
 {{- toJson $settings -}}
+{{- end -}}
+
+{{/* A key that is left blank keeps its default, which may be the chart's. */}}
+{{- define "podlight.dropNulls" -}}
+{{- range $key, $value := . -}}
+  {{- if kindIs "invalid" $value }}{{ $_ := unset $ $key -}}
+  {{- else if kindIs "map" $value }}{{ include "podlight.dropNulls" $value }}{{ end -}}
+{{- end -}}
 {{- end -}}
 
 {{/*

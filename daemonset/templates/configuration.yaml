@@ -1,3 +1,4 @@
+{{- include "podlight.check" . }}
 {{- range list "agent" "exporter" }}
 ---
 apiVersion: v1

@@ -1,4 +1,4 @@
-"""Grafana's API through `grafana-client`, with every failure as one line."""
+"""Calls Grafana's API through `grafana-client`, and makes one line of every failure."""
 
 import json
 from collections.abc import Callable
@@ -20,11 +20,13 @@ _ADVICE = {
 }
 
 
-class Missing(PodlightError):
+class GrafanaNotFound(PodlightError):
     """Grafana has no such object."""
 
 
-class Grafana:
+class GrafanaClient:
+    """Holds one Grafana's address and credentials."""
+
     def __init__(self, url: str, token: str = "", ca_file: str = "") -> None:
         """Without a *token*, a user and a password in *url* are used."""
         try:
@@ -62,14 +64,16 @@ class Grafana:
     def find(self, kind: type[T], method: Callable[..., Any], *arguments: object) -> T | None:
         try:
             return self.call(kind, method, *arguments)
-        except Missing:
+        except GrafanaNotFound:
             return None
 
     def _explain(self, status: int, reply: object) -> PodlightError:
         if not status:
             return PodlightError(f"Grafana at {self.url} did not answer in {_TIMEOUT_SECONDS} s")
-        said = str(reply.get("message", "")) if isinstance(reply, dict) else ""
-        text = f"Grafana at {self.url} answered {status}" + (f" {said[:200]!r}" if said else "")
+        message = str(reply.get("message", "")) if isinstance(reply, dict) else ""
+        text = f"Grafana at {self.url} answered {status}" + (
+            f" {message[:200]!r}" if message else ""
+        )
         if status == 404:
-            return Missing(text)
+            return GrafanaNotFound(text)
         return PodlightError(f"{text}: {_ADVICE[status]}" if status in _ADVICE else text)

@@ -22,8 +22,8 @@ from podlight.model.cause import CauseKind
 from podlight.model.metrics.catalog import list_metrics
 from podlight.model.timeline import PhaseName
 from podlight.stores.loki.codec import _field, _varint
-from podlight_dashboards.rules import Tuning, list_rules
-from tests.dashboards.boards import BOARDS, Viewer, list_queries, list_variables
+from podlight_dashboards.rules import AlertValues, list_rules
+from tests.dashboards.shipped import DASHBOARDS, Viewer, list_queries, list_variables
 from tests.servers.process import run_server, tool
 from tests.support.waiting import free_port, wait_for
 
@@ -163,14 +163,17 @@ def time_queries(url, end):
     show("panel queries", panels)
     variables = [
         measure(url, f"{board} / {name}", viewer.list_options, board, name)
-        for board in BOARDS
+        for board in DASHBOARDS
         for name, variable in list_variables(board).items()
         if variable["type"] == "query"
     ]
     show("variable queries", variables)
     show(
         "rules",
-        [measure(url, one["alert"], viewer.evaluate, one["expr"]) for one in list_rules(Tuning())],
+        [
+            measure(url, one["alert"], viewer.evaluate, one["expr"])
+            for one in list_rules(AlertValues())
+        ],
     )
 
 

@@ -7,6 +7,7 @@ import yaml
 
 from podlight.config.load import load_settings
 from tests.chart.rendering import LOKI, Refused, Rendered
+from tests.chart.schema import STORES
 from tests.cluster.harness.layout import REPO
 
 pytestmark = pytest.mark.cluster
@@ -70,9 +71,11 @@ def test_any_setting_passes_through_as_typed(load):
 
 
 @pytest.mark.parametrize("part", PARTS)
-def test_only_listed_installs_are_collected_each_to_its_own_store(load, part):
+def test_only_installs_are_collected_each_to_its_own_store(load, part):
     installs = {"search": {}, "payments": {"namespaces": ["pay", "pay-jobs"], "splunk": SPLUNK}}
-    settings = load(Rendered({"loki": LOKI, "installs": installs}), part)
+    values = {"loki": LOKI, "installs": installs}
+    assert load(Rendered(values), part).find_install("other") == "other"
+    settings = load(Rendered(values | {"only_installs": list(installs)}), part)
 
     found = [settings.find_install(name) for name in ("search", "pay-jobs", "other")]
     assert found == ["search", "payments", None]
@@ -132,7 +135,21 @@ def test_the_environment_can_come_from_secrets():
         ({"loki": LOKI | {"token_secret": "../x"}}, "loki.token_secret must be the name of"),
         ({"loki": LOKI, "lokii": {}}, "lokii"),
         ({"loki": LOKI, "agent": {"spool_mib": 1}}, "spool_mib"),
-        ({"loki": LOKI, "config": {"local": {"path": "/logs"}}}, "/config/local"),
+        ({"loki": LOKI, "config": {"local": {"path": "/logs"}}}, "'local' not allowed"),
+        ({"loki": LOKI, "config": {"tracker": {"timezone": "Berlin"}}}, "/tracker/timezone"),
+        ({"loki": LOKI, "config": {"agent": {"spool_mib": 0}}}, "/config/agent/spool_mib"),
+        ({"loki": LOKI, "config": {"tracker": {"routes": {"a": {}}}}}, "routes.a needs url_secret"),
+        ({"loki": LOKI, "installs": {"a": {"metadata_database": {}}}}, "needs url_secret"),
+        ({"loki": LOKI, "installs": {"a": {}, "b": {"namespaces": "a"}}}, "both a and b have"),
+        (
+            {"loki": LOKI, "installs": {"a": {"namespaces": ["b"]}}, "only_installs": ["b"]},
+            "b is a namespace of the install a",
+        ),
+        ({"installs": {"a": {"loki": LOKI}}, "only_installs": ["a", "b"]}, "for the install b"),
+        (
+            {"loki": LOKI, "config": {"tracker": {"prices": {"nodes": [{"labels": {"x": "y"}}]}}}},
+            "add x to config.exporter.node_labels",
+        ),
     ],
 )
 def test_wrong_values_are_refused_by_name(values, message):
@@ -140,11 +157,43 @@ def test_wrong_values_are_refused_by_name(values, message):
         Rendered(values)
 
 
+def test_a_wrong_name_is_refused_with_the_right_ones():
+    with pytest.raises(Refused, match=r"(?s)cpu_hour.*core_hour"):
+        Rendered({"loki": LOKI}, "--set", "config.tracker.prices.cpu_hour=0.05")
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_values_may_have_any_form_that_the_settings_take(load, part):
+    values = {
+        "loki": LOKI | {"username": 12345678, "tenant": None},
+        "installs": {"a": None, "b": {"namespaces": "jobs", "splunk": None}},
+        "only_installs": "b",
+        "config": {
+            "ship_unmasked": ["dbt"],
+            "agent": {"listen": None, "sampling": {"enabled": "No"}},
+        },
+    }
+    settings = load(Rendered(values, "--set", "config.agent.flush_seconds=0.5"), part)
+
+    assert (settings.loki.username, settings.agent.flush_seconds) == ("12345678", 0.5)
+    assert [settings.find_install(one) for one in ("a", "jobs")] == [None, "b"]
+    assert (settings.agent.listen, settings.agent.sampling.enabled) == ("0.0.0.0:9464", False)
+    assert settings.ships_unmasked("b", "dbt")
+
+
+@pytest.mark.parametrize("kind", STORES)
+def test_each_kind_of_store_reaches_the_agent(load, kind):
+    chart = Rendered({kind: LOKI | {"token_secret": "token"}})
+
+    assert list(load(chart, "agent").stores()) == [kind]
+
+
 @pytest.mark.parametrize(
     ("values", "key"),
     [
         ({"loki": LOKI | {"password": "hunter2"}}, "loki.password"),
         ({"loki": {"url": "https://me:hunter2@loki"}}, "loki.url"),
+        ({"loki": {"url": "htp://me:hunter2@loki"}}, "loki.url"),
         ({"installs": {"a": {"splunk": SPLUNK | {"token": "hunter2"}}}}, "installs.a.splunk.token"),
         ({"config": {"exporter": {"ledger_url": "postgresql://a:hunter2@db/x"}}}, "ledger_url"),
         ({"config": {"tracker": {"routes": {"a": {"url": "slack://hunter2"}}}}}, "routes.a.url"),

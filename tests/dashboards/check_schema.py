@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jsonschema
 
-from tests.dashboards.boards import BOARDS
+from tests.dashboards.shipped import DASHBOARDS
 
 
 def main():
@@ -17,12 +17,12 @@ def main():
     validator = jsonschema.Draft7Validator(schema)
     errors = [
         f"{name}: {error.json_path}"
-        for name, board in BOARDS.items()
+        for name, board in DASHBOARDS.items()
         for error in validator.iter_errors(board)
     ]
     if errors:
         sys.exit("\n".join(errors))
-    print(f"all {len(BOARDS)} dashboards fit the schema")
+    print(f"all {len(DASHBOARDS)} dashboards fit the schema")
 
 
 if __name__ == "__main__":

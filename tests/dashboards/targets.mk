@@ -3,6 +3,7 @@
 # Regenerates the JSON and the YAML from dashboards/podlight_dashboards and docs/runbooks.md.
 dashboards: $(VENV)
 	$(BIN)/python -m podlight_dashboards.generate
+	$(BIN)/python -m tests.chart.schema
 
 # SCHEMA is jsonschema/dashboard.jsonschema.json from the repository of Grafana's Foundation SDK.
 check-schema: $(VENV)

@@ -6,11 +6,11 @@ import msgspec
 import pytest
 import yaml
 
-from podlight_dashboards.files import list_dashboards
-from podlight_dashboards.rules import Tuning, list_rules
+from podlight_dashboards.export import list_dashboards
+from podlight_dashboards.rules import AlertValues, list_rules
 from tests.chart.rendering import LOKI, Refused, Rendered
-from tests.dashboards.boards import ROOT
-from tests.dashboards.scene import CLUSTER, RELABELINGS
+from tests.dashboards.deployment import CLUSTER, RELABELINGS
+from tests.dashboards.shipped import ROOT
 
 pytestmark = pytest.mark.cluster
 TUNED = {
@@ -38,7 +38,9 @@ def list_chart_rules(chart):
 def test_its_rules_are_the_exported_ones_for_its_own_cluster(alerts):
     chart = render(alerts={"enabled": True, **alerts})
 
-    assert list_chart_rules(chart) == list_rules(msgspec.convert(alerts, Tuning), 'cluster="prod"')
+    assert list_chart_rules(chart) == list_rules(
+        msgspec.convert(alerts, AlertValues), 'cluster="prod"'
+    )
 
 
 def test_the_manuals_values_work_as_they_stand():
@@ -70,10 +72,10 @@ def test_links_go_to_the_grafana_that_airflow_links_to():
 @pytest.mark.parametrize(
     ("alerts", "text"),
     [
-        ({"thresholds": {"memory": 1}}, "alerts.thresholds cannot hold 'memory'"),
+        ({"thresholds": {"memory": 1}}, "/alerts/thresholds'.*'memory' not allowed"),
         ({"thresholds": {"memory_ratio": "high"}}, "memory_ratio"),
-        ({"installs": {"pay": {"spool_ratio": 1}}}, "alerts.installs.pay cannot hold"),
-        ({"disabled": ["TaskSlow"]}, "alerts.disabled cannot hold 'TaskSlow'"),
+        ({"installs": {"pay": {"spool_ratio": 1}}}, "/alerts/installs/pay'.*'spool_ratio' not"),
+        ({"disabled": ["TaskSlow"]}, "/alerts/disabled/0'.*PodlightTaskSlow"),
     ],
 )
 def test_a_wrong_value_is_named(alerts, text):

@@ -4,15 +4,14 @@ import pytest
 import yaml
 
 from podlight.model.errors import PodlightError
-from podlight_dashboards.files import GENERATED, ROUTING, RULES, export_files
-from podlight_dashboards.rules import Tuning, list_rules, read_tuning
-from tests.dashboards.boards import ROOT
+from podlight_dashboards.export import GENERATED, ROUTING, RULES, export_files
+from podlight_dashboards.rules import AlertValues, read_values
 from tests.support.exporter import run_command
 
 
 def tune(folder, alerts):
     (folder / "values.yaml").write_text(f"loki: {{url: x}}\nalerts: {alerts}")
-    return read_tuning(folder / "values.yaml")
+    return read_values(folder / "values.yaml")
 
 
 def test_it_writes_the_shipped_files_and_names_them(tmp_path):
@@ -30,10 +29,6 @@ def test_values_reach_the_rule_file(tmp_path):
     rule = yaml.safe_load((tmp_path / RULES).read_text())["groups"][0]["rules"][0]
     assert rule["labels"]["severity"] == "critical"
     assert rule["annotations"]["runbook_url"] == "https://wiki/r#podlighttaskoomkilled"
-
-
-def test_the_charts_own_values_give_the_default_rules():
-    assert list_rules(read_tuning(ROOT / "daemonset" / "values.yaml")) == list_rules(Tuning())
 
 
 @pytest.mark.parametrize(
@@ -57,7 +52,7 @@ def test_a_file_in_the_folders_place_is_left_whole(tmp_path):
     (tmp_path / "taken").write_text("mine")
 
     with pytest.raises(PodlightError, match=r"cannot write to .*taken: File exists"):
-        export_files(tmp_path / "taken", Tuning())
+        export_files(tmp_path / "taken", AlertValues())
     assert (tmp_path / "taken").read_text() == "mine"
 
 

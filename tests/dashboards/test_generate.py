@@ -7,15 +7,14 @@ from itertools import combinations
 from typing import get_args
 
 import pytest
-import yaml
 
 from podlight.model.metrics.catalog import list_metrics
 from podlight.model.states import State
-from podlight_dashboards.alerts.catalog import ALERTS, list_templates
-from podlight_dashboards.files import GENERATED
+from podlight_dashboards.export import GENERATED
 from podlight_dashboards.generate import CHART, ROOT, build_files
-from tests.dashboards.boards import (
-    BOARDS,
+from podlight_dashboards.rules import ALERTS, AlertValues, list_rules
+from tests.dashboards.shipped import (
+    DASHBOARDS,
     list_panels,
     list_queries,
     list_references,
@@ -23,20 +22,21 @@ from tests.dashboards.boards import (
 )
 
 pytestmark = pytest.mark.xdist_group("generated")
-each_board = pytest.mark.parametrize("board", BOARDS)
+SHARED = ["datasource", "cluster", "install", "dag_id", "task_id"]
+each_board = pytest.mark.parametrize("board", DASHBOARDS)
 
 
 def test_the_generated_files_are_current():
-    stored = {path: path.read_text() for path in (*GENERATED.iterdir(), *CHART.iterdir())}
     built = build_files()
+    paths = {*built, *GENERATED.iterdir(), *(CHART / "generated").iterdir()}
 
-    stale = [path.name for path in stored | built if stored.get(path) != built.get(path)]
+    stale = [path.name for path in paths if path.read_text() != built.get(path)]
     assert not stale, "run `make dashboards`"
 
 
 @each_board
 def test_its_panels_fill_the_grid_without_overlap(board):
-    places = [panel["gridPos"] for panel in BOARDS[board]["panels"]]
+    places = [panel["gridPos"] for panel in DASHBOARDS[board]["panels"]]
     cells = [
         {(p["x"] + x, p["y"] + y) for x in range(p["w"]) for y in range(p["h"])} for p in places
     ]
@@ -56,27 +56,42 @@ def test_each_panel_has_a_unit_a_description_and_an_id_of_its_own(board):
 
 @each_board
 def test_it_links_to_the_others_with_the_selection_kept(board):
-    (link,) = BOARDS[board]["links"]
+    links = {link["url"].partition("?")[0]: link for link in DASHBOARDS[board]["links"]}
 
-    assert (link["tags"], link["includeVars"], link["keepTime"]) == (
-        BOARDS[board]["tags"],
-        True,
-        True,
-    )
-    assert [*list_variables(board)][:5] == ["datasource", "cluster", "install", "dag_id", "task_id"]
+    assert set(links) == {f"/d/podlight-{other}" for other in DASHBOARDS if other != board}
+    for link in links.values():
+        assert link["keepTime"]
+        assert {name.removeprefix("first_") for name in list_references(link["url"])} == {*SHARED}
+    assert [*list_variables(board)][:5] == SHARED
+
+
+@each_board
+def test_no_link_passes_all_or_a_list_to_a_single_valued_variable(board):
+    assert DASHBOARDS[board]["links"]
+    for link in DASHBOARDS[board]["links"]:
+        assert not link["includeVars"]
+        target = list_variables(re.match(r"/d/podlight-(\w+)", link["url"])[1])
+        for name in list_references(link["url"]):
+            if list_variables(board)[name].get("multi"):
+                assert target[name]["multi"], link["url"]
+
+
+@each_board
+def test_no_link_is_hidden_in_the_controls_menu(board):
+    assert "inControlsMenu" not in json.dumps(DASHBOARDS[board])
 
 
 @each_board
 def test_it_uses_only_variables_that_it_has(board):
     used = {
-        name for name in list_references(json.dumps(BOARDS[board])) if not name.startswith("__")
+        name for name in list_references(json.dumps(DASHBOARDS[board])) if not name.startswith("__")
     }
 
     assert used <= set(list_variables(board))
 
 
 def test_links_set_only_variables_that_their_dashboard_has():
-    text = json.dumps([BOARDS, list_templates()])
+    text = json.dumps([DASHBOARDS, list_rules(AlertValues())])
     links = re.findall(r'"/d/podlight-(\w+)([^"]*)"', text)
 
     assert len(links) > len(ALERTS)
@@ -93,7 +108,7 @@ def test_a_variable_is_matched_as_a_pattern_only_if_grafana_escapes_it():
 
 def test_a_state_has_one_colour_everywhere():
     colours = defaultdict(set)
-    for board in BOARDS:
+    for board in DASHBOARDS:
         for panel in list_panels(board):
             for override in panel["fieldConfig"]["overrides"]:
                 for one in override["properties"]:
@@ -114,31 +129,16 @@ def test_queries_match_only_on_labels_that_their_metric_has():
         assert set(re.findall(r'(\w+)[=!]~?=?"', matchers)) <= {"cluster", *labels}, name
 
 
-def test_the_charts_values_hold_the_default_thresholds():
-    values = yaml.safe_load((ROOT / "daemonset" / "values.yaml").read_text())
-
-    defaults = [pair for alert in ALERTS for pair in alert.thresholds.items()]
-    assert list(values["alerts"]["thresholds"].items()) == defaults
-
-
 def test_each_alert_links_to_its_own_runbook():
     panels = {panel["id"]: panel for panel in list_panels("runbooks")}
     headings = re.findall(r"^## (.*)", (ROOT / "docs" / "runbooks.md").read_text(), re.MULTILINE)
 
     assert headings == [alert.name for alert in ALERTS]
-    for template in list_templates():
-        assert panels[int(template["runbook"].rpartition("=")[2])]["title"] == template["alert"]
+    for rule in list_rules(AlertValues()):
+        number = re.search(r"viewPanel=(\d+)", rule["annotations"]["runbook_url"])[1]
+        assert panels[int(number)]["title"] == rule["alert"]
 
 
-def test_the_manual_lists_each_alert_as_it_is():
-    manual = (ROOT / "docs" / "alerts.md").read_text().splitlines()
-
-    for alert in ALERTS:
-        (row,) = [line for line in manual if line.startswith(f"| [{alert.name[8:]}]")]
-        assert f"| {alert.lasts} | {alert.severity} | {alert.audience} |" in row
-        assert all(f"`{name}` ({value})" in row for name, value in alert.thresholds.items())
-
-
-def test_only_the_platforms_faults_page_and_none_for_each_node():
+def test_only_the_platforms_failures_page_and_none_for_each_node():
     assert {alert.audience for alert in ALERTS if alert.severity == "critical"} == {"platform"}
-    assert not any({"node", "instance", "pod"} & {*alert.subject} for alert in ALERTS)
+    assert not any({"node", "instance", "pod"} & {*alert.identity} for alert in ALERTS)

@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from podlight.model.attempt import AttemptId
-from tests.dashboards.boards import ROOT, fill, list_panels, list_queries, list_variables
+from tests.dashboards.shipped import ROOT, fill, list_panels, list_queries, list_variables
 
 ATTEMPT = AttemptId("etl", "group.load", "manual__2027-01-02T12:00:00+00:00", 3, 2, "1")
 CHOSEN = {"cluster": "prod", "install": "pay", **ATTEMPT.fields()}

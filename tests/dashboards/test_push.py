@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 import trustme
 
-from podlight_dashboards.alerts.catalog import ALERTS
-from tests.dashboards.boards import BOARDS, ROOT
+from podlight_dashboards.rules import ALERTS
 from tests.dashboards.grafana import Grafana
+from tests.dashboards.shipped import DASHBOARDS, ROOT
 
 pytestmark = [pytest.mark.servers, pytest.mark.xdist_group("push")]
 BIN = ROOT / ".tools" / "grafana" / "bin"
@@ -60,16 +60,16 @@ def test_the_wheel_exports_without_the_sdk(tmp_path):
     assert not list(BIN.parent.glob("lib/*/site-packages/grafana_foundation_sdk"))
 
     assert run("export", tmp_path).returncode == 0
-    assert len(list(tmp_path.iterdir())) == len(BOARDS) + 2
+    assert len(list(tmp_path.iterdir())) == len(DASHBOARDS) + 2
 
 
 def test_a_second_push_changes_nothing(grafana):
-    assert push(grafana.url) == ["created"] * len(BOARDS)
+    assert push(grafana.url) == ["created"] * len(DASHBOARDS)
     assert [grafana.folders[uid]["title"] for uid in list_folders(grafana)] == ["Podlight"]
     assert not grafana.rules
     grafana.writes.clear()
 
-    assert push(grafana.url) == ["unchanged"] * len(BOARDS)
+    assert push(grafana.url) == ["unchanged"] * len(DASHBOARDS)
     assert grafana.writes == []
 
 
@@ -78,7 +78,7 @@ def test_a_dashboard_is_brought_up_to_date_where_it_is(grafana):
     grafana.dashboards["podlight-task"] = {"uid": "podlight-task", "version": 4}, "mine"
 
     assert push(grafana.url).count("updated") == 1
-    assert grafana.dashboards["podlight-task"][0]["panels"] == BOARDS["task"]["panels"]
+    assert grafana.dashboards["podlight-task"][0]["panels"] == DASHBOARDS["task"]["panels"]
     assert list_folders(grafana) == set(grafana.folders) == {"mine"}
 
 

@@ -3,9 +3,9 @@
 import pytest
 
 from podlight.model.metrics import attempts, cost
-from podlight_dashboards.boards import queries
+from podlight_dashboards.dashboards import queries
 from tests.dashboards.alerts.cases import DAG, EXPORTER, PAY, TASK, run_promtool, series
-from tests.dashboards.boards import fill
+from tests.dashboards.shipped import fill
 
 pytestmark = pytest.mark.servers
 
@@ -33,13 +33,19 @@ def test_a_ranking_counts_the_range_alone(tmp_path):
     gains = {"old": 20, "new": 7, "reset": 3}
     samples = {f'{{task_id="{task}", counted="in the range"}}': one for task, one in gains.items()}
 
-    expect(tmp_path, COSTS, queries.gain(cost.TASK_COST, by="task_id"), samples)
+    expect(tmp_path, COSTS, queries.increase_between_ends(cost.TASK_COST, by="task_id"), samples)
 
 
 def test_a_ranking_says_when_prometheus_lacks_the_ranges_start(tmp_path):
     samples = {'{dag_id="etl", counted="since first seen"}': 140 + 7 + 3 + 9}
 
-    expect(tmp_path, COSTS, queries.gain(cost.TASK_COST, by="dag_id"), samples, minutes=60)
+    expect(
+        tmp_path,
+        COSTS,
+        queries.increase_between_ends(cost.TASK_COST, by="dag_id"),
+        samples,
+        minutes=60,
+    )
 
 
 @pytest.mark.parametrize(
@@ -47,7 +53,7 @@ def test_a_ranking_says_when_prometheus_lacks_the_ranges_start(tmp_path):
     [("5x30 6x9", 1), ("_x30 0 1x9", 1), ("5x25 stale _x8 8x4", 3), ("5x30 6x4 stale", 1)],
     ids=["a daily run", "a first run", "across an outage", "before an outage"],
 )
-@pytest.mark.parametrize("way", [queries.growth, queries.total])
+@pytest.mark.parametrize("way", [queries.increase_in_step, queries.increase_in_range])
 def test_a_rare_attempt_counts_exactly_once(tmp_path, way, values, count):
     inputs = series("task_attempts_total", values, TASK, state="success")
 
@@ -57,4 +63,4 @@ def test_a_rare_attempt_counts_exactly_once(tmp_path, way, values, count):
 def test_a_total_outlasts_the_loss_of_the_ledger(tmp_path):
     inputs = series("attempts_total", "5x24 7x4 0 1x9", PAY, state="success")
 
-    expect(tmp_path, inputs, f"round({queries.total(attempts.ATTEMPTS)})", {"{}": 3})
+    expect(tmp_path, inputs, f"round({queries.increase_in_range(attempts.ATTEMPTS)})", {"{}": 3})

@@ -2,3 +2,4 @@
 
 docs: $(VENV)
 	$(BIN)/python -m tests.docs.references
+	$(BIN)/python -m tests.chart.schema

@@ -16,7 +16,12 @@ PREFIX = "PODLIGHT_"
 _NO_SETTING = re.compile(r"CONFIG|(\w+_)?(SERVICE_HOST|SERVICE_PORT\w*|PORT(_\d+_\w+)?)")
 _MAPS = (inspect.StructType, inspect.DictType)
 _CURLY = re.compile("[\u2018\u201c\u201e].*[\u2019\u201c\u201d]")
-_BOOLEANS = {
+_SYNONYMS = {
+    **dict.fromkeys(("cpu", "vcpu"), "core"),
+    **dict.fromkeys(("gb", "mem", "memory", "ram"), "gib"),
+    "mb": "mib",
+}
+BOOLEANS = {
     **dict.fromkeys(("true", "yes", "on", "1"), True),
     **dict.fromkeys(("false", "no", "off", "0"), False),
 }
@@ -36,8 +41,8 @@ def load_settings(file: Path | None = None, environ: Mapping[str, str] = os.envi
 
         if (written := read_yaml(Path(source))) is None:
             # The defaults could do harm in its place: they would cut a long retention short.
-            raise _wrong(str(source), "it is empty; write {} if the defaults are meant")
-        tree = _tidy(written, schema, "")
+            raise _make_error(str(source), "it is empty; write {} if the defaults are meant")
+        tree = _normalize(written, schema, "")
     for name, value in sorted(variables.items()):
         if value:
             _override(tree, schema, name, value)
@@ -45,7 +50,7 @@ def load_settings(file: Path | None = None, environ: Mapping[str, str] = os.envi
         return msgspec.convert(tree, Settings, strict=False)
     except msgspec.ValidationError as error:
         problem, _, where = str(error).partition(" - at `$.")
-        raise _wrong(_name_key(tree, where.rstrip("`"), problem), problem) from None
+        raise _make_error(_name_key(tree, where.rstrip("`"), problem), problem) from None
 
 
 def list_ignored(environ: Mapping[str, str]) -> list[str]:
@@ -60,7 +65,7 @@ def list_ignored(environ: Mapping[str, str]) -> list[str]:
     )
 
 
-def _wrong(key: str, problem: str) -> PodlightError:
+def _make_error(key: str, problem: str) -> PodlightError:
     return PodlightError(f"wrong configuration: {key + ': ' if key else ''}{problem}")
 
 
@@ -90,56 +95,60 @@ def _child(schema: inspect.Type, key: str) -> inspect.Type | None:
     return None
 
 
-def _tidy(value: Any, schema: inspect.Type, path: str) -> Any:
+def _normalize(value: Any, schema: inspect.Type, path: str) -> Any:
     """Refuse unknown keys, and accept what people type: blank keys, `yes`, one item for a list."""
     choices = _choices(schema)
-    flag = _BOOLEANS.get(value.strip().lower()) if isinstance(value, str) else None
+    flag = BOOLEANS.get(value.strip().lower()) if isinstance(value, str) else None
     if flag is not None and any(isinstance(one, inspect.BoolType) for one in choices):
         return flag
     if listed := next((one for one in choices if isinstance(one, inspect.VarTupleType)), None):
         if isinstance(value, str) and "," in value:
-            raise _wrong(path, "write a list as [a, b], or as ['a,b'] if that is one item")
+            raise _make_error(path, "write a list as [a, b], or as ['a,b'] if that is one item")
         items = value if isinstance(value, list) else [value]
-        return [_tidy(item, listed.item_type, f"{path}[{at}]") for at, item in enumerate(items)]
+        return [
+            _normalize(item, listed.item_type, f"{path}[{at}]") for at, item in enumerate(items)
+        ]
     if isinstance(value, dict) and any(isinstance(one, _MAPS) for one in choices):
-        tidied = {}
+        normalized = {}
         for key, item in zip(map(str, value), value.values(), strict=True):
             if (child := _child(schema, key)) is None:
                 raise _refuse_key(path, key, schema)
             if item is not None:
-                tidied[key] = _tidy(item, child, f"{path}.{key}" if path else key)
+                normalized[key] = _normalize(item, child, f"{path}.{key}" if path else key)
             elif isinstance(schema, inspect.DictType):
-                tidied[key] = {}
-        return tidied
+                normalized[key] = {}
+        return normalized
     if not path:
-        raise _wrong("", "the file must hold `key: value` lines")
-    return _tidy_text(value.strip(), schema, path) if isinstance(value, str) else value
+        raise _make_error("", "the file must hold `key: value` lines")
+    return _normalize_text(value.strip(), schema, path) if isinstance(value, str) else value
 
 
-def _tidy_text(text: str, schema: inspect.Type, path: str) -> object:
+def _normalize_text(text: str, schema: inspect.Type, path: str) -> object:
     if _CURLY.fullmatch(text):
-        raise _wrong(path, "it stands in curly quotes: type straight ones")
+        raise _make_error(path, "it stands in curly quotes: type straight ones")
     if isinstance(schema, inspect.LiteralType):
         if text.lower() not in schema.values:
-            raise _wrong(path, f"it must be one of {', '.join(map(str, schema.values))}")
+            raise _make_error(path, f"it must be one of {', '.join(map(str, schema.values))}")
         return text.lower()
     return text
 
 
 def _refuse_key(path: str, key: str, schema: inspect.Type) -> PodlightError:
     """What follows the name is not shown: `{token:secret}` is one key to YAML."""
-    from difflib import get_close_matches
-
     name = re.split(r"[^\w\s.-]", key)[0]
     structs = (one for one in _choices(schema) if isinstance(one, inspect.StructType))
     known = [field.name for struct in structs for field in struct.fields]
-    if "\N{NO-BREAK SPACE}" in key:
-        hint = "; it has a no-break space, as text from a web page may"
-    elif name in known:
-        hint = "; a colon and a space must follow it"
-    else:
-        hint = "".join(f"; is it {near}?" for near in get_close_matches(name.lower(), known, 1))
-    return _wrong(".".join(filter(None, [path, name.strip()])), f"unknown key{hint}")
+    hint = "; a colon and a space must follow it" if name in known else _suggest_key(name, known)
+    return _make_error(".".join(filter(None, [path, name.strip()])), f"unknown key{hint}")
+
+
+def _suggest_key(name: str, known: list[str]) -> str:
+    """A near miss is one slip or one usual word away. `cpu_hour` must not suggest `gpu_hour`."""
+    from difflib import get_close_matches
+
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name.strip()).lower().split("_")
+    near = get_close_matches("_".join(_SYNONYMS.get(one, one) for one in words), known, 1, 0.75)
+    return f"; is it {near[0]}?" if near else f"; the keys here are {', '.join(known)}"
 
 
 def _find_key(
@@ -172,4 +181,4 @@ def _override(tree: dict[str, Any], schema: inspect.Type, variable: str, text: s
         if not isinstance(tree.get(key), dict):
             tree[key] = {}
         tree = tree[key]
-    tree[path[-1]] = _tidy(value, schema, ".".join(path))
+    tree[path[-1]] = _normalize(value, schema, ".".join(path))

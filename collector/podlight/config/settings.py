@@ -13,7 +13,7 @@ from podlight.config.plugin import Plugin
 from podlight.config.stores import Stores
 from podlight.config.tracker import Tracker
 
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
+INSTALL_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
 _CLASH_SUFFIX = ".namespace"
 """Ends the name of a namespace's own install when a configured install has the namespace's name."""
 
@@ -67,7 +67,7 @@ class Settings(Stores, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         owners: dict[str, str] = {}
         for name, install in self.installs.items():
-            if not _NAME.fullmatch(name):
+            if not INSTALL_NAME.fullmatch(name):
                 raise ValueError(f"installs: {name!r} may hold only letters, digits and . _ -")
             if name.endswith(_CLASH_SUFFIX):
                 raise ValueError(f"installs: {name!r} may not end in {_CLASH_SUFFIX}")

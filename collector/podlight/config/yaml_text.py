@@ -11,14 +11,9 @@ MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000
 _KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
 _QUOTE_IT = "a value that begins with &, * or ! must stand in quotes"
-_STRAYS = {
-    "\t": "it has a tab, where YAML takes only spaces",
-    "\N{NO-BREAK SPACE}": "it has a no-break space, as text from a web page may",
-    "```": "it has a Markdown fence",
-}
 
 
-class _Loader(yaml.SafeLoader):
+class _TextLoader(yaml.SafeLoader):
     """Keeps `team: no` and `tenant: 007` as typed, and refuses a key that is given twice."""
 
     yaml_implicit_resolvers = {
@@ -30,13 +25,13 @@ class _Loader(yaml.SafeLoader):
         """YAML would drop a password such as `&abc`, and quote `*abc` or `!abc` in an error."""
         event = self.peek_event()  # type: ignore[no-untyped-call]
         if isinstance(event, yaml.AliasEvent):
-            is_stray = event.anchor not in self.anchors
+            needs_quotes = event.anchor not in self.anchors
         else:
             is_blank = isinstance(event, yaml.ScalarEvent) and not (event.value or event.style)
-            is_stray = event.tag not in (None, self.DEFAULT_SCALAR_TAG) or (
+            needs_quotes = event.tag not in (None, self.DEFAULT_SCALAR_TAG) or (
                 event.anchor and is_blank
             )
-        if is_stray:
+        if needs_quotes:
             raise yaml.MarkedYAMLError(None, None, _QUOTE_IT, event.start_mark)
         return super().compose_node(parent, index)
 
@@ -67,26 +62,14 @@ def _refuse_repeats(keys: list[yaml.Node]) -> None:
 def parse_yaml(data: bytes, source: str) -> Any:
     """Parse *data*. An error names the line but does not quote it, as it may hold a secret."""
     try:
-        return yaml.load(data, _Loader)
+        return yaml.load(data, _TextLoader)
     except yaml.MarkedYAMLError as error:
-        raise PodlightError(f"wrong configuration: {source}{_explain(error, data)}") from None
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise PodlightError(f"wrong configuration: {source}{line}: {error.problem}") from None
     except yaml.YAMLError:
         raise PodlightError(f"wrong configuration: {source} is not UTF-8 text") from None
     except RecursionError:
         raise PodlightError(f"wrong configuration: {source} is nested too deeply") from None
-
-
-def _explain(error: yaml.MarkedYAMLError, data: bytes) -> str:
-    """A character that cannot be seen often upsets the parser only on the line after it."""
-    if not error.problem_mark:
-        return f": {error.problem}"
-    at = error.problem_mark.line
-    if isinstance(error, yaml.scanner.ScannerError | yaml.parser.ParserError):
-        for number, line in list(enumerate(data.splitlines(), 1))[max(at - 1, 0) : at + 1]:
-            for stray, problem in _STRAYS.items():
-                if stray.encode() in line.partition(b"#")[0]:
-                    return f", line {number}: {problem}"
-    return f", line {at + 1}: {error.problem}"
 
 
 def read_yaml(file: Path) -> Any:

@@ -1,4 +1,4 @@
-"""What an alert is, before its thresholds and addresses are filled in."""
+"""Declares what an alert is, before `rules` fills in its thresholds and addresses."""
 
 from typing import Literal
 
@@ -16,17 +16,21 @@ TASK = (*DAG, "task_id")
 
 
 class Alert(msgspec.Struct, frozen=True, kw_only=True):
+    """One alert, with its default thresholds."""
+
     name: str
+    fires_when: str
+    """Its row in docs/alerts.md, with `$NAME` for each threshold."""
     topic: Topic
     """Alerts of one topic tend to have one cause, so they share a notification."""
     audience: Literal["team", "platform"]
     severity: Severity = "warning"
-    subject: tuple[str, ...]
+    identity: tuple[str, ...]
     """The labels that tell one instance of the alert from another."""
     condition: str
     """PromQL, with `$scope` among each selector's matchers and `$NAME` for each threshold."""
     thresholds: dict[str, float] = {}
-    lasts: str = "0s"
+    pending_period: str = "0s"
     summary: str
     """A template, in which `$value` is the condition's value."""
     dashboard: str
@@ -54,7 +58,7 @@ def show_value(function: str = "humanize") -> str:
 
 def join_team(alert: Alert) -> str:
     """What follows the condition to add `team`. It must never drop a series of the condition."""
-    if "install" not in alert.subject:
+    if "install" not in alert.identity:
         return ""
     info, teams = INSTALL_INFO.name, (*INSTALL, "team")
     sources = [by("group", teams, info), by("group", teams, f"last_over_time({info}[6h])")]

@@ -1,20 +1,20 @@
-"""Alerts on Podlight itself. None is per node: a store's outage reaches every node at once."""
+"""Defines the alerts on Podlight itself. None is per node: a store's outage hits them all."""
 
 from podlight.model.metrics import Metric, agent, attempts, exporter, usage
 from podlight_dashboards.alerts import INSTALL, Alert, by, label, scoped, show_value
 
 _CLUSTER = ("cluster",)
-_LANE = (*INSTALL, "store")
+_QUEUE = (*INSTALL, "store")
 _NAME = f"cluster {label('cluster')}"
 _DURATION = show_value("humanizeDuration")
 _STORES, _FACTS = 'store!="facts"', 'store="facts"'
 
 
-def _count(subject: tuple[str, ...], metric: Metric, *matchers: str) -> str:
+def _count(identity: tuple[str, ...], metric: Metric, *matchers: str) -> str:
     """An agent may lose lines before its first scrape, which `increase()` cannot see."""
     now = scoped(metric, *matchers)
     new = f"{now} unless last_over_time({now}[1h] offset 15m)"
-    return f"round({by('sum', subject, f'({new}) or increase({now}[15m])')})"
+    return f"round({by('sum', identity, f'({new}) or increase({now}[15m])')})"
 
 
 def _name_cause(cause: str, expression: str) -> str:
@@ -30,14 +30,14 @@ _FULLEST = by(
     _CLUSTER,
     f"sum without (install, store) ({scoped(agent.SPOOL)}) / {scoped(agent.SPOOL_LIMIT)}",
 )
-_AGENT_FAULTS = " or ".join(
+_AGENT_PROBLEMS = " or ".join(
     (
         f"{scoped(agent.PROBLEMS)} > 0",
         _name_cause("cgroups", f"{scoped(usage.CGROUPS_READABLE)} == 0"),
         _name_cause("unreadable", scoped(agent.LOGS, 'state="unreadable"') + " > 0"),
     )
 )
-_EXPORTER_FAULTS = " or ".join(
+_EXPORTER_PROBLEMS = " or ".join(
     (
         _name_cause("kubernetes", f"{scoped(exporter.WATCH_UP)} == 0"),
         _name_cause("outbox", f"{scoped(exporter.OUTBOX_AGE)} > 900"),
@@ -48,11 +48,12 @@ _EXPORTER_FAULTS = " or ".join(
 ALERTS = (
     Alert(
         name="PodlightLogLinesLost",
+        fires_when="Lines lost in 15 minutes exceed $lost_lines",
         topic="logs",
         audience="platform",
         severity="critical",
-        subject=(*_LANE, "reason"),
-        condition=f"{_count((*_LANE, 'reason'), agent.LINES_LOST, _STORES)} > $lost_lines",
+        identity=(*_QUEUE, "reason"),
+        condition=f"{_count((*_QUEUE, 'reason'), agent.LINES_LOST, _STORES)} > $lost_lines",
         thresholds={"lost_lines": 0},
         summary=f"Lines of {label('install')} will never reach {label('store')} "
         f"({label('reason')}): about {show_value()} in 15 minutes.",
@@ -61,103 +62,112 @@ ALERTS = (
     ),
     Alert(
         name="PodlightLogsHaveGaps",
+        fires_when="Gaps of unknown size in 15 minutes exceed $log_gaps",
         topic="logs",
         audience="platform",
-        subject=INSTALL,
+        identity=INSTALL,
         condition=f"{_count(INSTALL, agent.GAPS)} > $log_gaps",
         thresholds={"log_gaps": 0},
-        summary=f"Log files of {label('install')} went before an agent had read them.",
+        summary=f"Log files of {label('install')} were deleted before an agent read them.",
         dashboard="podlight-pipeline",
         install_source=agent.GAPS,
     ),
     Alert(
         name="PodlightShippingLags",
+        fires_when="A line waits for its store for over $lag_seconds",
         topic="logs",
         audience="platform",
         severity="critical",
-        subject=_LANE,
-        condition=f"{by('max', _LANE, scoped(agent.LAG, _STORES))} > $lag_seconds",
+        identity=_QUEUE,
+        condition=f"{by('max', _QUEUE, scoped(agent.LAG, _STORES))} > $lag_seconds",
         thresholds={"lag_seconds": 300},
-        lasts="5m",
+        pending_period="5m",
         summary=f"Lines of {label('install')} have waited {_DURATION} for {label('store')}.",
         dashboard="podlight-pipeline",
         install_source=agent.LAG,
     ),
     Alert(
         name="PodlightSpoolFilling",
+        fires_when="The fullest spool's share exceeds $spool_ratio",
         topic="logs",
         audience="platform",
-        subject=_CLUSTER,
+        identity=_CLUSTER,
         condition=f"{_FULLEST} > $spool_ratio",
         thresholds={"spool_ratio": 0.7},
-        lasts="2m",
+        pending_period="2m",
         summary=f"The fullest spool in {_NAME} is at {show_value('humanizePercentage')}.",
         dashboard="podlight-pipeline",
     ),
     Alert(
         name="PodlightAgentMissing",
+        fires_when="Nodes without an agent exceed $missing_agents",
         topic="podlight",
         audience="platform",
         severity="critical",
-        subject=_CLUSTER,
+        identity=_CLUSTER,
         condition=f"({_NODES} or {_EXPORTERS} ^ 0) - ({_AGENTS} or 0 * {_EXPORTERS}) "
         "> $missing_agents",
         thresholds={"missing_agents": 0},
-        lasts="15m",
+        pending_period="15m",
         summary=f"Nodes of {_NAME} with no agent that Prometheus can reach: {show_value()}.",
         dashboard="podlight-pipeline",
     ),
     Alert(
         name="PodlightAgentImpaired",
+        fires_when="Agents work around a problem",
         topic="podlight",
         audience="platform",
-        subject=(*_CLUSTER, "cause"),
-        condition=by("count", (*_CLUSTER, "cause"), _AGENT_FAULTS),
-        lasts="15m",
-        summary=f"Agents of {_NAME} with the fault {label('cause')}: {show_value()}.",
+        identity=(*_CLUSTER, "cause"),
+        condition=by("count", (*_CLUSTER, "cause"), _AGENT_PROBLEMS),
+        pending_period="15m",
+        summary=f"Agents of {_NAME} with the problem {label('cause')}: {show_value()}.",
         dashboard="podlight-pipeline",
     ),
     Alert(
         name="PodlightExporterMissing",
+        fires_when="No exporter is scraped",
         topic="podlight",
         audience="platform",
         severity="critical",
-        subject=_CLUSTER,
+        identity=_CLUSTER,
         condition=f"(({_AGENTS} or {_ONCE_SEEN}) unless {_EXPORTERS}) "
         f"or on () absent({scoped(exporter.INFO)})",
-        lasts="10m",
-        summary=f"Prometheus reaches no exporter in {_NAME}, so most other alerts are blind.",
+        pending_period="10m",
+        summary=f"Prometheus reaches no exporter in {_NAME}, so most other alerts cannot fire.",
         dashboard="podlight-pipeline",
     ),
     Alert(
         name="PodlightExporterImpaired",
+        fires_when="A watch, a job or the outbox keeps failing",
         topic="podlight",
         audience="platform",
-        subject=(*_CLUSTER, "cause"),
-        condition=by("count", (*_CLUSTER, "cause"), _EXPORTER_FAULTS),
-        lasts="15m",
-        summary=f"The exporter of {_NAME} has the fault {label('cause')}.",
+        identity=(*_CLUSTER, "cause"),
+        condition=by("count", (*_CLUSTER, "cause"), _EXPORTER_PROBLEMS),
+        pending_period="15m",
+        summary=f"The exporter of {_NAME} has the problem {label('cause')}.",
         dashboard="podlight-pipeline",
     ),
     Alert(
         name="PodlightFactsDelayed",
+        fires_when="Facts wait for a running exporter for over $facts_lag_seconds",
         topic="podlight",
         audience="platform",
-        subject=_CLUSTER,
+        identity=_CLUSTER,
         condition=f"{by('max', _CLUSTER, scoped(agent.LAG, _FACTS))} > $facts_lag_seconds "
         f"and {_EXPORTERS}",
         thresholds={"facts_lag_seconds": 300},
-        lasts="5m",
+        pending_period="5m",
         summary=f"Facts have waited {_DURATION} for the exporter of {_NAME}, although it runs.",
         dashboard="podlight-pipeline",
     ),
     Alert(
         name="PodlightPluginMissing",
+        fires_when="The last task pod ran without the plugin",
         topic="podlight",
         audience="team",
-        subject=INSTALL,
+        identity=INSTALL,
         condition=f"{by('max', INSTALL, scoped(attempts.PLUGIN_ACTIVE))} == 0",
-        lasts="15m",
+        pending_period="15m",
         summary=f"The task pods of {label('install')} run without Podlight's plugin.",
         dashboard="podlight-pipeline",
     ),

@@ -57,7 +57,7 @@ groups:
       topic: tasks
       audience: team
     annotations:
-      summary: '{{ $labels.dag_id }}.{{ $labels.task_id }} in {{ $labels.install }} was held back by its
+      summary: '{{ $labels.dag_id }}.{{ $labels.task_id }} in {{ $labels.install }} was throttled by its
         CPU limit {{ $value | humanizePercentage }} of the time.'
       dashboard_url: /d/podlight-task?var-cluster={{ $labels.cluster | urlquery }}&var-install={{ $labels.install
         | urlquery }}&var-dag_id={{ $labels.dag_id | urlquery }}&var-task_id={{ $labels.task_id | urlquery
@@ -182,7 +182,7 @@ groups:
       topic: scheduler
       audience: team
     annotations:
-      summary: A run of {{ $labels.dag_id }} in {{ $labels.install }} fell due {{ $value | humanizeDuration
+      summary: A run of {{ $labels.dag_id }} in {{ $labels.install }} was due {{ $value | humanizeDuration
         }} ago and has not started.
       dashboard_url: /d/podlight-scheduler?var-cluster={{ $labels.cluster | urlquery }}&var-install={{
         $labels.install | urlquery }}&var-dag_id={{ $labels.dag_id | urlquery }}
@@ -289,7 +289,7 @@ groups:
       audience: platform
     annotations:
       summary: The exporter cannot read the database {{ $labels.database }} of {{ $labels.install }},
-        or its pooler, so their alerts are blind.
+        or its pooler, so their alerts cannot fire.
       dashboard_url: /d/podlight-database?var-cluster={{ $labels.cluster | urlquery }}&var-install={{
         $labels.install | urlquery }}&var-database={{ $labels.database | urlquery }}
       runbook_url: /d/podlight-runbooks?viewPanel=16#podlightdatasourcedown
@@ -326,7 +326,7 @@ groups:
       topic: logs
       audience: platform
     annotations:
-      summary: Log files of {{ $labels.install }} went before an agent had read them.
+      summary: Log files of {{ $labels.install }} were deleted before an agent read them.
       dashboard_url: /d/podlight-pipeline?var-cluster={{ $labels.cluster | urlquery }}&var-install={{
         $labels.install | urlquery }}
       runbook_url: /d/podlight-runbooks?viewPanel=18#podlightlogshavegaps
@@ -388,7 +388,7 @@ groups:
       topic: podlight
       audience: platform
     annotations:
-      summary: 'Agents of cluster {{ $labels.cluster }} with the fault {{ $labels.cause }}: {{ $value
+      summary: 'Agents of cluster {{ $labels.cluster }} with the problem {{ $labels.cause }}: {{ $value
         | humanize }}.'
       dashboard_url: /d/podlight-pipeline?var-cluster={{ $labels.cluster | urlquery }}
       runbook_url: /d/podlight-runbooks?viewPanel=22#podlightagentimpaired
@@ -403,8 +403,8 @@ groups:
       topic: podlight
       audience: platform
     annotations:
-      summary: Prometheus reaches no exporter in cluster {{ $labels.cluster }}, so most other alerts are
-        blind.
+      summary: Prometheus reaches no exporter in cluster {{ $labels.cluster }}, so most other alerts cannot
+        fire.
       dashboard_url: /d/podlight-pipeline?var-cluster={{ $labels.cluster | urlquery }}
       runbook_url: /d/podlight-runbooks?viewPanel=23#podlightexportermissing
   - alert: PodlightExporterImpaired
@@ -419,7 +419,7 @@ groups:
       topic: podlight
       audience: platform
     annotations:
-      summary: The exporter of cluster {{ $labels.cluster }} has the fault {{ $labels.cause }}.
+      summary: The exporter of cluster {{ $labels.cluster }} has the problem {{ $labels.cause }}.
       dashboard_url: /d/podlight-pipeline?var-cluster={{ $labels.cluster | urlquery }}
       runbook_url: /d/podlight-runbooks?viewPanel=24#podlightexporterimpaired
   - alert: PodlightFactsDelayed

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pytest
 
-from podlight_dashboards.rules import Tuning, format_rules, list_rules
+from podlight_dashboards.rules import AlertValues, format_rules, list_rules
 from tests.servers.prometheus import promtool
 
 PAY = {"install": "pay"}
@@ -34,25 +34,25 @@ class Case(NamedTuple):
     """What is added to a healthy cluster, and the one alert that then fires, if any."""
 
     alert: str
-    story: str
+    name: str
     inputs: dict
     summary: str = ""
     labels: dict = {}
-    tuning: Tuning = Tuning()
+    tuning: AlertValues = AlertValues()
 
 
-def fires(alert, story, inputs, summary, labels=(), **tuning):
+def fires(alert, name, inputs, summary, labels=(), **tuning):
     team = {"team": "finance"} if dict(labels).get("install") == "pay" else {}
     labels = {"cluster": "prod", **dict(labels), **team}
-    return Case(f"Podlight{alert}", story, inputs, summary, labels, Tuning(**tuning))
+    return Case(f"Podlight{alert}", name, inputs, summary, labels, AlertValues(**tuning))
 
 
-def quiet(alert, story, inputs, **tuning):
-    return Case(f"Podlight{alert}", story, inputs, tuning=Tuning(**tuning))
+def quiet(alert, name, inputs, **tuning):
+    return Case(f"Podlight{alert}", name, inputs, tuning=AlertValues(**tuning))
 
 
 def each(cases):
-    return pytest.mark.parametrize("case", cases, ids=lambda case: f"{case.alert}: {case.story}")
+    return pytest.mark.parametrize("case", cases, ids=lambda case: f"{case.alert}: {case.name}")
 
 
 def run_promtool(folder, inputs, rules, interval="1m", **tests):

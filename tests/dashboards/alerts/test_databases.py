@@ -48,7 +48,7 @@ CASES = [
         "once for all its views",
         DOWN,
         "The exporter cannot read the database main of pay, or its pooler, "
-        "so their alerts are blind.",
+        "so their alerts cannot fire.",
         MAIN,
     ),
     quiet(

@@ -13,14 +13,14 @@ from tests.dashboards.alerts.cases import (
 )
 
 pytestmark = pytest.mark.servers
-LANE = {**PAY, "store": "loki"}
-FULL = {**LANE, "reason": "spool_full"}
+QUEUE = {**PAY, "store": "loki"}
+FULL = {**QUEUE, "reason": "spool_full"}
 NO_EXPORTER = dict.fromkeys(HEALTHY.keys() - AGENTS.keys(), "1x20 stale")
 NEVER = "_x40"
 LOST = "Lines of pay will never reach loki (spool_full): about {} in 15 minutes."
 LAGS = "Lines of {} have waited 15m 0s for loki."
 MISSING = "Nodes of cluster prod with no agent that Prometheus can reach: {}."
-BLIND = "Prometheus reaches no exporter in cluster {}, so most other alerts are blind."
+BLIND = "Prometheus reaches no exporter in cluster {}, so most other alerts cannot fire."
 
 
 def on_both_nodes(name, values, labels=(), **more):
@@ -31,9 +31,9 @@ def on_both_nodes(name, values, labels=(), **more):
 
 def spool(first, second):
     return (
-        series("agent_spool_bytes", first, LANE, node="a")
+        series("agent_spool_bytes", first, QUEUE, node="a")
         | series("agent_spool_bytes", second, node="a", store="facts")
-        | series("agent_spool_bytes", first, LANE, node="b")
+        | series("agent_spool_bytes", first, QUEUE, node="b")
     )
 
 
@@ -64,37 +64,37 @@ CASES = [
         "LogsHaveGaps",
         "just now",
         on_both_nodes("agent_gaps_total", "0x35 1x4", PAY),
-        "Log files of pay went before an agent had read them.",
+        "Log files of pay were deleted before an agent read them.",
         PAY,
     ),
     quiet("LogsHaveGaps", "none", on_both_nodes("agent_gaps_total", 0, PAY)),
     fires(
         "ShippingLags",
         "once for all nodes",
-        on_both_nodes("agent_lag_seconds", 900, LANE),
+        on_both_nodes("agent_lag_seconds", 900, QUEUE),
         LAGS.format("pay"),
-        LANE,
+        QUEUE,
     ),
     fires(
         "ShippingLags",
         "with its team while the exporter is down",
-        on_both_nodes("agent_lag_seconds", 900, LANE) | NO_EXPORTER,
+        on_both_nodes("agent_lag_seconds", 900, QUEUE) | NO_EXPORTER,
         LAGS.format("pay"),
-        LANE,
+        QUEUE,
     ),
     fires(
         "ShippingLags",
         "of an install that no exporter knows",
-        on_both_nodes("agent_lag_seconds", 900, LANE, install="new"),
+        on_both_nodes("agent_lag_seconds", 900, QUEUE, install="new"),
         LAGS.format("new"),
-        LANE | {"install": "new"},
+        QUEUE | {"install": "new"},
     ),
     quiet(
-        "ShippingLags", "only facts wait", on_both_nodes("agent_lag_seconds", 1, LANE) | FACTS_WAIT
+        "ShippingLags", "only facts wait", on_both_nodes("agent_lag_seconds", 1, QUEUE) | FACTS_WAIT
     ),
     fires(
         "SpoolFilling",
-        "over all its lanes",
+        "over all its queues",
         spool(50, 30),
         "The fullest spool in cluster prod is at 80%.",
     ),
@@ -113,21 +113,21 @@ CASES = [
         "AgentImpaired",
         "cgroups",
         on_both_nodes("agent_cgroups_readable", 0),
-        "Agents of cluster prod with the fault cgroups: 2.",
+        "Agents of cluster prod with the problem cgroups: 2.",
         {"cause": "cgroups"},
     ),
     fires(
         "AgentImpaired",
         "disk",
         on_both_nodes("agent_problem", 1, cause="disk"),
-        "Agents of cluster prod with the fault disk: 2.",
+        "Agents of cluster prod with the problem disk: 2.",
         {"cause": "disk"},
     ),
     fires(
         "AgentImpaired",
         "files",
         on_both_nodes("agent_logs", 9, state="unreadable"),
-        "Agents of cluster prod with the fault unreadable: 2.",
+        "Agents of cluster prod with the problem unreadable: 2.",
         {"cause": "unreadable"},
     ),
     quiet(
@@ -155,21 +155,21 @@ CASES = [
         "ExporterImpaired",
         "a watch",
         series("exporter_watch_up", 0, resource="pods"),
-        "The exporter of cluster prod has the fault kubernetes.",
+        "The exporter of cluster prod has the problem kubernetes.",
         {"cause": "kubernetes"},
     ),
     fires(
         "ExporterImpaired",
         "a job",
         series("exporter_errors_total", "0+1x40", job="ledger"),
-        "The exporter of cluster prod has the fault errors.",
+        "The exporter of cluster prod has the problem errors.",
         {"cause": "errors"},
     ),
     fires(
         "ExporterImpaired",
         "mail",
         series("outbox_oldest_seconds", 3600, channel="notices"),
-        "The exporter of cluster prod has the fault outbox.",
+        "The exporter of cluster prod has the problem outbox.",
         {"cause": "outbox"},
     ),
     quiet(

@@ -55,7 +55,7 @@ CASES = [
         "DagOverdue",
         "forty minutes",
         series("dag_overdue_seconds", "0+60x40", DAG),
-        "A run of etl in pay fell due 40m 0s ago and has not started.",
+        "A run of etl in pay was due 40m 0s ago and has not started.",
         DAG,
     ),
     quiet("DagOverdue", "a minute", series("dag_overdue_seconds", 60, DAG)),

@@ -1,6 +1,6 @@
 import pytest
 
-from podlight_dashboards.rules import Tuning, list_rules
+from podlight_dashboards.rules import AlertValues, list_rules
 from tests.dashboards.alerts.cases import (
     EXPORTER,
     PAY,
@@ -108,7 +108,7 @@ CASES = [
         "TaskThrottled",
         "for long",
         throttled(0.8, 900),
-        "etl.load in pay was held back by its CPU limit 80% of the time.",
+        "etl.load in pay was throttled by its CPU limit 80% of the time.",
         TASK,
     ),
     quiet("TaskThrottled", "a little", throttled(0.2, 900)),
@@ -154,7 +154,7 @@ def test_alert(case, tmp_path):
 
 def test_a_task_is_compared_with_its_last_week_alone(tmp_path):
     """It took 1,000 s for a week, and then 100 s for a week. Its mean over both is 550 s."""
-    (rule,) = [one for one in list_rules(Tuning()) if one["alert"] == "PodlightTaskSlow"]
+    (rule,) = [one for one in list_rules(AlertValues()) if one["alert"] == "PodlightTaskSlow"]
     inputs = (
         EXPORTER
         | series("task_running_seconds", 700, TASK)

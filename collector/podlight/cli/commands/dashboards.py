@@ -1,4 +1,4 @@
-"""`podlight dashboards`."""
+"""Implements `podlight dashboards`, which installs the dashboards and the alert rules."""
 
 import os
 from pathlib import Path
@@ -10,7 +10,7 @@ from podlight.model.errors import PodlightError
 
 command = Typer(no_args_is_help=True, help="Install the Grafana dashboards and the alert rules.")
 
-Values = Annotated[
+ValuesOption = Annotated[
     Path | None, Option(help="A file of chart values, whose `alerts` set the thresholds and links.")
 ]
 
@@ -18,13 +18,13 @@ Values = Annotated[
 @command.command()
 def export(
     folder: Annotated[Path, Argument(metavar="DIR", help="Where to write. It is made if new.")],
-    values: Values = None,
+    values: ValuesOption = None,
 ) -> None:
     """Write the dashboards, Prometheus' rule file and an Alertmanager example."""
-    from podlight_dashboards.files import export_files
-    from podlight_dashboards.rules import read_tuning
+    from podlight_dashboards.export import export_files
+    from podlight_dashboards.rules import read_values
 
-    print(*export_files(folder, read_tuning(values)), sep="\n")
+    print(*export_files(folder, read_values(values)), sep="\n")
 
 
 @command.command()
@@ -43,21 +43,21 @@ def push(
     datasource: Annotated[
         str, Option(help="The Prometheus that those query, by name or uid, if there are several.")
     ] = "",
-    values: Values = None,
+    values: ValuesOption = None,
 ) -> None:
     """Put the dashboards into Grafana, or bring them up to date."""
     from podlight.config.base import read_secret
-    from podlight_dashboards.grafana import Grafana
+    from podlight_dashboards.grafana import GrafanaClient
     from podlight_dashboards.push import find_prometheus, push_dashboards, push_rules
-    from podlight_dashboards.rules import read_tuning
+    from podlight_dashboards.rules import read_values
 
     if (values or datasource) and not alerts:
         raise PodlightError("--values and --datasource are for the alerts: add --alerts")
-    tuning = read_tuning(values)
+    alert_values = read_values(values)
     token = read_secret("" if token_file else os.environ.get("GRAFANA_TOKEN", ""), token_file)
-    grafana = Grafana(url, token, ca_file)
+    grafana = GrafanaClient(url, token, ca_file)
     source = find_prometheus(grafana, datasource) if alerts else ""
     for line in push_dashboards(grafana, folder):
         print(line)
     if alerts:
-        print(push_rules(grafana, folder, source, tuning))
+        print(push_rules(grafana, folder, source, alert_values))

@@ -1,4 +1,4 @@
-"""The dashboards, one a module, on Grafana's Foundation SDK."""
+"""Defines the dashboards, one in each module, with Grafana's Foundation SDK."""
 
 import warnings
 

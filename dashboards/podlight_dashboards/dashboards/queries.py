@@ -1,4 +1,4 @@
-"""PromQL for panels. No query needs a recording rule."""
+"""Builds the PromQL of panels. No query needs a recording rule."""
 
 from podlight.model.metrics import Metric
 from podlight.model.metrics.attempts import INSTALL_INFO
@@ -18,15 +18,15 @@ def aggregate(operator: str, expression: str, by: str = "") -> str:
     return f"{operator} by ({by}) ({expression})" if by else f"{operator}({expression})"
 
 
-def add(metric: Metric, *matchers: str, by: str = "") -> str:
+def sum_of(metric: Metric, *matchers: str, by: str = "") -> str:
     return aggregate("sum", select(metric, *matchers), by)
 
 
-def highest(metric: Metric, *matchers: str, by: str = "") -> str:
+def max_of(metric: Metric, *matchers: str, by: str = "") -> str:
     return aggregate("max", select(metric, *matchers), by)
 
 
-def peak(metric: Metric, *matchers: str, by: str = "") -> str:
+def max_in_step(metric: Metric, *matchers: str, by: str = "") -> str:
     """The highest value within each step, so that a long range hides no spike."""
     return aggregate("max", f"max_over_time({select(metric, *matchers)}[$__interval])", by)
 
@@ -35,12 +35,12 @@ def rate(metric: Metric, *matchers: str, by: str = "") -> str:
     return aggregate("sum", f"rate({select(metric, *matchers)}[$__rate_interval])", by)
 
 
-def estimate(metric: Metric, *matchers: str) -> str:
+def estimated_increase(metric: Metric, *matchers: str) -> str:
     """An agent's counter's growth over the range, with Prometheus' extrapolation."""
     return f"round(sum(increase({select(metric, *matchers)}[$__range])))"
 
 
-def gain(metric: Metric, *matchers: str, by: str) -> str:
+def increase_between_ends(metric: Metric, *matchers: str, by: str) -> str:
     """Every task's growth over the range, from its two ends: reading all between takes seconds.
 
     Where Prometheus has nothing at the start, it is the whole count, and `counted` says so.
@@ -56,14 +56,14 @@ def gain(metric: Metric, *matchers: str, by: str) -> str:
     return aggregate("sum", either, f"{by}, counted") + " > 0"
 
 
-def total(metric: Metric, *matchers: str, by: str = "") -> str:
+def increase_in_range(metric: Metric, *matchers: str, by: str = "") -> str:
     """A stored counter's growth over the range. It is exact, unless the ledger was lost."""
     window = f"{select(metric, *matchers)}[$__range]"
     exact = f"last_over_time({window}) - min_over_time({window})"
     return aggregate("sum", f"(increase({window}) and resets({window}) > 0) or ({exact})", by)
 
 
-def growth(metric: Metric, *matchers: str, by: str = "") -> str:
+def increase_in_step(metric: Metric, *matchers: str, by: str = "") -> str:
     """A stored counter's growth in each step. Each count falls in one step, outages included."""
     series = select(metric, *matchers)
     before = f"last_over_time({series}[1h] offset $__interval)"

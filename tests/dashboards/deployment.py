@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from podlight.model.connection_tag import format_tag
 from podlight.model.facts.scheduler import Scheduled
-from podlight_dashboards.files import GENERATED, RULES
+from podlight_dashboards.export import GENERATED, RULES
 from tests.exporter.databases.airflow_tables import Metadata, ago
 from tests.servers.databases import run_pgbouncer, run_postgres
 from tests.servers.loki import Loki
@@ -38,7 +38,7 @@ RELABELINGS = {
 LEAKY = make_attempt("leaky")
 
 
-class Scene(NamedTuple):
+class Deployment(NamedTuple):
     prometheus: object
     attempts: list
     """The ledger's."""
@@ -57,46 +57,46 @@ def _scrape(part, url):
     }
 
 
-def _story(task, run="r1", try_number=1, install="pay", age=60):
-    story = PodFacts(make_attempt(task, run, try_number), install=install, start=time.time() - age)
-    story.pod["spec"]["containers"][0]["resources"]["limits"]["cpu"] = "1"
-    return story
+def _make_pod_facts(task, run="r1", try_number=1, install="pay", age=60):
+    facts = PodFacts(make_attempt(task, run, try_number), install=install, start=time.time() - age)
+    facts.pod["spec"]["containers"][0]["resources"]["limits"]["cpu"] = "1"
+    return facts
 
 
-def _run(story, state="success", took=13):
+def _run(facts, state="success", took=13):
     """It is due, scheduled, queued and run."""
-    at = story.start
+    at = facts.start
     waits = {
         "run_after": at - 9,
         "run_started_at": at - 6,
         "scheduled_at": at - 4,
         "queued_at": at - 1,
     }
-    story.say(0, Scheduled(state="queued", **waits))
-    story.up().started().ended(7 + took, state).exited(8 + took)
-    story.used(9 + took, periods=100, throttled_periods=30, peak_connections=2)
-    return story.shipped(9 + took).deleted(10 + took)
+    facts.say(0, Scheduled(state="queued", **waits))
+    facts.up().started().ended(7 + took, state).exited(8 + took)
+    facts.used(9 + took, periods=100, throttled_periods=30, peak_connections=2)
+    return facts.shipped(9 + took).deleted(10 + took)
 
 
 def _list_ended():
     scheduler = PodFacts(role="worker", install="pay", start=time.time() - 2000)
     scheduler.pod["metadata"]["labels"] = SCHEDULER
     return [
-        _run(_story("group.load", "r1", age=200), "failed", 10),
-        _run(_story("group.load", "r1", 2, age=150), took=20),
-        _run(_story("group.load", "r2", age=100), took=30),
-        _run(_story("group_load"), took=5),
-        _story("hungry").out_of_memory(),
-        _run(_story("group.load", install="search"), "failed"),
+        _run(_make_pod_facts("group.load", "r1", age=200), "failed", 10),
+        _run(_make_pod_facts("group.load", "r1", 2, age=150), took=20),
+        _run(_make_pod_facts("group.load", "r2", age=100), took=30),
+        _run(_make_pod_facts("group_load"), took=5),
+        _make_pod_facts("hungry").out_of_memory(),
+        _run(_make_pod_facts("group.load", install="search"), "failed"),
         scheduler.up().exited(1000).deleted(1005),
     ]
 
 
 def _list_open():
-    running = _story("leaky").up().started()
+    running = _make_pod_facts("leaky").up().started()
     running.used(30, final=False, cores=0.5, memory_bytes=100 * MIB, connections=3)
-    again = _story("group_load", "r2").up().started()
-    return [running, again, _story("huge").created().condition(0, "PodScheduled", "False")]
+    again = _make_pod_facts("group_load", "r2").up().started()
+    return [running, again, _make_pod_facts("huge").created().condition(0, "PodScheduled", "False")]
 
 
 def _fill_metadata(metadata):
@@ -110,7 +110,7 @@ def _fill_metadata(metadata):
 
 
 @contextmanager
-def play(folder):
+def run_deployment(folder):
     with ExitStack() as stack:
         enter = stack.enter_context
         postgres = enter(run_postgres())
@@ -148,7 +148,7 @@ def play(folder):
             prometheus(
                 folder / "prometheus",
                 scrape_configs=[_scrape("agent", agent.url), _scrape("exporter", exporter.url)],
-                rule_files=[str(_hurry_rules(folder))],
+                rule_files=[str(_shorten_rule_interval(folder))],
             )
         )
 
@@ -158,8 +158,8 @@ def play(folder):
         start = time.time()
         see("count(up == 1) == 2")
         still_open = _list_open()
-        for story in still_open:
-            node.api.put(story.pod)
+        for facts in still_open:
+            node.api.put(facts.pod)
         assert (
             exporter.send([fact for one in _list_ended() + still_open for fact in one.facts]) == 204
         )
@@ -177,7 +177,7 @@ def play(folder):
         printing.print("second")
         operator.print("unmasked")
         end = wait_for(lambda: _find_end(server), "every figure")
-        yield Scene(server, exporter.attempts(), start, end)
+        yield Deployment(server, exporter.attempts(), start, end)
 
 
 def _find_end(server):
@@ -193,7 +193,7 @@ def _find_end(server):
     return end if server.query(" and on () ".join(signs), time=end) else None
 
 
-def _hurry_rules(folder):
+def _shorten_rule_interval(folder):
     (file := folder / RULES).write_text(
         (GENERATED / RULES).read_text().replace("interval: 60s", "interval: 1s")
     )

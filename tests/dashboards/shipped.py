@@ -7,10 +7,10 @@ from urllib.parse import quote
 
 import urllib3
 
-from podlight_dashboards.files import GENERATED, list_dashboards
+from podlight_dashboards.export import GENERATED, list_dashboards
 
 ROOT = GENERATED.parents[2]
-BOARDS = {
+DASHBOARDS = {
     path.stem.removeprefix("podlight-"): json.loads(path.read_text()) for path in list_dashboards()
 }
 _REFERENCE = re.compile(r"\$(?:(\w+)|\{([\w.]+)(?::([\w:]+))?\})")
@@ -26,17 +26,17 @@ class Query(NamedTuple):
 
 
 def list_panels(board):
-    return [panel for panel in BOARDS[board]["panels"] if panel["type"] != "row"]
+    return [panel for panel in DASHBOARDS[board]["panels"] if panel["type"] != "row"]
 
 
 def list_variables(board):
-    return {variable["name"]: variable for variable in BOARDS[board]["templating"]["list"]}
+    return {variable["name"]: variable for variable in DASHBOARDS[board]["templating"]["list"]}
 
 
 def list_queries(kind):
     return [
         Query(board, panel, target)
-        for board in BOARDS
+        for board in DASHBOARDS
         for panel in list_panels(board)
         for target in panel.get("targets", ())
         if target["datasource"]["type"] == kind
@@ -90,7 +90,7 @@ class Viewer(NamedTuple):
             for name, one in self.first.items()
             if not variables.get(name, {}).get("multi")
         }
-        return single | chosen
+        return single | {f"first_{name}": one for name, one in self.first.items()} | chosen
 
     def evaluate(self, text):
         return self._ask("query", {"query": text, "time": self.end})["result"]

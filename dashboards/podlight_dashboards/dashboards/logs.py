@@ -1,4 +1,4 @@
-"""Recent attempts, and one attempt's lines. Airflow's log view links here."""
+"""The Logs dashboard lists recent attempts and shows one's lines. Airflow's log view links here."""
 
 import json
 import re
@@ -11,9 +11,16 @@ from grafana_foundation_sdk.models.loki import LokiQueryDirection
 
 from podlight.model.metrics.attempts import INSTALL_INFO
 from podlight.model.origin import JOB
-from podlight_dashboards.boards.board import Board, Variable, list_values
-from podlight_dashboards.boards.panels import Links, Panel, arrange, link_row, listing, start_table
-from podlight_dashboards.boards.queries import select
+from podlight_dashboards.dashboards.layout import DashboardSpec, Variable, list_values
+from podlight_dashboards.dashboards.panels import (
+    Links,
+    Panel,
+    label_table,
+    link_row,
+    order_fields,
+    start_table,
+)
+from podlight_dashboards.dashboards.queries import select
 
 _LOKI = common.DataSourceRef("loki", "${loki}")
 _BOXES = {
@@ -56,7 +63,7 @@ def _tabulate(
         start_table(title, description, links)
         .datasource(_LOKI)
         .with_target(query)
-        .transformations([spread, *arrange(fields, {})])
+        .transformations([spread, *order_fields(fields, {})])
         .override_by_name("Time", [model.DynamicConfigValue("unit", "dateTimeAsIso")])
         .height(8 if len(fields) > 1 else 4)
     )
@@ -101,7 +108,7 @@ def _find_trace() -> Panel:
 def _link_airflow() -> Panel:
     dag, task, run, index, try_number = map(_quote, _ATTEMPT[:5])
     base = f"${{__data.fields.airflow_url}}/dags/{dag}"
-    return listing(
+    return label_table(
         "Airflow",
         "Opens the attempt in Airflow, if the install has an `airflow_url`.",
         "airflow_url",
@@ -131,7 +138,7 @@ def _link_splunk() -> Panel:
     }
     info = select(INSTALL_INFO, 'splunk_url!=""')
     period = "earliest=${__from:date:seconds}&latest=${__to:date:seconds}"
-    return listing(
+    return label_table(
         "Splunk",
         "Ready-made searches, for an install whose Splunk has a `web_url`.",
         "splunk_url, splunk_index",
@@ -182,7 +189,7 @@ def _list_variables() -> list[Variable]:
     ]
 
 
-BOARD = Board(
+DASHBOARD = DashboardSpec(
     "Logs",
     "Which attempts failed, and what did one of them print?",
     [
@@ -195,6 +202,6 @@ BOARD = Board(
     ],
     since="24h",
     refresh="",
-    single=("install",),
+    single_valued=("install",),
     variables=_list_variables(),
 )

@@ -7,8 +7,8 @@ import pytest
 
 from podlight.config.tracker import Tracker
 from podlight.tracker.cost.pricing import price_attempt
-from tests.dashboards.boards import BOARDS, Viewer, list_queries, list_variables
-from tests.dashboards.scene import CLUSTER, play
+from tests.dashboards.deployment import CLUSTER, run_deployment
+from tests.dashboards.shipped import DASHBOARDS, Viewer, list_queries, list_variables
 from tests.support.facts import MIB
 
 pytestmark = [pytest.mark.servers, pytest.mark.xdist_group("dashboards")]
@@ -22,15 +22,18 @@ FIRST = {
 
 
 @pytest.fixture(scope="module")
-def scene(tmp_path_factory):
-    with play(tmp_path_factory.mktemp("scene")) as scene:
-        yield scene
+def deployment(tmp_path_factory):
+    with run_deployment(tmp_path_factory.mktemp("deployment")) as deployment:
+        yield deployment
 
 
 @pytest.fixture(scope="module")
-def viewer(scene):
+def viewer(deployment):
     return Viewer(
-        scene.prometheus.url, scene.end, math.ceil((scene.end - scene.start) / 6) * 6, FIRST
+        deployment.prometheus.url,
+        deployment.end,
+        math.ceil((deployment.end - deployment.start) / 6) * 6,
+        FIRST,
     )
 
 
@@ -48,10 +51,10 @@ def read(viewer):
     return read
 
 
-def pick(scene, install=None, task=None, state=None):
+def pick(deployment, install=None, task=None, state=None):
     return [
         one
-        for one in scene.attempts
+        for one in deployment.attempts
         if install in (None, one.install)
         and task in (None, one.attempt.task_id)
         and state in (None, one.state)
@@ -69,20 +72,27 @@ def test_every_query_returns_numbers(viewer, board):
     assert [str(query) for query in queries if not is_answered(query)] == []
 
 
-@pytest.mark.parametrize("board", BOARDS)
+@pytest.mark.parametrize("board", DASHBOARDS)
 def test_every_variable_offers_its_values(viewer, board):
     expected = FIRST | {"currency": "USD", "loki_name": "Pay"}
 
     for name, variable in list_variables(board).items():
         if variable["type"] == "query":
-            assert expected[name] in viewer.list_options(board, name), name
+            assert expected[name.removeprefix("first_")] in viewer.list_options(board, name), name
 
 
-def test_the_overview_counts_what_the_ledger_holds(scene, read):
-    failed = pick(scene, state="failed")
+def test_a_link_to_one_task_follows_the_selection(viewer):
+    assert viewer.list_options("overview", "first_install") == ["pay", "search"]
+    assert viewer.list_options("overview", "first_install", install="search") == ["search"]
+    assert viewer.list_options("overview", "first_install", task_id="hungry") == ["pay"]
+    assert viewer.list_options("overview", "first_task_id", task_id="hungry") == ["hungry"]
 
-    assert read("overview", "Running") == len(pick(scene, state="running")) > 0
-    assert read("overview", "Waiting") == len(pick(scene, state="waiting")) > 0
+
+def test_the_overview_counts_what_the_ledger_holds(deployment, read):
+    failed = pick(deployment, state="failed")
+
+    assert read("overview", "Running") == len(pick(deployment, state="running")) > 0
+    assert read("overview", "Waiting") == len(pick(deployment, state="waiting")) > 0
     assert read("overview", "Failed") == len(failed) == 3
     assert read("overview", "Blocked") == read("overview", "Out of memory") == 1
     assert read("overview", "Success rate") == 0.5
@@ -90,8 +100,8 @@ def test_the_overview_counts_what_the_ledger_holds(scene, read):
 
 
 @pytest.mark.parametrize("step", [1, 2, 3, 6])
-def test_bars_add_up_to_the_ledger_at_any_step(scene, read, step):
-    causes = Counter(one.cause.kind for one in pick(scene, state="failed"))
+def test_bars_add_up_to_the_ledger_at_any_step(deployment, read, step):
+    causes = Counter(one.cause.kind for one in pick(deployment, state="failed"))
 
     assert read("overview", "Failures by cause", "cause", step=step) == causes
     assert read("overview", "Ended attempts", "state", step=step) == {"success": 3, "failed": 3}
@@ -104,8 +114,8 @@ def test_selecting_an_install_leaves_the_others_out(read):
     assert "finance" not in read("overview", "Firing alerts", "team", install="search")
 
 
-def test_the_task_dashboard_shows_that_task_alone(scene, read):
-    attempts = pick(scene, "pay", "group.load")
+def test_the_task_dashboard_shows_that_task_alone(deployment, read):
+    attempts = pick(deployment, "pay", "group.load")
 
     assert read("task", "Attempts") == len(attempts) == 3
     assert read("task", "Failed") == read("task", "Retries") == 1
@@ -129,8 +139,8 @@ def test_the_scheduler_and_the_database_are_shown_as_they_are(read):
     assert read("database", "Tasks that hold most", "task_id") == {"leaky": 3}
 
 
-def test_cost_is_that_of_the_ledgers_attempts(scene, read):
-    ended = [one for one in scene.attempts if one.ended_at]
+def test_cost_is_that_of_the_ledgers_attempts(deployment, read):
+    ended = [one for one in deployment.attempts if one.ended_at]
     tasks = sum(sum(price_attempt(one, Tracker().prices)) for one in ended)
     parts = [read("cost", f"{part} ($currency)") for part in ("Used", "Idle", "Start-up", "Failed")]
     whole = tasks + read("cost", "Components ($currency)")

@@ -1,12 +1,12 @@
-"""The runbooks as a dashboard, so that alerts can link to them with nothing else to host."""
+"""The Runbooks dashboard holds the runbooks, so that alerts need nothing else to link to."""
 
 from grafana_foundation_sdk.builders import text
 
-from podlight_dashboards.alerts.catalog import ALERTS
-from podlight_dashboards.boards.board import Board
+from podlight_dashboards.dashboards.layout import DashboardSpec
+from podlight_dashboards.rules import ALERTS
 
 
-def make_board(markdown: str) -> Board:
+def make_dashboard(markdown: str) -> DashboardSpec:
     """A panel for each alert, in their order, from the section that has its name."""
     sections = dict(section.split("\n", 1) for section in markdown.split("\n## ")[1:])
     panels = [
@@ -18,10 +18,10 @@ def make_board(markdown: str) -> Board:
         .content(sections[alert.name].strip())
         for alert in ALERTS
     ]
-    return Board(
+    return DashboardSpec(
         "Runbooks",
         "What does an alert mean, and what is to be done?",
         [panels[at : at + 2] for at in range(0, len(panels), 2)],
         refresh="",
-        unused=("cluster", "install", "dag_id", "task_id"),
+        hidden=("cluster", "install", "dag_id", "task_id"),
     )

@@ -1,69 +1,75 @@
-"""Will the database run out of connections?"""
+"""The Database dashboard shows who holds the connections, and how near the limit is."""
 
 from podlight.model.metrics import databases as metrics
-from podlight_dashboards.boards.board import TASK_LINKS, Board, list_values
-from podlight_dashboards.boards.panels import Column, chart, figure, ranking
-from podlight_dashboards.boards.queries import TASK, add, highest, peak, select, top
+from podlight_dashboards.dashboards.layout import TASK_LINKS, DashboardSpec, list_values
+from podlight_dashboards.dashboards.panels import TableColumn, line_chart, ranked_table, stat_panel
+from podlight_dashboards.dashboards.queries import TASK, max_in_step, max_of, select, sum_of, top
+from podlight_dashboards.rules import THRESHOLDS
 
 _CHOSEN = 'database="$database"'
-_USED, _LIMIT = add(metrics.DATABASE_CONNECTIONS, _CHOSEN), add(metrics.DATABASE_LIMIT, _CHOSEN)
+_USED, _LIMIT = (
+    sum_of(metrics.DATABASE_CONNECTIONS, _CHOSEN),
+    sum_of(metrics.DATABASE_LIMIT, _CHOSEN),
+)
 _ALL_HELD = f'{metrics.DATABASE_HELD.name}{{cluster="$cluster", install="$install", {_CHOSEN}}}'
 
-BOARD = Board(
+DASHBOARD = DashboardSpec(
     "Database",
     "Will this database run out of connections, and who holds them?",
     [
         [
-            figure(
+            stat_panel(
                 "Of the limit",
                 "Connections to the whole server, as a share of what it accepts.",
                 "percentunit",
                 f"{_USED} / {_LIMIT}",
-                bad=0.9,
+                red_at=THRESHOLDS["connections_ratio"],
             ),
-            figure("Connections", "To the whole server, a pooler's own included.", "short", _USED),
-            figure(
+            stat_panel(
+                "Connections", "To the whole server, a pooler's own included.", "short", _USED
+            ),
+            stat_panel(
                 "Blocked",
                 "Connections that wait for a lock.",
                 "short",
-                add(metrics.DATABASE_CONNECTIONS, _CHOSEN, 'state="blocked"'),
-                bad=1,
+                sum_of(metrics.DATABASE_CONNECTIONS, _CHOSEN, 'state="blocked"'),
+                red_at=1,
             ),
-            figure(
+            stat_panel(
                 "Waiting at the pooler",
                 "Clients that wait for a server connection.",
                 "short",
-                add(metrics.POOLER_CLIENTS, _CHOSEN, 'state="waiting"'),
-                bad=1,
+                sum_of(metrics.POOLER_CLIENTS, _CHOSEN, 'state="waiting"'),
+                red_at=1,
             ),
-            figure(
+            stat_panel(
                 "Longest pooler wait",
                 "How long the oldest of them has waited.",
                 "s",
-                highest(metrics.POOLER_WAIT, _CHOSEN),
-                bad=1,
+                max_of(metrics.POOLER_WAIT, _CHOSEN),
+                red_at=1,
             ),
-            figure(
+            stat_panel(
                 "Unreadable views",
                 "The views whose last poll failed: connections, pooler or scheduler. "
                 "The exporter's log says why.",
                 "short",
                 f"sum(1 - {select(metrics.DATABASE_UP, _CHOSEN)})",
-                bad=1,
+                red_at=1,
             ),
         ],
         [
-            chart(
+            line_chart(
                 "Connections against the limit",
                 "To the whole server, a pooler's own included.",
                 "short",
                 {
-                    "{{state}}": add(metrics.DATABASE_CONNECTIONS, _CHOSEN, by="state"),
+                    "{{state}}": sum_of(metrics.DATABASE_CONNECTIONS, _CHOSEN, by="state"),
                     "limit": _LIMIT,
                 },
                 stacked=True,
             ),
-            chart(
+            line_chart(
                 "Who holds them",
                 "Each client once, whether it connects directly or through a pooler.",
                 "short",
@@ -72,45 +78,45 @@ BOARD = Board(
             ),
         ],
         [
-            ranking(
+            ranked_table(
                 "Tasks that hold most",
                 "The connections that each task holds now.",
                 TASK,
-                Column(
+                TableColumn(
                     "Connections",
                     "short",
-                    top(add(metrics.DATABASE_HELD, _CHOSEN, 'task_id!=""', by=TASK)),
+                    top(sum_of(metrics.DATABASE_HELD, _CHOSEN, 'task_id!=""', by=TASK)),
                 ),
                 links=TASK_LINKS,
             ),
-            chart(
+            line_chart(
                 "Poll time",
                 "How long the exporter's queries take.",
                 "s",
-                {"{{view}}": peak(metrics.DATABASE_POLL, _CHOSEN, by="view")},
+                {"{{view}}": max_in_step(metrics.DATABASE_POLL, _CHOSEN, by="view")},
             ),
         ],
         "Poolers",
         [
-            chart(
+            line_chart(
                 "Pooler clients",
                 "Connections to PgBouncer or ProxySQL.",
                 "short",
                 {
-                    "{{state}}": add(metrics.POOLER_CLIENTS, _CHOSEN, by="state"),
-                    "limit": add(metrics.POOLER_LIMIT, _CHOSEN),
+                    "{{state}}": sum_of(metrics.POOLER_CLIENTS, _CHOSEN, by="state"),
+                    "limit": sum_of(metrics.POOLER_LIMIT, _CHOSEN),
                 },
                 stacked=True,
             ),
-            chart(
+            line_chart(
                 "Pooler waits",
                 "How long the oldest waiting client has waited.",
                 "s",
-                {"peak": peak(metrics.POOLER_WAIT, _CHOSEN)},
+                {"peak": max_in_step(metrics.POOLER_WAIT, _CHOSEN)},
             ),
         ],
     ],
     # Installs may share a server, and each then reports all of its connections.
-    single=("install",),
+    single_valued=("install",),
     variables=[list_values("database", select(metrics.DATABASE_UP), "database").label("Database")],
 )

@@ -6,9 +6,8 @@ import subprocess
 import pytest
 import yaml
 
-from podlight_dashboards.alerts.catalog import ALERTS, list_templates
-from podlight_dashboards.files import GENERATED, ROUTING, RULES
-from podlight_dashboards.rules import Tuning, list_rules
+from podlight_dashboards.export import GENERATED, ROUTING, RULES
+from podlight_dashboards.rules import ALERTS, AlertValues, list_rules
 from tests.dashboards.alerts import test_databases, test_pipeline, test_scheduler, test_tasks
 from tests.dashboards.alerts.cases import HEALTHY, run_promtool
 from tests.servers.process import tool
@@ -32,14 +31,14 @@ def test_inhibitions_name_alerts_that_have_the_labels_to_compare():
             pattern = matcher.split('"')[1]
             found = [alert for alert in ALERTS if re.fullmatch(pattern, alert.name)]
             assert len(found) == pattern.count("|") + 1
-            assert all({*rule["equal"]} <= {*alert.subject} for alert in found)
+            assert all({*rule["equal"]} <= {*alert.identity} for alert in found)
 
 
 @pytest.mark.servers
 def test_a_healthy_cluster_with_no_task_yet_sets_off_none(tmp_path):
     test = {"expr": "count_over_time(ALERTS[1h])", "eval_time": "40m", "exp_samples": []}
 
-    run_promtool(tmp_path, HEALTHY, list_rules(Tuning()), promql_expr_test=[test])
+    run_promtool(tmp_path, HEALTHY, list_rules(AlertValues()), promql_expr_test=[test])
 
 
 @pytest.mark.servers
@@ -59,7 +58,7 @@ def test_the_shipped_files_pass_their_tools_checks():
     ],
 )
 def test_the_example_routes(alert, team, receiver):
-    (labels,) = [one["labels"] for one in list_templates() if one["alert"] == alert]
+    (labels,) = [one["labels"] for one in list_rules(AlertValues()) if one["alert"] == alert]
     pairs = [f"{name}={value}" for name, value in {**labels, "team": team}.items()]
 
     assert amtool("config", "routes", "test", f"--config.file={ROUTING}", *pairs).split() == [

@@ -1,84 +1,99 @@
-"""Is Podlight itself keeping up?"""
+"""The Pipeline dashboard shows whether Podlight itself keeps up."""
 
 from podlight.model.metrics import agent, attempts, exporter, usage
-from podlight_dashboards.boards.board import Board
-from podlight_dashboards.boards.panels import Column, bars, chart, figure, ranking
-from podlight_dashboards.boards.queries import add, estimate, growth, highest, peak, rate, select
+from podlight_dashboards.dashboards.layout import DashboardSpec
+from podlight_dashboards.dashboards.panels import (
+    TableColumn,
+    bar_chart,
+    line_chart,
+    ranked_table,
+    stat_panel,
+)
+from podlight_dashboards.dashboards.queries import (
+    estimated_increase,
+    increase_in_step,
+    max_in_step,
+    max_of,
+    rate,
+    select,
+    sum_of,
+)
+from podlight_dashboards.rules import THRESHOLDS
 
 _STORES = 'store!="facts"'
-_LANE = "install, store"
+_QUEUE = "install, store"
 # A spool is a node's, whichever install is selected, and facts belong to no install.
 _SPOOLED = f'sum without (install, store) ({agent.SPOOL.name}{{cluster="$cluster"}})'
 _FULL = f"({_SPOOLED} or 0 * {select(agent.SPOOL_LIMIT)}) / {select(agent.SPOOL_LIMIT)}"
 _FACTS_LAG = f'{agent.LAG.name}{{cluster="$cluster", store="facts"}}'
 _AGENTS = f"(count({select(agent.SPOOL_LIMIT)}) or vector(0))"
 
-BOARD = Board(
+DASHBOARD = DashboardSpec(
     "Pipeline",
     "Is every line and fact getting through?",
     [
         [
-            figure(
+            stat_panel(
                 "Lag",
                 "How long the oldest line has waited for its store.",
                 "s",
-                highest(agent.LAG, _STORES),
-                bad=300,
+                max_of(agent.LAG, _STORES),
+                red_at=THRESHOLDS["lag_seconds"],
             ),
-            figure(
+            stat_panel(
                 "Fullest spool",
                 "At 100% a node starts to drop lines.",
                 "percentunit",
                 f"max({_FULL})",
-                bad=0.7,
+                red_at=THRESHOLDS["spool_ratio"],
             ),
-            figure(
+            stat_panel(
                 "Lines lost",
                 "Lines in the range that will never reach a store.",
                 "short",
-                estimate(agent.LINES_LOST, _STORES),
-                bad=1,
+                estimated_increase(agent.LINES_LOST, _STORES),
+                red_at=1,
             ),
-            figure(
+            stat_panel(
                 "Gaps",
                 "Times in the range that an unknown number of lines may have been lost.",
                 "short",
-                estimate(agent.GAPS),
-                bad=1,
+                estimated_increase(agent.GAPS),
+                red_at=1,
             ),
-            figure(
+            stat_panel(
                 "Nodes without an agent",
                 "Ready nodes, less the agents that Prometheus reaches.",
                 "short",
-                f"clamp_min({highest(exporter.NODES)} - {_AGENTS}, 0)",
-                bad=1,
+                f"clamp_min({max_of(exporter.NODES)} - {_AGENTS}, 0)",
+                red_at=1,
             ),
-            figure(
+            stat_panel(
                 "Exporter missing",
                 "1 if Prometheus does not reach the exporter.",
                 "short",
                 f"1 - (group({select(exporter.INFO)}) or vector(0))",
-                bad=1,
+                red_at=1,
             ),
         ],
         "Agents",
         [
-            chart(
+            line_chart(
                 "Lag by store",
                 "How long the oldest batch has waited, on the node where that is longest.",
                 "s",
                 {
-                    "{{install}} to {{store}}": peak(agent.LAG, _STORES, by=_LANE),
+                    "{{install}} to {{store}}": max_in_step(agent.LAG, _STORES, by=_QUEUE),
                     "facts": f"max({_FACTS_LAG})",
                 },
             ),
-            chart(
+            line_chart(
                 "Spools",
                 "The five fullest, as a share of their limit.",
                 "percentunit",
                 {"{{node}}": f"topk(5, max by (node) ({_FULL}))"},
             ),
-            chart(
+            line_chart(
                 "Lines a second",
                 "Read from pods, and acknowledged by each store.",
                 "cps",
@@ -89,9 +104,9 @@ BOARD = Board(
             ),
         ],
         [
-            chart(
+            line_chart(
                 "Lines lost and withheld",
-                "Lost lines are a fault. "
+                "Lost lines need action. "
                 "Withheld ones were unmasked, or are in the task's log already.",
                 "cps",
                 {
@@ -99,13 +114,13 @@ BOARD = Board(
                     "withheld: {{reason}}": rate(agent.LINES_WITHHELD, by="reason"),
                 },
             ),
-            chart(
+            line_chart(
                 "Send errors",
                 "Requests that failed and are tried again.",
                 "cps",
                 {"{{store}}: {{reason}}": rate(agent.SEND_ERRORS, by="store, reason")},
             ),
-            chart(
+            line_chart(
                 "Log volume",
                 "The text that agents read.",
                 "Bps",
@@ -114,67 +129,67 @@ BOARD = Board(
             ),
         ],
         [
-            chart(
+            line_chart(
                 "Container logs",
                 "What the agents do with the logs that they hold open.",
                 "short",
-                {"{{state}}": add(agent.LOGS, by="state")},
+                {"{{state}}": sum_of(agent.LOGS, by="state")},
                 stacked=True,
             ),
-            chart(
-                "Agents with a fault",
-                "Agents that work around a fault, or cannot read their node's cgroups.",
+            line_chart(
+                "Agents with a problem",
+                "Agents that work around a problem, or cannot read their node's cgroups.",
                 "short",
                 {
-                    "{{cause}}": add(agent.PROBLEMS, by="cause"),
+                    "{{cause}}": sum_of(agent.PROBLEMS, by="cause"),
                     "cgroups": f"sum(1 - {select(usage.CGROUPS_READABLE)})",
                 },
             ),
-            bars(
+            bar_chart(
                 "Attempts' logs",
                 "The state of each attempt's log as the attempt settled.",
                 "short",
-                {"{{state}}": growth(attempts.LOGS, by="state") + " > 0"},
+                {"{{state}}": increase_in_step(attempts.LOGS, by="state") + " > 0"},
             ),
         ],
         "Exporter",
         [
-            chart(
+            line_chart(
                 "Facts a second",
                 "Merged into the ledger, or skipped.",
                 "cps",
                 {"{{outcome}}": rate(exporter.FACTS, by="outcome")},
             ),
-            chart(
+            line_chart(
                 "Exporter errors",
                 "Failures of its own work. Its log says why.",
                 "cps",
                 {"errors": rate(exporter.ERRORS)},
             ),
-            chart(
+            line_chart(
                 "Outbox",
                 "How long the oldest closing line or notice has waited.",
                 "s",
-                {"{{channel}}": peak(exporter.OUTBOX_AGE, by="channel")},
+                {"{{channel}}": max_in_step(exporter.OUTBOX_AGE, by="channel")},
             ),
         ],
         [
-            chart(
+            line_chart(
                 "Ledger",
-                "At its limit, the oldest attempts go early.",
+                "At its limit, the oldest attempts are deleted early.",
                 "bytes",
-                {"used": highest(exporter.LEDGER_SIZE), "limit": highest(exporter.LEDGER_LIMIT)},
+                {"used": max_of(exporter.LEDGER_SIZE), "limit": max_of(exporter.LEDGER_LIMIT)},
             ),
-            ranking(
+            ranked_table(
                 "Installs",
                 "Tasks beyond the cap count as `__other__`. "
                 "Plugin is 0 if the last task pod ran without it.",
                 "install",
-                Column("Tasks", "short", highest(attempts.TRACKED_TASKS, by="install")),
-                Column("Cap", "short", highest(attempts.TRACKED_TASKS_LIMIT, by="install")),
-                Column("Plugin", "short", highest(attempts.PLUGIN_ACTIVE, by="install")),
+                TableColumn("Tasks", "short", max_of(attempts.TRACKED_TASKS, by="install")),
+                TableColumn("Cap", "short", max_of(attempts.TRACKED_TASKS_LIMIT, by="install")),
+                TableColumn("Plugin", "short", max_of(attempts.PLUGIN_ACTIVE, by="install")),
             ),
         ],
     ],
-    unused=("dag_id", "task_id"),
+    hidden=("dag_id", "task_id"),
 )

@@ -1,35 +1,55 @@
-"""What does it all cost, and how much of that is waste?"""
+"""The Cost dashboard shows what the tasks cost, and how much of that is waste."""
 
 from grafana_foundation_sdk.models.dashboard import VariableHide
 
 from podlight.model.metrics import attempts
 from podlight.model.metrics import cost as metrics
-from podlight_dashboards.boards.board import TASK_LINKS, WHOLE, Board, list_values
-from podlight_dashboards.boards.panels import Column, Panel, bars, figure, link_row, ranking
-from podlight_dashboards.boards.queries import TASK, gain, growth, highest, select, top, total
+from podlight_dashboards.dashboards.layout import (
+    TASK_LINKS,
+    WHOLE_INSTALLS,
+    DashboardSpec,
+    list_values,
+)
+from podlight_dashboards.dashboards.panels import (
+    Panel,
+    TableColumn,
+    bar_chart,
+    link_row,
+    ranked_table,
+    stat_panel,
+)
+from podlight_dashboards.dashboards.queries import (
+    TASK,
+    increase_between_ends,
+    increase_in_range,
+    increase_in_step,
+    max_of,
+    select,
+    top,
+)
 
 _DAG = "install, dag_id"
 _ESTIMATE = " An estimate, at the configured prices."
-_WHOLE = _ESTIMATE + WHOLE
+_WHOLE = _ESTIMATE + WHOLE_INSTALLS
 _RECENT = _ESTIMATE + " Tasks long idle are left out; `podlight report` has them all."
 _TEAMS = f"topk by (install) (1, group by (install, team) ({select(attempts.INSTALL_INFO)}))"
-_BY_INSTALL = total(metrics.COST, by="install")
+_BY_INSTALL = increase_in_range(metrics.COST, by="install")
 _UNUSED = (
-    f"{highest(attempts.TASK_MEMORY_REQUEST, by=TASK)} - "
-    f"{highest(attempts.TASK_PEAK_MEMORY, by=TASK)}"
+    f"{max_of(attempts.TASK_MEMORY_REQUEST, by=TASK)} - "
+    f"{max_of(attempts.TASK_PEAK_MEMORY, by=TASK)}"
 )
 
 
 def _part(title: str, description: str, *matchers: str) -> Panel:
-    query = total(metrics.COST, *matchers)
-    return figure(f"{title} ($currency)", description + _WHOLE, "short", query).decimals(2)
+    query = increase_in_range(metrics.COST, *matchers)
+    return stat_panel(f"{title} ($currency)", description + _WHOLE, "short", query).decimals(2)
 
 
-def _cost(query: str) -> Column:
-    return Column("Cost", "short", query)
+def _cost(query: str) -> TableColumn:
+    return TableColumn("Cost", "short", query)
 
 
-BOARD = Board(
+DASHBOARD = DashboardSpec(
     "Cost",
     "What does it all cost, and how much of that is waste? Every amount is an estimate.",
     [
@@ -50,15 +70,15 @@ BOARD = Board(
             ),
         ],
         [
-            bars(
+            bar_chart(
                 "Cost over time ($currency)",
                 "Counted as attempts settle." + _WHOLE,
                 "short",
-                {"{{part}}": growth(metrics.COST, by="part")},
+                {"{{part}}": increase_in_step(metrics.COST, by="part")},
             ),
         ],
         [
-            ranking(
+            ranked_table(
                 "By install ($currency)",
                 "Over the range, with each install's team." + _WHOLE,
                 "install, team",
@@ -67,34 +87,34 @@ BOARD = Board(
                     f"or on (install) {_BY_INSTALL}"
                 ),
             ),
-            ranking(
+            ranked_table(
                 "By component ($currency)",
                 "Airflow's own pods over the range." + _WHOLE,
                 "install, component",
-                _cost(top(total(metrics.COMPONENT_COST, by="install, component"))),
+                _cost(top(increase_in_range(metrics.COMPONENT_COST, by="install, component"))),
             ),
-            ranking(
+            ranked_table(
                 "By DAG ($currency)",
                 "The costliest DAGs over the range." + _RECENT,
                 f"{_DAG}, counted",
-                _cost(top(gain(metrics.TASK_COST, by=_DAG))),
+                _cost(top(increase_between_ends(metrics.TASK_COST, by=_DAG))),
                 links={"This DAG's cost": link_row("podlight-cost", _DAG) + "&${__url_time_range}"},
             ),
         ],
         [
-            ranking(
+            ranked_table(
                 "By task ($currency)",
                 "The costliest tasks over the range." + _RECENT,
                 f"{TASK}, counted",
-                _cost(top(gain(metrics.TASK_COST, by=TASK))),
+                _cost(top(increase_between_ends(metrics.TASK_COST, by=TASK))),
                 links=TASK_LINKS,
             ),
-            ranking(
+            ranked_table(
                 "Memory requested and not used",
                 "The request less the peak, in each task's latest run. "
                 "`podlight advise` says what is safe to ask for.",
                 TASK,
-                Column("Unused", "bytes", top(f"{_UNUSED} > 0")),
+                TableColumn("Unused", "bytes", top(f"{_UNUSED} > 0")),
                 links=TASK_LINKS,
             ),
         ],

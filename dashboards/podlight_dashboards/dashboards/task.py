@@ -1,131 +1,139 @@
-"""One task over time. Bars mark its runs; lines hold its latest run's figures until the next."""
+"""The Task dashboard shows one task over time, with a bar for each run."""
 
 from podlight.model.metrics import attempts as metrics
-from podlight_dashboards.boards.board import Board
-from podlight_dashboards.boards.panels import bars, chart, figure
-from podlight_dashboards.boards.queries import growth, highest, peak, total
+from podlight_dashboards.dashboards.layout import DashboardSpec
+from podlight_dashboards.dashboards.panels import bar_chart, line_chart, stat_panel
+from podlight_dashboards.dashboards.queries import (
+    increase_in_range,
+    increase_in_step,
+    max_in_step,
+    max_of,
+)
+from podlight_dashboards.rules import THRESHOLDS
 
 _HELD = " A run's figure stays until the next run."
 
-BOARD = Board(
+DASHBOARD = DashboardSpec(
     "Task",
     "How has this task been running?",
     [
         [
-            figure(
+            stat_panel(
                 "Last ended",
                 "When an attempt last ended.",
                 "dateTimeFromNow",
-                highest(metrics.TASK_LAST_ENDED) + " * 1000",
+                max_of(metrics.TASK_LAST_ENDED) + " * 1000",
             ),
-            figure(
+            stat_panel(
                 "Last duration",
                 "The longest attempt of the latest run.",
                 "s",
-                highest(metrics.TASK_LAST_DURATION),
+                max_of(metrics.TASK_LAST_DURATION),
             ),
-            figure(
+            stat_panel(
                 "Mean duration",
                 "From start to end, over the attempts that ended in the range.",
                 "s",
-                f"{total(metrics.TASK_DURATION)} / ({total(metrics.TASK_ATTEMPTS)} > 0)",
+                f"{increase_in_range(metrics.TASK_DURATION)} / "
+                f"({increase_in_range(metrics.TASK_ATTEMPTS)} > 0)",
             ),
-            figure(
+            stat_panel(
                 "Attempts",
                 "Attempts that ended in the range.",
                 "short",
-                total(metrics.TASK_ATTEMPTS),
+                increase_in_range(metrics.TASK_ATTEMPTS),
             ),
-            figure(
+            stat_panel(
                 "Failed",
                 "Attempts that failed in the range, retried ones included.",
                 "short",
-                total(metrics.TASK_ATTEMPTS, 'state="failed"'),
-                bad=1,
+                increase_in_range(metrics.TASK_ATTEMPTS, 'state="failed"'),
+                red_at=1,
             ),
-            figure(
+            stat_panel(
                 "Retries",
                 "Attempts in the range that were not a first try.",
                 "short",
-                total(metrics.TASK_RETRIES),
+                increase_in_range(metrics.TASK_RETRIES),
             ),
-            figure(
+            stat_panel(
                 "Out of memory",
                 "Attempts in the range that were killed for lack of memory, or lost a "
                 "child process to that.",
                 "short",
-                total(metrics.TASK_OOM_KILLS),
-                bad=1,
+                increase_in_range(metrics.TASK_OOM_KILLS),
+                red_at=1,
             ),
-            figure(
+            stat_panel(
                 "Memory of limit",
                 "The latest run's peak, as a share of its limit.",
                 "percentunit",
-                f"{highest(metrics.TASK_PEAK_MEMORY)} / ({highest(metrics.TASK_MEMORY_LIMIT)} > 0)",
-                bad=0.9,
+                f"{max_of(metrics.TASK_PEAK_MEMORY)} / ({max_of(metrics.TASK_MEMORY_LIMIT)} > 0)",
+                red_at=THRESHOLDS["memory_ratio"],
             ),
         ],
         [
-            bars(
+            bar_chart(
                 "Duration by phase",
                 "The mean over the attempts that ended in each step. Waiting is "
                 "scheduled, queued and unscheduled; overhead is pull and init, boot and teardown.",
                 "s",
                 {
-                    "{{stage}}": f"{growth(metrics.TASK_STAGE, by='stage')} / on () group_left () "
-                    f"({growth(metrics.TASK_ATTEMPTS)} > 0)"
+                    "{{stage}}": f"{increase_in_step(metrics.TASK_STAGE, by='stage')} "
+                    "/ on () group_left () "
+                    f"({increase_in_step(metrics.TASK_ATTEMPTS)} > 0)"
                 },
             ),
-            bars(
+            bar_chart(
                 "Attempts by state",
                 "Attempts that ended in each step.",
                 "short",
-                {"{{state}}": growth(metrics.TASK_ATTEMPTS, by="state") + " > 0"},
+                {"{{state}}": increase_in_step(metrics.TASK_ATTEMPTS, by="state") + " > 0"},
             ),
         ],
         [
-            chart(
+            line_chart(
                 "Memory",
                 "The highest peak among a run's attempts." + _HELD,
                 "bytes",
                 {
-                    "peak": peak(metrics.TASK_PEAK_MEMORY),
-                    "request": peak(metrics.TASK_MEMORY_REQUEST),
-                    "limit": peak(metrics.TASK_MEMORY_LIMIT),
+                    "peak": max_in_step(metrics.TASK_PEAK_MEMORY),
+                    "request": max_in_step(metrics.TASK_MEMORY_REQUEST),
+                    "limit": max_in_step(metrics.TASK_MEMORY_LIMIT),
                 },
             ),
-            chart(
+            line_chart(
                 "CPU cores",
                 "The most cores that one of a run's attempts used." + _HELD,
                 "short",
                 {
-                    "peak": peak(metrics.TASK_PEAK_CORES),
-                    "request": peak(metrics.TASK_CPU_REQUEST),
-                    "limit": peak(metrics.TASK_CPU_LIMIT),
+                    "peak": max_in_step(metrics.TASK_PEAK_CORES),
+                    "request": max_in_step(metrics.TASK_CPU_REQUEST),
+                    "limit": max_in_step(metrics.TASK_CPU_LIMIT),
                 },
             ),
         ],
         [
-            chart(
+            line_chart(
                 "Throttling",
                 "The share of CPU periods in which the limit held an attempt back." + _HELD,
                 "percentunit",
-                {"peak": peak(metrics.TASK_THROTTLED)},
+                {"peak": max_in_step(metrics.TASK_THROTTLED)},
             ).max(1),
-            chart(
+            line_chart(
                 "Database connections",
                 "The most that one of a run's attempts held." + _HELD,
                 "short",
-                {"peak": peak(metrics.TASK_PEAK_CONNECTIONS)},
+                {"peak": max_in_step(metrics.TASK_PEAK_CONNECTIONS)},
             ),
-            bars(
+            bar_chart(
                 "Retries over time",
                 "Attempts that ended in each step and were not a first try.",
                 "short",
-                {"retries": growth(metrics.TASK_RETRIES)},
+                {"retries": increase_in_step(metrics.TASK_RETRIES)},
             ),
         ],
     ],
     since="7d",
-    single=("install", "dag_id", "task_id"),
+    single_valued=("install", "dag_id", "task_id"),
 )

@@ -1,4 +1,4 @@
-"""The few kinds of panel that the dashboards are made of."""
+"""Builds the few kinds of panel that the dashboards are made of."""
 
 from collections.abc import Mapping, Sequence
 from string import ascii_uppercase
@@ -10,8 +10,6 @@ from grafana_foundation_sdk.models import common as kinds
 from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from podlight_dashboards.boards.colours import choose_colours
-
 Panel = Builder[model.Panel]
 Unit = Literal["short", "s", "bytes", "Bps", "cps", "percentunit", "dateTimeFromNow", "string"]
 Links = Mapping[str, str]
@@ -20,12 +18,67 @@ Links = Mapping[str, str]
 PROMETHEUS = kinds.DataSourceRef("prometheus", "${datasource}")
 _BARS = 100
 _DASHED = {"fill": "dash", "dash": [10, 10]}
+# A series has one colour on every dashboard.
+_COLOURS_BY_LABEL = {
+    "state": {
+        "success": "green",
+        "failed": "red",
+        "skipped": "#ff9eb5",
+        "stopped": "orange",
+        "unknown": "#8e8e8e",
+        "waiting": "yellow",
+        "running": "blue",
+        "deferred": "purple",
+        "scheduled": "#d2b48c",
+        "queued": "dark-yellow",
+        "up_for_retry": "light-orange",
+        "up_for_reschedule": "#40e0d0",
+        "active": "blue",
+        "connected": "blue",
+        "idle": "super-light-blue",
+        "idle_in_transaction": "orange",
+        "blocked": "red",
+        "complete": "green",
+        "followed": "green",
+        "empty": "super-light-green",
+        "shipping": "yellow",
+        "withheld": "orange",
+        "lost": "red",
+        "unreadable": "red",
+    },
+    "stage": {"waiting": "yellow", "overhead": "orange", "execution": "blue", "deferred": "purple"},
+    "phase": {
+        "Pending": "yellow",
+        "Running": "blue",
+        "scheduled": "#d2b48c",
+        "queued": "dark-yellow",
+        "execution": "blue",
+        "deferred": "purple",
+    },
+    "part": {
+        "used": "blue",
+        "idle": "super-light-blue",
+        "startup": "orange",
+        "failed": "red",
+        "components": "purple",
+    },
+}
+_COLOURS_BY_NAME = {"limit": "red", "request": "orange", "peak": "blue", "used": "blue"}
 
 
-class Column(NamedTuple):
+class TableColumn(NamedTuple):
+    """One column of a ranked table, with the query that fills it."""
+
     title: str
     unit: Unit
     query: str
+
+
+def _choose_colours(legend: str) -> dict[str, str]:
+    """The colours of the series that a legend's template can name."""
+    if legend in _COLOURS_BY_NAME:
+        return {legend: _COLOURS_BY_NAME[legend]}
+    return _COLOURS_BY_LABEL.get(legend.strip("{}"), {})
 
 
 def _query(number: int, expression: str) -> prometheus.Dataquery:
@@ -43,11 +96,11 @@ def _steps(*steps: tuple[float | None, str]) -> dashboard.ThresholdsConfig:
     return dashboard.ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps(thresholds)
 
 
-def figure(
-    title: str, description: str, unit: Unit, query: str, bad: float | None = None
+def stat_panel(
+    title: str, description: str, unit: Unit, query: str, red_at: float | None = None
 ) -> stat.Panel:
-    """One number, as it is at the end of the range. It turns red at *bad*."""
-    steps = _steps((None, "text")) if bad is None else _steps((None, "green"), (bad, "red"))
+    """One number, as it is at the end of the range. It turns red at *red_at*."""
+    steps = _steps((None, "text")) if red_at is None else _steps((None, "green"), (red_at, "red"))
     return (
         stat.Panel()
         .title(title)
@@ -64,7 +117,7 @@ def figure(
     )
 
 
-def chart(
+def line_chart(
     title: str, description: str, unit: Unit, queries: Mapping[str, str], stacked: bool = False
 ) -> timeseries.Panel:
     """Lines over time. *queries* are keyed by their legends."""
@@ -89,7 +142,7 @@ def chart(
         panel.stacking(common.StackingConfig().mode(kinds.StackingMode.NORMAL)).fill_opacity(30)
     for number, (legend, query) in enumerate(queries.items()):
         panel.with_target(_query(number, query).range().legend_format(legend).interval("1m"))
-        for name, colour in choose_colours(legend).items():
+        for name, colour in _choose_colours(legend).items():
             panel.override_by_name(name, set_field(color={"mode": "fixed", "fixedColor": colour}))
         if legend in ("limit", "request"):
             bound = set_field(
@@ -99,10 +152,12 @@ def chart(
     return panel
 
 
-def bars(title: str, description: str, unit: Unit, queries: Mapping[str, str]) -> timeseries.Panel:
+def bar_chart(
+    title: str, description: str, unit: Unit, queries: Mapping[str, str]
+) -> timeseries.Panel:
     """What happened within each step. The steps are few, so that a lone bar is easy to see."""
     return (
-        chart(title, description, unit, queries, stacked=True)
+        line_chart(title, description, unit, queries, stacked=True)
         .draw_style(kinds.GraphDrawStyle.BARS)
         .bar_alignment(kinds.BarAlignment.BEFORE)
         .fill_opacity(80)
@@ -110,10 +165,19 @@ def bars(title: str, description: str, unit: Unit, queries: Mapping[str, str]) -
     )
 
 
-def dots(title: str, description: str, unit: Unit, queries: Mapping[str, str]) -> timeseries.Panel:
+def point_chart(
+    title: str, description: str, unit: Unit, queries: Mapping[str, str]
+) -> timeseries.Panel:
     """Lines of values that exist only in the steps in which something happened."""
-    panel = chart(title, description, unit, queries).max_data_points(_BARS)
+    panel = line_chart(title, description, unit, queries).max_data_points(_BARS)
     return panel.show_points(kinds.VisibilityMode.ALWAYS)
+
+
+def make_link(title: str, url: str) -> dashboard.DashboardLink:
+    link = dashboard.DashboardLink(title).url(url)
+    # The SDK sets `inControlsMenu` on every link, which hides it on Grafana 12.
+    link.build().placement = None  # type: ignore[assignment]
+    return link
 
 
 def start_table(title: str, description: str, links: Links) -> table.Panel:
@@ -123,11 +187,13 @@ def start_table(title: str, description: str, links: Links) -> table.Panel:
         .description(description)
         .unit("string")
         .height(8)
-        .data_links([dashboard.DashboardLink(name).url(url) for name, url in links.items()])
+        .data_links([make_link(name, url) for name, url in links.items()])
     )
 
 
-def arrange(fields: Sequence[str], titles: Mapping[str, str]) -> list[model.DataTransformerConfig]:
+def order_fields(
+    fields: Sequence[str], titles: Mapping[str, str]
+) -> list[model.DataTransformerConfig]:
     """Keep only these fields, in this order."""
     order = {name: at for at, name in enumerate(fields)}
     return [
@@ -138,19 +204,19 @@ def arrange(fields: Sequence[str], titles: Mapping[str, str]) -> list[model.Data
     ]
 
 
-def listing(title: str, description: str, labels: str, query: str, links: Links) -> table.Panel:
+def label_table(title: str, description: str, labels: str, query: str, links: Links) -> table.Panel:
     """A row for each series, with only its *labels*."""
     return (
         start_table(title, description, links)
         .no_value("none")
         .datasource(PROMETHEUS)
         .with_target(_query(0, query).instant().format(PromQueryFormat.TABLE))
-        .transformations(arrange(labels.split(", "), {}))
+        .transformations(order_fields(labels.split(", "), {}))
     )
 
 
-def ranking(
-    title: str, description: str, labels: str, *columns: Column, links: Links | None = None
+def ranked_table(
+    title: str, description: str, labels: str, *columns: TableColumn, links: Links | None = None
 ) -> table.Panel:
     """A row for each set of *labels*, sorted by the first column."""
     panel = start_table(title, description, links or {}).no_value("none").datasource(PROMETHEUS)
@@ -164,7 +230,7 @@ def ranking(
     merge = model.DataTransformerConfig("merge", options={})
     order = common.TableSortByFieldState().display_name(columns[0].title).desc(True)
     fields = [*labels.split(", "), *titles]
-    return panel.transformations([merge, *arrange(fields, titles)]).sort_by([order])
+    return panel.transformations([merge, *order_fields(fields, titles)]).sort_by([order])
 
 
 def cell(name: str) -> str:
