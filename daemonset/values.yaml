@@ -79,7 +79,10 @@ agent:
   podAnnotations:
     # When a node is scaled down, keep shipping while its tasks end.
     cluster-autoscaler.kubernetes.io/enable-ds-eviction: "false"
-  podLabels: {}
+    # A mesh proxy would hide who asks for /metrics.
+    linkerd.io/inject: disabled
+  podLabels:
+    sidecar.istio.io/inject: "false"
   serviceAccountAnnotations: {}
   # As in a container's spec. A PODLIGHT_... variable overrides the setting of that name.
   env: []
@@ -112,7 +115,9 @@ exporter:
     seccompProfile: {type: RuntimeDefault}
   podAnnotations:
     cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: tmp
-  podLabels: {}
+    linkerd.io/inject: disabled
+  podLabels:
+    sidecar.istio.io/inject: "false"
   serviceAccountAnnotations: {}
   env: []
   envFrom: []

@@ -23,6 +23,8 @@ rules:
   - {apiGroups: [""], resources: [pods, events, nodes], verbs: [list, watch]}
   # To tell an agent's token from any other.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  # To tell a Prometheus, which may list pods, from other pods that ask for /metrics.
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

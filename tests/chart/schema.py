@@ -49,7 +49,9 @@ def _text(pattern):
 
 # What the sections' `__post_init__` require of single keys, which their types do not say.
 _ACCOUNT = _text("^[^/]+/[^/]+$")
+_NETWORK = _text(r"^([0-9]+(\.[0-9]+){3}|[0-9A-Fa-f.]*(:[0-9A-Fa-f.]*){2,})(/[0-9.]+)?$")
 _KEY_RULES = {
+    (Exporter, "metrics_networks"): {"then": {"items": _NETWORK}, "else": _NETWORK},
     (Agent, "listen"): _text(f":{_PORT}$"),
     (Exporter, "listen"): _text(f":{_PORT}$"),
     (Exporter, "ledger_url"): {},

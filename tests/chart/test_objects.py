@@ -142,3 +142,13 @@ def test_an_image_can_be_pinned_by_digest():
     chart = Rendered({"loki": LOKI, "image": {"repository": "r.example/p", "digest": digest}})
 
     assert chart.container("agent")["image"] == f"r.example/p@{digest}"
+
+
+def test_the_exporter_can_tell_who_asks_for_metrics(chart):
+    rules = chart.one("ClusterRole", "exporter")["rules"]
+
+    assert ["subjectaccessreviews"] in [rule["resources"] for rule in rules]
+    for part in ("agent", "exporter"):
+        metadata = chart.template(part)["metadata"]
+        assert metadata["labels"]["sidecar.istio.io/inject"] == "false"
+        assert metadata["annotations"]["linkerd.io/inject"] == "disabled"
