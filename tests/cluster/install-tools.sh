@@ -1,8 +1,8 @@
 #!/bin/bash
-# Usage: install-tools.sh helm|node FOLDER
+# Usage: install-tools.sh helm|node|kernel FOLDER
 #
-# Puts Helm, or all that a Kubernetes node needs, in FOLDER/bin. Debian's packages are unpacked,
-# never installed, so nothing outside FOLDER changes and no service starts.
+# Puts Helm, all that a Kubernetes node needs, or QEMU and a kernel in FOLDER. Debian's packages
+# are unpacked, never installed, so nothing outside FOLDER changes and no service starts.
 set -euo pipefail
 
 what=$1
@@ -65,6 +65,20 @@ case $release in
     bookworm | trixie) ;;
     *) fail "the test cluster needs Debian 12 or 13" ;;
 esac
+if [ "$what" = kernel ]; then
+    rm -rf "$tools/kernel"
+    architecture=$(dpkg --print-architecture)
+    case $architecture in
+        amd64) emulator=qemu-system-x86 ;;
+        *) emulator=qemu-system-arm ;;
+    esac
+    debian "$release" "$tools/kernel" install --reinstall $emulator qemu-system-{common,data} seabios
+    debian "$release" "$tools/kernel" download busybox-static "linux-image-cloud-$architecture"
+    # That package only names the current image.
+    image=$(dpkg-deb --field "$scratch"/*/archives/linux-image-cloud-*.deb Depends | grep -o 'linux-image-[^ ,]*')
+    debian "$release" "$tools/kernel" download "$image"
+    exit
+fi
 conda kubernetes-{server,node,client}=1.34.3 coredns=1.8.4
 rm -rf "$tools/debian"
 debian "$release" "$tools/debian" download runc etcd-server containernetworking-plugins catatonit busybox-static

@@ -4,7 +4,7 @@ CLUSTER_TOOLS := $(VENV) $(HELM) .tools/cluster/node.installed
 
 .PHONY: test-cluster test-chart bench-pods cluster-up cluster-shell cluster-down
 
-test-cluster: $(CLUSTER_TOOLS) .tools/bin/victoria-logs .tools/bin/prometheus
+test-cluster: $(CLUSTER_TOOLS) .tools/cluster/kernel.installed .tools/bin/victoria-logs .tools/bin/prometheus
 	$(CLUSTER) run $(PYTEST) -m cluster $(ARGS)
 
 # Only renders the chart, so it needs neither root nor a cluster.

@@ -60,6 +60,7 @@ class StateRunning(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class StateTerminated(msgspec.Struct, frozen=True, rename="camel"):
+    container_id: str = msgspec.field(default="", name="containerID")
     exit_code: int = 0
     reason: str = ""
     message: str = ""

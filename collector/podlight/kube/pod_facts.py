@@ -112,6 +112,16 @@ def find_main_container(spec: PodSpec) -> Container:
     return min(spec.containers or (Container("base"),), key=rank)
 
 
+def name_containers(pod: Pod) -> dict[str, str]:
+    """Return the names of a pod's containers by the runtime's ids, which their cgroups carry."""
+    names = {}
+    for one in (*pod.status.init_container_statuses, *pod.status.container_statuses):
+        for run in (one, one.last_state.terminated):
+            if run and run.container_id:
+                names[run.container_id.rpartition("/")[2]] = one.name
+    return names
+
+
 def _read_id(pod: Pod, annotation: str) -> str:
     value = pod.metadata.annotations.get(annotation, "")
     return value if _ID.fullmatch(value) else ""

@@ -56,6 +56,7 @@ _V2 = {
     "memory.events": "low 0\nhigh 0\nmax 3\noom 1\noom_kill 2\noom_group_kill 1\n",
     "io.stat": "8:0 rbytes=10 wbytes=20 rios=1 wios=1\n253:0 rbytes=10 wbytes=20 rios=1 wios=1\n"
     "8:16 rbytes=1 wbytes=2 rios=1 wios=1\n",
+    "base/memory.events": "oom 1\noom_kill 2\n",
     "base/cpu.stat": "usage_usec 1400000\nnr_periods 10\nnr_throttled 4\nthrottled_usec 250000\n",
 }
 _V1 = {
@@ -93,12 +94,14 @@ class RealNode:
     def folders(self, uid, container=""):
         return [one / name_group(self._layout, uid) / container for one in self._hierarchies]
 
-    def start(self, code, settings=None):
-        """Returns the pod's UID and process. *settings* are written to its container's cgroup."""
-        uid = str(uuid.uuid4())
-        folders = self.folders(uid, "base")
+    def start(self, code, settings=None, uid=None, container="base"):
+        """Return the pod's UID and process. *settings* are written to its container's cgroup."""
+        uid = uid or str(uuid.uuid4())
+        folders = self.folders(uid, container)
         for folder in folders:
-            folder.mkdir(parents=True)
+            folder.parent.mkdir(exist_ok=True)
+            delegate(folder.parent)
+            folder.mkdir()
             for name, value in (settings or {}).items():
                 if (folder / name).exists():
                     (folder / name).write_text(value)
@@ -116,6 +119,13 @@ class RealNode:
     def remove(self, uid, container=""):
         for folder in self.folders(uid, container):
             folder.rmdir()
+
+
+def delegate(group):
+    """On cgroup v2, give a group's children the controllers that it has, as the kubelet does."""
+    if (available := group / "cgroup.controllers").exists():
+        for name in {"cpu", "io", "memory"}.intersection(available.read_text().split()):
+            (group / "cgroup.subtree_control").write_text(f"+{name}")
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 import pytest
 
-from podlight.agent.usage.cgroups import Cgroups, Reading, Throttling, find_pod_uid
+from podlight.agent.usage.cgroups import CgroupReading, Cgroups, Throttling, find_pod_uid
 from tests.agent.usage.nodes import LAYOUTS, MIB, WrittenNode
 
 
@@ -11,7 +11,11 @@ def test_both_versions_read_alike(tmp_path, version):
 
     reading = Cgroups(str(tmp_path), str(tmp_path)).read(node.group(node.add_pod()), ["base"])
 
-    assert reading == Reading(1.5, 100 * MIB, 300 * MIB, Throttling(4, 10, 0.25), 2, 11, 22)
+    total = 2 if version == 2 else None
+    throttling = Throttling(4, 10, 0.25)
+    assert reading == CgroupReading(
+        1.5, 100 * MIB, 300 * MIB, throttling, total, 11, 22, {"base": 2}
+    )
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -27,4 +31,6 @@ def test_a_pod_is_found_in_each_layout(tmp_path, layout):
 def test_a_group_that_is_gone_reads_as_unknown_not_zero(tmp_path, version):
     WrittenNode(tmp_path, version)
 
-    assert Cgroups(str(tmp_path), "/proc").read("kubepods/gone", ["base"]) == Reading()
+    reading = Cgroups(str(tmp_path), "/proc").read("kubepods/gone", ["base"])
+
+    assert reading == CgroupReading(container_oom_kills={"base": None})

@@ -1,54 +1,18 @@
 import os
-import queue
-from contextlib import contextmanager
 
 import pytest
 
-from podlight.agent.usage import meter
-from podlight.agent.usage.sampler import Sampler
-from podlight.config.sampling import Sampling
+from podlight.agent.usage import accumulator
 from podlight.model.metrics import usage as metrics
 from tests.agent.usage.nodes import MIB, WrittenNode, open_real_node
+from tests.agent.usage.sampling import run_sampler
 from tests.support.waiting import wait_for
-
-
-class Running(Sampler):
-    def __init__(self, settings):
-        self.reports = queue.Queue()
-        super().__init__(settings, lambda uid, usage: self.reports.put((uid, usage)))
-
-    def value(self, metric, *labels):
-        return next(value for *key, value in self.samples() if key == [metric, labels])
-
-    def next_report(self, uid, accept=lambda usage: True):
-        while True:
-            whose, usage = self.reports.get(timeout=60)
-            if whose == uid and accept(usage):
-                return usage
-
-    def follow(self, uid):
-        count = self.value(metrics.SAMPLED_PODS)
-        self.track(uid)
-        wait_for(lambda: self.value(metrics.SAMPLED_PODS) > count, "the pod to be sampled")
-
-
-@contextmanager
-def run_sampler(root, readable=True, **settings):
-    settings = {"interval_seconds": 0.05, "budget_millicores": 1000, **settings}
-    sampler = Running(Sampling(cgroup_dir=str(root), **settings))
-    sampler.start()
-    try:
-        wait_for(lambda: sampler.value(metrics.SAMPLING_CPU), "the first round")
-        assert sampler.value(metrics.CGROUPS_READABLE) == readable
-        yield sampler
-    finally:
-        sampler.stop()
 
 
 @pytest.fixture(autouse=True)
 def prompt_reports(monkeypatch):
-    monkeypatch.setattr(meter, "NEWS_SECONDS", 0)
-    monkeypatch.setattr(meter, "EXIT_SECONDS", 0)
+    monkeypatch.setattr(accumulator, "GROWTH_SECONDS", 0)
+    monkeypatch.setattr(accumulator, "EXIT_SECONDS", 0)
 
 
 @pytest.mark.parametrize(("version", "layout"), [(1, "cgroupfs"), (2, "systemd")])
@@ -81,7 +45,7 @@ def test_a_pod_tracked_only_after_its_end_has_its_totals(tmp_path):
 
 
 def test_stopping_reports_tracked_pods_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(meter, "NEWS_SECONDS", 600)
+    monkeypatch.setattr(accumulator, "GROWTH_SECONDS", 600)
     node = WrittenNode(tmp_path)
     tracked, _ = node.add_pod(), node.add_pod()
     with run_sampler(tmp_path) as sampler:
@@ -157,3 +121,16 @@ def test_a_real_pod_keeps_its_totals_across_a_restart_and_its_leak_is_counted(tm
             assert usage.peak_connections == 8
             assert usage.cpu_seconds == pytest.approx(0.2, rel=0.1)
             assert usage.throttled_periods > 0
+
+
+@pytest.mark.cluster
+def test_on_real_cgroup_v1_a_sidecars_killed_child_is_the_sidecars(tmp_path):
+    code = "import os\nif not os.fork(): b'x' * (200 << 20)\nos.wait(); print(); input()"
+    with open_real_node(tmp_path) as node, run_sampler(node.root) as sampler:
+        uid, _ = node.start("input()", container="a" * 64)
+        limits = {"memory.limit_in_bytes": "40M", "memory.swappiness": "0"}
+        node.start(code, limits, uid, "b" * 64)[1].stdout.readline()
+        sampler.track(uid, {"a" * 64: "base", "b" * 64: "proxy"})
+        usage = sampler.next_report(uid, lambda usage: usage.oom_kills)
+
+    assert (usage.oom_kills, usage.container_oom_kills) == (1, {"proxy": 1})

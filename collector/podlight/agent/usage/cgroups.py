@@ -5,10 +5,8 @@ A *group* is a cgroup's path within its hierarchy, such as `kubepods/burstable/p
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
-
-from podlight.agent.usage.files import find_number, list_folders, read_file, read_number
 
 _POD = re.compile(r"pod([0-9a-f]{8}[0-9a-f_-]{24,28})")
 _STACKED = re.compile(rb"(\d+) (?:device-mapper|md|mdp|loop)\n")
@@ -22,7 +20,7 @@ class Throttling(NamedTuple):
     seconds: float
 
 
-class Reading(NamedTuple):
+class CgroupReading(NamedTuple):
     """A pod's cgroup at one moment. None is a figure that could not be read."""
 
     cpu_seconds: float | None = None
@@ -32,18 +30,21 @@ class Reading(NamedTuple):
     throttling: Throttling | None = None
     """That of the most throttled among the pod and its containers."""
     oom_kills: int | None = None
+    """The pod's total, those of removed containers included. Only cgroup v2 has it."""
     disk_read_bytes: int | None = None
     disk_written_bytes: int | None = None
+    container_oom_kills: Mapping[str, int | None] = {}
+    """By the name of the container's group, with None for one that has just been removed."""
 
 
 def find_pod_uid(path: str) -> str | None:
-    """The UID in a path to or through a pod's cgroup. systemd writes its hyphens as `_`."""
+    """Return the UID in a path to or through a pod's cgroup. systemd writes its hyphens as `_`."""
     found = _POD.search(path)
     return found[1].replace("_", "-") if found else None
 
 
 class Cgroups:
-    """The cgroups mounted at *root*."""
+    """Reads the cgroups that are mounted at *root*."""
 
     def __init__(self, root: str, proc_dir: str) -> None:
         self._root = root
@@ -54,7 +55,7 @@ class Cgroups:
         self._stacked = frozenset(_STACKED.findall(read_file(f"{proc_dir}/devices")))
 
     def find_parents(self) -> list[str]:
-        """The groups that hold pods: the kubelet's own, and one below it for each QoS class."""
+        """Return the groups that hold pods: the kubelet's, and one below for each QoS class."""
         tops = list_folders(self.tree)
         if not any("kubepods" in name for name in tops):
             # The kubelet was given a cgroup root, as in kind.
@@ -67,17 +68,26 @@ class Cgroups:
             if not find_pod_uid(name)
         ]
 
-    def read(self, group: str, containers: Iterable[str]) -> Reading:
+    def read(self, group: str, containers: Collection[str]) -> CgroupReading:
         """Read a pod's *group*, given the names of the groups in it."""
         children = [f"{group}/{name}" for name in containers]
-        return self._read_v2(group, children) if self._v2 else self._read_v1(group, children)
+        reading = self._read_v2(group, children) if self._v2 else self._read_v1(group, children)
+        if reading.oom_kills == 0:
+            return reading
+        # These are read after the total, so that it holds no kill which they lack.
+        file = "memory.events" if self._v2 else "memory.oom_control"
+        kills = {
+            name: find_number(read_file(f"{self.tree}/{group}/{name}/{file}"), b"oom_kill")
+            for name in containers
+        }
+        return reading._replace(container_oom_kills=kills)
 
-    def _read_v2(self, group: str, children: list[str]) -> Reading:
+    def _read_v2(self, group: str, children: list[str]) -> CgroupReading:
         pod = f"{self._root}/{group}"
         cpu = [read_file(f"{self._root}/{one}/cpu.stat") for one in (group, *children)]
         used = find_number(cpu[0], b"usage_usec")
         disks = re.findall(rb"(\d+):.* rbytes=(\d+) wbytes=(\d+)", read_file(f"{pod}/io.stat"))
-        return Reading(
+        return CgroupReading(
             None if used is None else used / 1e6,
             _add_memory(read_file(f"{pod}/memory.stat"), b"anon", b"shmem"),
             read_number(f"{pod}/memory.peak"),
@@ -86,26 +96,21 @@ class Cgroups:
             *self._add_disks(disks),
         )
 
-    def _read_v1(self, group: str, children: list[str]) -> Reading:
+    def _read_v1(self, group: str, children: list[str]) -> CgroupReading:
         root = self._root
         cpu = [read_file(f"{root}/cpu/{one}/cpu.stat") for one in (group, *children)]
         used = read_number(f"{root}/cpuacct/{group}/cpuacct.usage")
-        # A kill is counted only in its victim's group, which may be gone: none seen is not none.
-        kills = sum(
-            find_number(read_file(f"{root}/memory/{one}/memory.oom_control"), b"oom_kill") or 0
-            for one in children
-        )
         disks = re.findall(
             rb"(\d+):\d+ Read (\d+)\n\S+ Write (\d+)",
             read_file(f"{root}/blkio/{group}/blkio.throttle.io_service_bytes_recursive"),
         )
         memory = f"{root}/memory/{group}"
-        return Reading(
+        return CgroupReading(
             None if used is None else used / 1e9,
             _add_memory(read_file(f"{memory}/memory.stat"), b"total_rss", b"total_shmem"),
             read_number(f"{memory}/memory.max_usage_in_bytes"),
             _find_throttling(cpu, b"throttled_time", 1e9),
-            kills or None,
+            None,
             *self._add_disks(disks),
         )
 
@@ -122,7 +127,7 @@ def _add_memory(stat: bytes, anonymous: bytes, shared: bytes) -> int | None:
 
 
 def _find_throttling(stats: list[bytes], time_key: bytes, per_second: float) -> Throttling | None:
-    """None where no group has a CPU limit, since only those count periods."""
+    """Return None where no group has a CPU limit, since only those count periods."""
     return max(
         (
             Throttling(
@@ -135,3 +140,40 @@ def _find_throttling(stats: list[bytes], time_key: bytes, per_second: float) -> 
         ),
         default=None,
     )
+
+
+def read_file(path: str) -> bytes:
+    """Return the whole file, or nothing: a pod's files may be removed at any moment."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            # A table in /proc comes a page at a time, so a short read is not yet its end.
+            parts = []
+            while part := os.read(descriptor, 16384):
+                parts.append(part)
+            return b"".join(parts)
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return b""
+
+
+def read_number(path: str) -> int | None:
+    """Return the value in a file that holds one."""
+    text = read_file(path).strip()
+    return int(text) if text.isdigit() else None
+
+
+def find_number(text: bytes, key: bytes) -> int | None:
+    """Return the value on the line `key value`."""
+    value = (b"\n" + text).partition(b"\n%b " % key)[2].partition(b"\n")[0]
+    return int(value) if value.isdigit() else None
+
+
+def list_folders(path: str) -> list[str]:
+    """Return the names of the folders in *path*, or none if it cannot be read."""
+    try:
+        with os.scandir(path) as entries:
+            return [entry.name for entry in entries if entry.is_dir()]
+    except OSError:
+        return []

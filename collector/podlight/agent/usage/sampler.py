@@ -1,17 +1,17 @@
-"""The thread that samples pods and reports their usage."""
+"""Samples pods in a thread of its own, and reports their usage."""
 
 import logging
 import os
 import select
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import closing
 
+from podlight.agent.usage.accumulator import UsageAccumulator
 from podlight.agent.usage.cgroups import Cgroups
-from podlight.agent.usage.meter import UsageAccumulator
 from podlight.agent.usage.sockets import Sockets
-from podlight.agent.usage.watch import CgroupWatch, Change
+from podlight.agent.usage.watch import CgroupChange, CgroupWatch
 from podlight.config.sampling import Sampling
 from podlight.model.facts.usage import Usage
 from podlight.model.metrics import Sample
@@ -33,9 +33,9 @@ class Sampler:
         self._report = report
         self._cgroups = Cgroups(settings.cgroup_dir, settings.proc_dir)
         self._sockets = Sockets(settings.proc_dir, settings.database_ports)
-        self._tracked: set[str] = set()
-        self._meters: dict[str, UsageAccumulator] = {}
-        self._ended: dict[str, Usage] = {}
+        self._tracked: dict[str, Mapping[str, str]] = {}
+        self._accumulators: dict[str, UsageAccumulator] = {}
+        self._ended: dict[str, UsageAccumulator] = {}
         self._thread = threading.Thread(target=self._run, name="sampler", daemon=True)
         self._stopping = threading.Event()
         self._wake = -1
@@ -58,15 +58,14 @@ class Sampler:
             self._thread.join()
             os.close(self._wake)
 
-    def track(self, uid: str) -> None:
-        """Report on this pod from now on, even if it has just ended."""
-        self._tracked.add(uid)
+    def track(self, uid: str, names: Mapping[str, str] = {}) -> None:
+        """Report on this pod, even if it has just ended. *names* are its containers' by id."""
+        self._tracked[uid] = {**self._tracked.get(uid, {}), **names}
 
     def forget(self, uid: str) -> None:
-        self._tracked.discard(uid)
+        self._tracked.pop(uid, None)
 
     def samples(self) -> Iterable[Sample]:
-        """For `/metrics`."""
         if self._settings.enabled:
             yield metrics.CGROUPS_READABLE, (), float(self._readable)
             yield metrics.SAMPLED_PODS, (), self._sampled
@@ -100,29 +99,29 @@ class Sampler:
             if now >= round_at:
                 self._sample_all(watch, events)
                 round_at = now + self._interval
-            self._report_due(lambda meter: meter.is_due(time.monotonic()))
+            self._report_due(lambda totals: totals.is_due(time.monotonic()))
             # Events are not looked for again at once, or a busy node would spend the budget here.
             if events.poll(min(max(round_at - time.monotonic(), 0), 1) * 1000):
                 self._apply(watch, watch.read_changes())
                 self._stopping.wait(0.05)
-        self._report_due(lambda meter: True)
+        self._report_due(lambda totals: True)
 
     def _sample_all(self, watch: CgroupWatch, events: select.poll) -> None:
-        uids = self._tracked & watch.pods.keys()
+        uids = self._tracked.copy().keys() & watch.pods.keys()
         self._sampled = len(uids)
         self._sockets.expire()
         if uids and not self._sockets.is_readable():
             self._errors["sockets"] += len(uids)
         for uid in uids:
             self._catch_up(watch, events)
-            self._read(watch, uid, exited=False)
+            self._read(watch, uid)
         # One count of sockets can cost ten times all else of a pod, so those get half the budget.
         cores = self._settings.budget_millicores / 1000 * _HEADROOM
         allowed = time.thread_time() + cores * self._interval / 2
         for uid in self._sockets.list_changed(uids, time.monotonic()):
             self._catch_up(watch, events)
             if (count := self._sockets.count(uid, time.monotonic())) is not None:
-                self._meters[uid].add_connections(count)
+                self._accumulators[uid].add_connections(count)
             if time.thread_time() > allowed:
                 break
         spent, self._cpu_seconds = self._cpu_seconds, time.thread_time()
@@ -135,20 +134,19 @@ class Sampler:
         if events.poll(0):
             self._apply(watch, watch.read_changes())
 
-    def _apply(self, watch: CgroupWatch, changes: Iterable[Change]) -> None:
-        for change, uid in changes:
-            if change == "exited":
+    def _apply(self, watch: CgroupWatch, changes: Iterable[CgroupChange]) -> None:
+        for uid, exited in changes:
+            if exited:
                 self._sockets.expire()
-                self._read(watch, uid, exited=True)
+                self._read(watch, uid, exited)
                 continue
             self._sockets.forget(uid)
-            meter = self._meters.pop(uid, None)
-            if meter and (usage := meter.report(time.monotonic(), final=True)):
-                self._ended[uid] = usage
+            if totals := self._accumulators.pop(uid, None):
+                self._ended[uid] = totals
                 if len(self._ended) > MAX_UNCLAIMED:
                     del self._ended[next(iter(self._ended))]
 
-    def _read(self, watch: CgroupWatch, uid: str, *, exited: bool) -> None:
+    def _read(self, watch: CgroupWatch, uid: str, exited: Collection[str] = ()) -> None:
         if not (pod := watch.pods.get(uid)):
             return
         reading = self._cgroups.read(pod.group, pod.containers)
@@ -156,13 +154,18 @@ class Sampler:
         # A pod with no container is being made or removed, one controller at a time.
         if pod.containers and not exited and None in (reading.cpu_seconds, reading.anon_bytes):
             self._errors["cgroup"] += 1
-        if uid not in self._meters:
-            self._meters[uid] = UsageAccumulator(now)
-        self._meters[uid].add(now, reading, self._sockets.read(uid), exited=exited)
+        if uid not in self._accumulators:
+            self._accumulators[uid] = UsageAccumulator(now)
+        self._accumulators[uid].add(now, reading, self._sockets.read(uid), exited)
 
     def _report_due(self, is_due: Callable[[UsageAccumulator], bool]) -> None:
-        for uid in self._tracked & self._ended.keys():
-            self._report(uid, self._ended.pop(uid))
-        for uid, meter in self._meters.items():
-            if uid in self._tracked and is_due(meter) and (usage := meter.report(time.monotonic())):
+        for uid, names in self._tracked.copy().items():
+            ended = self._ended.pop(uid, None)
+            totals = ended or self._accumulators.get(uid)
+            due = totals and (ended or is_due(totals))
+            if (
+                totals
+                and due
+                and (usage := totals.report(time.monotonic(), names, final=bool(ended)))
+            ):
                 self._report(uid, usage)

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from podlight.agent.usage.cgroups import find_pod_uid
-from podlight.agent.usage.files import read_file
+from podlight.agent.usage.cgroups import find_pod_uid, read_file
 
 RECOUNT_SECONDS = 30
 """For a pod that opens connections, though it has as many as when they were last counted."""
@@ -48,7 +47,7 @@ class _Network:
 
 
 class Sockets:
-    """The networks of the node's pods."""
+    """Reads the traffic and counts the database connections of the node's pods."""
 
     def __init__(self, proc_dir: str, database_ports: Iterable[int]) -> None:
         self._proc = proc_dir

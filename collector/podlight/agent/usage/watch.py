@@ -2,25 +2,30 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from inotify_simple import INotify, flags
 
-from podlight.agent.usage.cgroups import Cgroups, find_pod_uid
-from podlight.agent.usage.files import list_folders
+from podlight.agent.usage.cgroups import Cgroups, find_pod_uid, list_folders
 
-Change = tuple[Literal["exited", "ended"], str]
-"""One of a pod's containers has exited, or its cgroup is gone; and the pod's UID."""
+
+class CgroupChange(NamedTuple):
+    """The groups of some of a pod's containers were removed or, with none named, the pod's own."""
+
+    uid: str
+    exited: tuple[str, ...] = ()
 
 
 class PodGroup(NamedTuple):
+    """A pod's cgroup, the names of the groups in it, and its inotify watch."""
+
     group: str
     containers: set[str]
     watch: int
 
 
 class CgroupWatch:
-    """Every pod on the node, since a short one may end before anyone knows whose it is."""
+    """Watches every pod on the node, since a short one may end before anyone knows whose it is."""
 
     def __init__(self, cgroups: Cgroups) -> None:
         self.pods: dict[str, PodGroup] = {}
@@ -37,7 +42,7 @@ class CgroupWatch:
     def close(self) -> None:
         self._inotify.close()
 
-    def scan(self) -> Iterator[Change]:
+    def scan(self) -> Iterator[CgroupChange]:
         """Bring `pods` up to date without the help of events."""
         parents = self._cgroups.find_parents()
         self.is_complete = bool(parents)
@@ -53,8 +58,9 @@ class CgroupWatch:
         for uid, group in found.items():
             self._add(uid, group)
 
-    def read_changes(self) -> Iterator[Change]:
-        """What has happened since the last call. It does not wait."""
+    def read_changes(self) -> Iterator[CgroupChange]:
+        """Yield what has happened since the last call, without waiting."""
+        exited: dict[str, tuple[str, ...]] = {}
         for watch, mask, _, name in self._inotify.read(timeout=0):
             if mask & flags.Q_OVERFLOW:
                 yield from self.scan()
@@ -65,7 +71,7 @@ class CgroupWatch:
                     self.pods[uid].containers.add(name)
                 else:
                     self.pods[uid].containers.discard(name)
-                    yield "exited", uid
+                    exited[uid] = (*exited.get(uid, ()), name)
             elif parent := self._parents.get(watch):
                 if not (uid := find_pod_uid(name)):
                     yield from self.scan()
@@ -73,18 +79,20 @@ class CgroupWatch:
                     self._add(uid, f"{parent}/{name}")
                 else:
                     yield from self._drop(uid)
+        # A pod's exits come together, as any of them may account for an OOM kill.
+        yield from map(CgroupChange._make, exited.items())
 
     def _add(self, uid: str, group: str) -> None:
         watch = self._watch(group)
         self._uids[watch] = uid
         self.pods[uid] = PodGroup(group, set(list_folders(f"{self._cgroups.tree}/{group}")), watch)
 
-    def _drop(self, uid: str) -> Iterator[Change]:
+    def _drop(self, uid: str) -> Iterator[CgroupChange]:
         if pod := self.pods.pop(uid, None):
             self._uids.pop(pod.watch, None)
             with suppress(OSError):  # The kernel may have dropped the watch itself.
                 self._inotify.rm_watch(pod.watch)
-            yield "ended", uid
+            yield CgroupChange(uid)
 
     def _watch(self, group: str) -> int:
         """0, which no event carries, if it cannot be watched."""

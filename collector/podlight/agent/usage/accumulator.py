@@ -1,40 +1,86 @@
 """Turns one pod's readings into its totals and peaks, and says when they are worth a fact."""
 
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from podlight.agent.usage.cgroups import Reading, Throttling
+from podlight.agent.usage.cgroups import CgroupReading, Throttling
 from podlight.agent.usage.sockets import Traffic
 from podlight.model.facts.usage import Usage
 
 REPORT_SECONDS = 60
 """A running pod reports this often."""
-NEWS_SECONDS = 10
+GROWTH_SECONDS = 10
 """It reports this soon after its start or its last report, if it has grown."""
 EXIT_SECONDS = 4
 """After a container's exit, the pod's own end has this long to make one report of the two."""
 MIN_SAMPLES = 4
 """The greatest of fewer samples says less about memory than the kernel's peak does."""
 
+_CONTAINER_ID = re.compile("[0-9a-f]{64}")
 _Figure = TypeVar("_Figure", int, float, Throttling)
 
 
-class UsageAccumulator:
-    """One pod. Times are monotonic seconds."""
+class _OomKills:
+    """Attributes a pod's OOM kills to its containers.
 
-    __slots__ = ("_due", "_mark", "_reported", "_reported_at", "_samples", "_throttling", "usage")
+    A container that is killed as a whole loses its cgroup within milliseconds, unread. On cgroup
+    v2 the pod's count keeps those kills, so what no other container accounts for is that one's.
+    """
+
+    def __init__(self) -> None:
+        self.total: int | None = None
+        self._counted: dict[str, int] = {}
+        self._inferred: Counter[frozenset[str]] = Counter()
+        """Kills by the groups that had just been removed when they showed in the pod's count."""
+
+    def add(self, reading: CgroupReading, exited: Collection[str]) -> None:
+        counts = reading.container_oom_kills
+        self._counted |= {group: count for group, count in counts.items() if count}
+        known = sum(self._counted.values()) + self._inferred.total()
+        if (rest := (reading.oom_kills or 0) - known) > 0:
+            removed = {group for group, count in counts.items() if count is None}
+            self._inferred[frozenset(removed.union(exited))] += rest
+        # On v1 a kill may go unseen, so none seen is not none.
+        self.total = _most(self.total, _most(reading.oom_kills, known or None))
+
+    def by_container(self, names: Mapping[str, str]) -> dict[str, int] | None:
+        """Return the kills by container name, given *names* by id, or None if any is in doubt."""
+        kills: Counter[str] = Counter()
+        counted = {frozenset([group]): count for group, count in self._counted.items()}
+        for groups, count in (*counted.items(), *self._inferred.items()):
+            # The sandbox's group has no name in the pod's status.
+            found = {names.get(one) for group in groups for one in _CONTAINER_ID.findall(group)}
+            if len(named := [name for name in found if name]) != 1:
+                return None
+            kills[named[0]] += count
+        return None if self.total is None else dict(kills)
+
+
+class UsageAccumulator:
+    """Accumulates one pod's readings. Times are monotonic seconds."""
 
     def __init__(self, now: float) -> None:
         self.usage = self._reported = Usage()
         self._reported_at = now
         self._due = now + REPORT_SECONDS
         self._samples = 0
+        self._oom_kills = _OomKills()
         self._throttling: Throttling | None = None
-        self._mark: tuple[float, float] | None = None
+        self._last_cpu: tuple[float, float] | None = None
 
-    def add(self, now: float, reading: Reading, traffic: Traffic | None, *, exited: bool) -> None:
-        """Take in a sample or, if *exited*, the reading made as one of its containers went."""
+    def add(
+        self,
+        now: float,
+        reading: CgroupReading,
+        traffic: Traffic | None,
+        exited: Collection[str] = (),
+    ) -> None:
+        """Take in a sample, or the reading made when the groups in *exited* were removed."""
+        self._oom_kills.add(reading, exited)
         old = self.usage
         self._samples += not exited and reading.anon_bytes is not None
         self._throttling = throttling = _most(self._throttling, reading.throttling)
@@ -50,7 +96,7 @@ class UsageAccumulator:
             memory_bytes=reading.anon_bytes,
             peak_anon_bytes=_most(old.peak_anon_bytes, reading.anon_bytes),
             peak_kernel_bytes=_most(old.peak_kernel_bytes, reading.peak_bytes),
-            oom_kills=_most(old.oom_kills, reading.oom_kills),
+            oom_kills=self._oom_kills.total,
             disk_read_bytes=_most(old.disk_read_bytes, reading.disk_read_bytes),
             disk_written_bytes=_most(old.disk_written_bytes, reading.disk_written_bytes),
             network_received_bytes=_most(old.network_received_bytes, received),
@@ -72,8 +118,10 @@ class UsageAccumulator:
     def is_due(self, now: float) -> bool:
         return now >= self._due
 
-    def report(self, now: float, *, final: bool = False) -> Usage | None:
-        """The usage to publish, or None if nothing was ever read."""
+    def report(
+        self, now: float, names: Mapping[str, str] = {}, *, final: bool = False
+    ) -> Usage | None:
+        """Return the usage to publish, if anything was read. *names* are the containers' by id."""
         self._reported, self._reported_at, self._due = self.usage, now, now + REPORT_SECONDS
         usage = self.usage
         if usage == Usage():
@@ -82,19 +130,19 @@ class UsageAccumulator:
             usage = replace(usage, peak_anon_bytes=None)
         if final:
             usage = replace(usage, final=True, cores=None, memory_bytes=None, connections=None)
-        return usage
+        return replace(usage, container_oom_kills=self._oom_kills.by_container(names))
 
     def _note_growth(self) -> None:
         if _has_grown(self._reported, self.usage):
-            self._due = min(self._due, self._reported_at + NEWS_SECONDS)
+            self._due = min(self._due, self._reported_at + GROWTH_SECONDS)
 
     def _measure_cores(self, now: float, cpu_seconds: float | None) -> float | None:
         if cpu_seconds is None:
             return None
-        since, before = self._mark = self._mark or (now, cpu_seconds)
+        since, before = self._last_cpu = self._last_cpu or (now, cpu_seconds)
         if now - since < 0.9:  # Over less, a few scheduler ticks would make a false peak.
             return self.usage.cores
-        self._mark = now, cpu_seconds
+        self._last_cpu = now, cpu_seconds
         return round(max(cpu_seconds - before, 0) / (now - since), 3)
 
 
