@@ -8,7 +8,8 @@ import msgspec
 
 from podlight.model.attempt import AttemptId
 from podlight.model.console import MARKER, MAX_WRITE, format_head, split_record
-from podlight.model.facts.task import Ended, Started
+from podlight.model.facts import ConsoleBody
+from podlight.model.log_format import DUPLICATE_SUFFIX
 
 STDOUT = 1
 _long_records = itertools.count()
@@ -20,12 +21,12 @@ def is_executor_pod() -> bool:
     return any(os.environ.get(name, "").lower() == "true" for name in names)
 
 
-def say_hello(component: str, attempt: AttemptId | None = None) -> None:
+def write_hello(component: str, attempt: AttemptId | None = None) -> None:
     """Announce the plugin. With an *attempt*, claim the whole console for it."""
     write_record(format_head("hello", attempt) + component.encode())
 
 
-class Console:
+class AttemptConsole:
     """One attempt's part of the console. If it is *alone* there, its lines need no frame."""
 
     def __init__(self, attempt: AttemptId, alone: bool, fd: int = STDOUT) -> None:
@@ -35,14 +36,19 @@ class Console:
         self._fd = fd
 
     def write_line(self, line: bytes) -> None:
-        """*line* holds no newline."""
-        if self._alone and not line.startswith(MARKER):
+        """Write a line that holds no newline."""
+        if self._alone and not (line.startswith(MARKER) or line.endswith(DUPLICATE_SUFFIX)):
             write_all(self._fd, line + b"\n")
         else:
             write_record(self._line + line, self._fd)
 
-    def write_fact(self, fact: Started | Ended) -> None:
+    def write_fact(self, fact: ConsoleBody) -> None:
         write_record(self._fact + msgspec.json.encode(fact), self._fd)
+
+
+def mark_duplicate(text: str) -> str:
+    """Another tool's copy of a task's lines, marked so that the agent stores only ours."""
+    return text.replace("\n", DUPLICATE_SUFFIX.decode() + "\n")
 
 
 def write_record(record: bytes, fd: int = STDOUT) -> None:

@@ -1,87 +1,147 @@
-"""What the plugin does inside the task's own process."""
+"""What the plugin does inside the task's own process, and the events that it sends from there."""
 
 import os
 import time
 from collections.abc import Callable
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+import wrapt
 
 from podlight.config.otlp import choose_protocol
+from podlight.model.attempt import AttemptId
+from podlight.model.connection_tag import format_tag
+from podlight.model.facts.launch import Attached, Launched, Relayed
 from podlight.model.trace import derive_attempt_span, parse_traceparent
 from podlight_airflow import versions
-from podlight_airflow.connections import tag_connections
 from podlight_airflow.guard import suppress_errors
-from podlight_airflow.notes import Brief, Executing, Note, Outcome
+from podlight_airflow.masking import mask_text, remove_pod_dump
 from podlight_airflow.settings import get_settings
 
 if TYPE_CHECKING:
     from podlight_airflow.spans import TaskTrace
 
+MAX_EVENT_CHARACTERS = 20_000
+"""The parent process masks an event's text again, with the secrets that only it knows."""
+
 _TIMEOUTS = {"AirflowTaskTimeout", "AirflowSensorTimeout"}
-_MAX_NOTED_CHARACTERS = 20_000
 
 
-class Execution:
-    """The run of a task's own code. *tell* takes a note to the process that watches this one."""
+class TaskContext(msgspec.Struct, frozen=True):
+    """What the parent process tells the task's process."""
 
-    current: "Execution | None" = None
+    attempt: AttemptId
+    traceparent: str
+    airflow_traces: bool
+
+
+class TaskStarted(msgspec.Struct, frozen=True, tag=True):
+    """The DAG is parsed, and the task's own code is about to run."""
+
+    at: float
+    operator: str
+    owner: str
+    pool: str
+    tags: tuple[str, ...]
+    timeout_seconds: float | None
+    sends_span: bool
+
+
+class TaskFinished(msgspec.Struct, frozen=True, tag=True):
+    """The task's own code has returned or raised."""
+
+    state: str = ""
+    end_date: float | None = None
+    error_type: str = ""
+    error: str = ""
+    timed_out: bool = False
+    sent_span: bool = False
+
+
+TaskEvent = TaskStarted | TaskFinished | Launched | Attached | Relayed
+
+
+class TaskExecution:
+    """Follows a task's own code. *send* takes an event to the parent's `AttemptReporter`."""
+
+    current: "TaskExecution | None" = None
     """A process runs one task at most."""
 
-    def __init__(self, brief: Brief, task: Any, tell: Callable[[Note], None]) -> None:
-        Execution.current = self
-        self.attempt = brief.attempt
-        self._brief = brief
-        self._tell = tell
-        self._outcome = Outcome()
-        self._trace: TaskTrace | None = None
+    def __init__(self, context: TaskContext, task: Any, send: Callable[[TaskEvent], None]) -> None:
+        TaskExecution.current = self
+        self.attempt = context.attempt
+        self.send = send
+        self.trace: TaskTrace | None = None
+        self._context = context
+        self._finished = TaskFinished()
         operator = str(getattr(task, "operator_name", None) or task.task_type)
         with suppress_errors("start the task's span"):
-            if (protocol := choose_protocol()) or brief.airflow_traces:
+            if (protocol := choose_protocol()) or context.airflow_traces:
                 from podlight_airflow import spans
 
-                self._trace = spans.TaskTrace(brief, operator, protocol)
+                self.trace = spans.TaskTrace(context, operator, protocol)
                 os.environ["TRACEPARENT"] = self.traceparent()
         if get_settings().plugin.tag_connections:
-            tag_connections(brief.attempt)
+            _tag_connections(context.attempt)
         timeout = task.execution_timeout
-        tell(
-            Executing(
+        send(
+            TaskStarted(
                 at=time.time(),
                 operator=operator,
                 owner=str(task.owner),
                 pool=str(task.pool),
                 tags=tuple(sorted(task.dag.tags or ())),
                 timeout_seconds=timeout.total_seconds() if timeout else None,
-                sends_span=bool(self._trace and self._trace.sends_span),
+                sends_span=bool(self.trace and self.trace.sends_span),
             )
         )
 
     def traceparent(self) -> str:
         """The span under which a child process or a pod should put its own."""
-        if self._trace:
-            return self._trace.read_current().traceparent()
-        span = parse_traceparent(self._brief.traceparent)
+        if self.trace:
+            return self.trace.read_current().traceparent()
+        span = parse_traceparent(self._context.traceparent)
         return derive_attempt_span(span.trace_id, self.attempt).traceparent() if span else ""
 
-    def conclude(self, state: str, error: BaseException | None) -> None:
-        """Note how the task's code ended. Its callbacks may still follow."""
-        self._outcome = Outcome(state)
+    def finish(self, state: str, end_date: datetime | None, error: BaseException | None) -> None:
+        """Report how the task's code ended. Its callbacks may still follow."""
+        self._finished = TaskFinished(state, to_seconds(end_date))
         if error is not None:
             with suppress_errors("describe the task's error"):
-                # It is masked before it is cut, since a part of a secret would not be recognised.
-                text = versions.redact(str(error))[:_MAX_NOTED_CHARACTERS]
-                self._outcome = Outcome(
-                    state,
+                self._finished = msgspec.structs.replace(
+                    self._finished,
                     error_type=type(error).__name__,
-                    error=text.encode(errors="replace").decode(),
+                    error=mask_text(remove_pod_dump(str(error)), MAX_EVENT_CHARACTERS),
                     timed_out=any(kind.__name__ in _TIMEOUTS for kind in type(error).__mro__),
                 )
-        self._tell(self._outcome)
-        if self._trace:
-            self._trace.conclude(state, error)
+        self.send(self._finished)
+        if self.trace:
+            self.trace.finish(state, error)
 
     def close(self) -> None:
         """Send the spans."""
-        if self._trace and self._trace.close():
-            self._tell(msgspec.structs.replace(self._outcome, sent_span=True))
+        if self.trace and self.trace.close():
+            self.send(msgspec.structs.replace(self._finished, sent_span=True))
+
+
+def to_seconds(date: datetime | None) -> float | None:
+    """One of Airflow's dates, which may be empty, as facts have it."""
+    return date.timestamp() if date else None
+
+
+def _tag_connections(attempt: AttemptId) -> None:
+    """Name this process's database connections after its attempt, unless the user names them."""
+    tag = format_tag(attempt)
+    # libpq reads this, so it covers psycopg, psql and every child process.
+    os.environ.setdefault("PGAPPNAME", tag)
+
+    def connect(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        return wrapped(*args, **{**kwargs, "program_name": kwargs.get("program_name") or tag})
+
+    def attach(module: Any) -> None:
+        with suppress_errors("tag PyMySQL's connections"):
+            versions.require(module.Connection.__init__, "program_name")
+            wrapt.wrap_function_wrapper(module, "Connection.__init__", connect)
+
+    wrapt.register_post_import_hook(attach, "pymysql.connections")

@@ -2,9 +2,8 @@
 
 import os
 import socket
-import threading
 import time
-from collections import deque
+from _queue import SimpleQueue  # gevent replaces the one in `queue`.
 from functools import cache
 
 import msgspec
@@ -14,6 +13,7 @@ from podlight.config.base import parse_address
 from podlight.config.settings import Settings
 from podlight_airflow.guard import suppress_errors, warn
 from podlight_airflow.settings import get_settings
+from podlight_airflow.threads import Latch, create_lock, start_thread
 
 MAX_WAITING_BYTES = 4 << 20
 RETRY_SECONDS = 0.5
@@ -31,46 +31,45 @@ class Forwarder:
         self._origin = {"cluster": settings.cluster, "pod": socket.gethostname()}
         if settings.install:
             self._origin["install"] = settings.install
-        self._waiting: deque[tuple[float, bytes]] = deque()
+        self._waiting: SimpleQueue[tuple[float, bytes] | Latch] = SimpleQueue()
         self._waiting_bytes = 0
-        self._changed = threading.Condition()
-        threading.Thread(target=self._drain, name="podlight-forward", daemon=True).start()
+        self._lock = create_lock()
+        start_thread(self._drain)
 
     def send(self, record: bytes) -> None:
         """Queue a record, given as JSON."""
-        with self._changed:
+        with self._lock:
             if self._waiting_bytes + len(record) > MAX_WAITING_BYTES:
                 warn(f"{self._address} does not keep up, so some lines are not forwarded")
                 return
-            self._waiting.append((time.time(), record))
             self._waiting_bytes += len(record)
-            self._changed.notify_all()
+        self._waiting.put((time.time(), record))
 
     def flush(self, seconds: float) -> None:
         """Wait until all is sent, for *seconds* at most."""
-        with self._changed:
-            if not self._changed.wait_for(lambda: not self._waiting, seconds):
-                warn(f"{self._address} did not take a task's last lines in time")
+        self._waiting.put(sent := Latch())
+        if not sent.wait(seconds):
+            warn(f"{self._address} did not take a task's last lines in time")
 
     def _drain(self) -> None:
         while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._waiting)
-                at, record = self._waiting[0]
+            item = self._waiting.get()
+            if isinstance(item, Latch):
+                item.set()
+                continue
+            at, record = item
             with suppress_errors("forward a line"):
                 fields = {**msgspec.json.decode(record), **self._origin}
                 while not self._sender.emit_with_time(None, at, fields):
-                    self._sender.pendings = None  # Our queue keeps the record instead.
+                    self._sender.pendings = None  # The record is sent again instead.
                     time.sleep(RETRY_SECONDS)
-            with self._changed:
-                self._waiting.popleft()
+            with self._lock:
                 self._waiting_bytes -= len(record)
-                self._changed.notify_all()
 
 
 @cache
 def get_forwarder() -> Forwarder:
-    """The one of this process."""
+    """The forwarder of this process."""
     return Forwarder(get_settings())
 
 

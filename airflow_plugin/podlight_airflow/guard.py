@@ -1,4 +1,4 @@
-"""Keeps the plugin's troubles away from Airflow's work."""
+"""Turns the plugin's own errors into warnings, so that they never fail Airflow's work."""
 
 import os
 from collections.abc import Iterator
@@ -13,15 +13,15 @@ def warn(text: str) -> None:
         os.write(2, f"podlight: {text}\n".encode(errors="replace"))
 
 
-def warn_of(job: str, error: Exception) -> None:
-    """Say that *job* failed. The error's message is left out, since nothing here masks it."""
-    warn(f"could not {job} ({type(error).__name__}); Airflow carries on without that")
+def warn_of(action: str, error: Exception) -> None:
+    """Say that *action* failed. The error's message is left out, since nothing here masks it."""
+    warn(f"could not {action} ({type(error).__name__}); Airflow carries on without that")
 
 
 @contextmanager
-def suppress_errors(job: str) -> Iterator[None]:
+def suppress_errors(action: str) -> Iterator[None]:
     """Turn a failure of the block, or of the function that this decorates, into a warning."""
     try:
         yield
     except Exception as error:
-        warn_of(job, error)
+        warn_of(action, error)

@@ -2,14 +2,23 @@
 
 import importlib
 import pkgutil
+import threading
+import time
 from types import ModuleType
+from typing import Any
 
 import wrapt
 
 from podlight_airflow import versions
-from podlight_airflow.guard import warn
+from podlight_airflow.guard import suppress_errors, warn
 
+HELLO_SECONDS = 60
+"""An agent that starts later may find the first announcement rotated away."""
+
+_COMPONENTS = {"scheduler_command": "scheduler", "triggerer_command": "triggerer"}
 _attached: set[str] = set()
+announced: set[str] = set()
+"""The component that this process runs, once the plugin has announced itself on its console."""
 
 
 def register_hooks() -> None:
@@ -30,6 +39,33 @@ def is_attached(name: str) -> bool:
     """Whether one of the modules that we wrap was recognised. This imports it."""
     importlib.import_module(name)
     return name in _attached
+
+
+def attach_command(module: ModuleType) -> None:
+    """Make the scheduler, the triggerer or a Celery worker announce the plugin as it starts."""
+    from podlight_airflow.console import write_hello
+
+    component = _COMPONENTS.get(module.__name__.rpartition(".")[2], "worker")
+
+    def repeat() -> None:
+        while True:
+            time.sleep(HELLO_SECONDS)
+            write_hello(component)
+
+    def run(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        with suppress_errors("announce the plugin"):
+            if handles_tasks():
+                write_hello(component)
+                announced.add(component)
+                threading.Thread(target=repeat, name="podlight-hello", daemon=True).start()
+        return wrapped(*args, **kwargs)
+
+    wrapt.wrap_function_wrapper(module, component, run)
+
+
+def hide_workload_token(module: Any) -> None:
+    """Airflow 3.0 and 3.1 log a whole workload, and with it the task's token for their API."""
+    module.ExecuteTask.model_fields["token"].repr = False
 
 
 def _attach(module: ModuleType) -> None:

@@ -9,6 +9,8 @@ from podlight_airflow.guard import suppress_errors
 
 
 class PodlightPlugin(AirflowPlugin):  # type: ignore[misc]
+    """Lists Podlight among Airflow's plugins."""
+
     name = "podlight"
 
 

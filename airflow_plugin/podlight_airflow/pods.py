@@ -1,28 +1,47 @@
-"""Gives the pods that Airflow creates the exact identity which their labels lack."""
+"""Annotates the pods that Airflow creates with their exact attempt and with who launched them."""
 
 import inspect
 import logging
+import os
+import time
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import msgspec
 
-from podlight.model.attempt import ATTEMPT_ANNOTATION, RELAYED_ANNOTATION, AttemptId
-from podlight_airflow import versions
-from podlight_airflow.execution import Execution
+from podlight.model.attempt import (
+    ATTEMPT_ANNOTATION,
+    LAUNCH_ANNOTATION,
+    RELAYED_ANNOTATION,
+    TI_ID_ANNOTATION,
+    AttemptId,
+)
+from podlight.model.facts.launch import Launched
+from podlight_airflow import hooks, versions
+from podlight_airflow.console import AttemptConsole
+from podlight_airflow.execution import TaskExecution
 from podlight_airflow.settings import get_settings
 
+OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
-def mark_pod(pod: Any) -> None:
+
+def annotate_pod(pod: Any) -> None:
     """Annotate a `V1Pod` that a task or the executor is about to create."""
     if not get_settings().enabled:
         return
     # In a task's process, Airflow 2 also builds the executor's pod, to show it in the UI.
-    if Execution.current and "kubernetes_executor" not in (pod.metadata.labels or {}):
-        _mark_operator_pod(pod, Execution.current)
-    elif (attempt := _read_workload(pod)) and attempt.loop:
-        # The executor's own annotations lack the pass, and give it as the map index.
-        _annotate(pod, ATTEMPT_ANNOTATION, msgspec.json.encode(attempt).decode())
+    if TaskExecution.current and "kubernetes_executor" not in (pod.metadata.labels or {}):
+        _annotate_operator_pod(pod, TaskExecution.current)
+    else:
+        _annotate_executor_pod(pod)
+
+
+def annotate_launch(pod: Any, namespace: str) -> Launched:
+    """Give a pod or a pod template a new launch id, and return the fact that confirms it."""
+    launch_id = os.urandom(16).hex()
+    _annotate(pod, LAUNCH_ANNOTATION, launch_id)
+    return Launched(launch_id=launch_id, namespace=namespace, launched_at=time.time())
 
 
 def list_relayed(operator: Any, containers: list[str], init_containers: list[str]) -> list[str]:
@@ -41,10 +60,12 @@ def list_relayed(operator: Any, containers: list[str], init_containers: list[str
     return inits + choose(wanted, containers)
 
 
-def _mark_operator_pod(pod: Any, execution: Execution) -> None:
+def _annotate_operator_pod(pod: Any, execution: TaskExecution) -> None:
     from kubernetes.client import V1EnvVar
 
     _annotate(pod, ATTEMPT_ANNOTATION, msgspec.json.encode(execution.attempt).decode())
+    if pod.metadata.namespace:
+        execution.send(annotate_launch(pod, pod.metadata.namespace))
     names = [_read(one, "name") for one in pod.spec.containers]
     inits = [_read(one, "name") for one in pod.spec.init_containers or ()]
     relayed = list_relayed(_find_operator(), names, inits)
@@ -79,15 +100,28 @@ def _find_operator() -> Any:
     return None
 
 
-def _read_workload(pod: Any) -> AttemptId | None:
-    """The attempt in the command line of an Airflow 3 executor's pod."""
+def _annotate_executor_pod(pod: Any) -> None:
     args = _read(pod.spec.containers[0], "args") or []
-    if "--json-string" not in args:
-        return None
-    workload = msgspec.json.decode(args[args.index("--json-string") + 1])
-    if not workload.get("ti"):
-        return None
-    return versions.identify(SimpleNamespace(**workload["ti"]), workload.get("log_path") or "")
+    ids = pod.metadata.annotations or {}
+    if "--json-string" in args:  # Airflow 3 puts the workload in the command line.
+        workload = msgspec.json.decode(args[args.index("--json-string") + 1])
+        if not (ti := workload.get("ti")):
+            return
+        attempt = versions.identify(SimpleNamespace(**ti), workload.get("log_path") or "")
+        _annotate(pod, TI_ID_ANNOTATION, ti["id"])
+        if attempt.loop:
+            # The executor's own annotations lack the pass, and give it as the map index.
+            _annotate(pod, ATTEMPT_ANNOTATION, msgspec.json.encode(attempt).decode())
+    elif ids.keys() >= {"dag_id", "task_id", "run_id", "try_number"}:
+        numbers = int(ids.get("map_index", -1)), int(ids["try_number"])
+        attempt = AttemptId(ids["dag_id"], ids["task_id"], ids["run_id"], *numbers)
+    else:
+        return
+    # Other processes build this pod only to show it.
+    if "scheduler" in hooks.announced:
+        own = OWN_NAMESPACE.read_text().strip() if OWN_NAMESPACE.exists() else ""
+        if (namespace := pod.metadata.namespace or own) != own:
+            AttemptConsole(attempt, alone=False).write_fact(annotate_launch(pod, namespace))
 
 
 def _annotate(pod: Any, name: str, value: str) -> None:

@@ -15,6 +15,6 @@ with suppress_errors("attach to Airflow"):
 def pod_mutation_hook(pod: Any) -> None:
     """Runs after the user's own hook, which may replace the annotations or the containers."""
     with suppress_errors("annotate a pod"):
-        from podlight_airflow.pods import mark_pod
+        from podlight_airflow.pods import annotate_pod
 
-        mark_pod(pod)
+        annotate_pod(pod)

@@ -3,7 +3,7 @@ import tempfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from podlight_airflow.airflow2.channel import MAX_RAW_LINE, Parser, Sender
+from podlight_airflow.airflow2.channel import MAX_RAW_LINE, ChannelParser, ChannelWriter
 
 TOKEN = "0123456789abcdef01234567"
 MESSAGES = st.builds(lambda text, times: text * times, st.text(), st.sampled_from([1, 900]))
@@ -16,11 +16,11 @@ def test_messages_and_raw_output_come_apart_however_they_are_mixed_and_read(writ
     with tempfile.TemporaryFile(buffering=0) as file:
         for write in writes:
             if isinstance(write, str):
-                Sender(file.fileno(), TOKEN).send("record", write)
+                ChannelWriter(file.fileno(), TOKEN).send("record", write)
             else:
                 file.write(write)
         file.seek(0)
-        parser = Parser(TOKEN)
+        parser = ChannelParser(TOKEN)
         found = [one for data in iter(lambda: file.read(size), b"") for one in parser.feed(data)]
         found += parser.finish()
     output = b"".join(write for write in writes if isinstance(write, bytes))
@@ -30,7 +30,7 @@ def test_messages_and_raw_output_come_apart_however_they_are_mixed_and_read(writ
 
 
 def test_output_with_no_newline_is_not_held_without_bound():
-    parser = Parser(TOKEN)
+    parser = ChannelParser(TOKEN)
     lines = [body for _ in range(64) for _, body in parser.feed(b"x" * 65536)]
     assert lines
     assert all(len(line) < 2 * MAX_RAW_LINE for line in lines)

@@ -5,7 +5,7 @@ import pytest
 
 from podlight.model.attempt import AttemptId
 from podlight.model.console import MARKER, MAX_WRITE
-from podlight_airflow.console import Console
+from podlight_airflow.console import AttemptConsole
 from tests.plugin.consoles import Printed
 
 ATTEMPT = AttemptId("etl", "load", "manual__1", -1, 1)
@@ -16,7 +16,7 @@ def capture(write, alone=False, blocking=True):
     os.set_blocking(writing, blocking)
 
     def run():
-        write(Console(ATTEMPT, alone, writing))
+        write(AttemptConsole(ATTEMPT, alone, writing))
         os.close(writing)
 
     threading.Thread(target=run).start()
@@ -50,7 +50,7 @@ def test_a_full_console_that_does_not_block_loses_nothing():
 def test_a_console_that_no_one_reads_is_no_error():
     reading, writing = os.pipe()
     os.close(reading)
-    Console(ATTEMPT, False, writing).write_line(b"lost")
+    AttemptConsole(ATTEMPT, False, writing).write_line(b"lost")
     with pytest.raises(BrokenPipeError):
         os.write(writing, b"so it was")
     os.close(writing)

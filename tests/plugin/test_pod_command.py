@@ -84,7 +84,7 @@ def test_the_end_fact_comes_last_with_the_state_and_the_masked_error(spoken):
 def test_airflows_own_log_file_is_kept_and_holds_nothing_of_ours(spoken, airflow):
     [file] = airflow.home.glob("logs/dag_id=pods/run_id=speak+json/task_id=speak/*.log")
     assert file.read_text().count("printed ***") == 1
-    assert "podlight_note" not in file.read_text()
+    assert "podlight_event" not in file.read_text()
 
 
 def test_connections_are_named_after_the_attempt(spoken):

@@ -5,7 +5,7 @@ import pytest
 from kubernetes.client import V1Container, V1ObjectMeta, V1Pod, V1PodSpec
 
 from podlight.model.attempt import ATTEMPT_ANNOTATION
-from podlight_airflow.pods import list_relayed, mark_pod
+from podlight_airflow.pods import annotate_pod, list_relayed
 
 OPERATOR = {"get_logs": True, "deferrable": False, "base_container_name": "base"}
 
@@ -31,8 +31,11 @@ def test_the_relayed_containers_follow_the_operators_options(options, relayed):
 )
 def test_an_executors_pod_is_annotated_only_within_a_loop(position, expected):
     ti = {"dag_id": "etl", "task_id": "load", "run_id": "r", "map_index": 1, "try_number": 1}
-    workload = {"ti": {**ti, "region_id": "any"}, "log_path": f"task_id=load/{position}/1.log"}
+    workload = {
+        "ti": {**ti, "id": "uuid", "region_id": "any"},
+        "log_path": f"task_id=load/{position}/1.log",
+    }
     container = V1Container(name="base", args=["python", "--json-string", json.dumps(workload)])
     pod = V1Pod(metadata=V1ObjectMeta(annotations={}), spec=V1PodSpec(containers=[container]))
-    mark_pod(pod)
+    annotate_pod(pod)
     assert json.loads(pod.metadata.annotations.get(ATTEMPT_ANNOTATION, "null")) == expected

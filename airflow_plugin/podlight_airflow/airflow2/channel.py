@@ -1,4 +1,4 @@
-"""One pipe from a task's processes to the job that watches it, for messages and raw output alike.
+"""Carries a task's log records, events and raw output to its local task job, through one pipe.
 
 Being one pipe keeps their order, so a secret is known to the job before any output that holds it.
 A message starts with a random token, which lets it stand in the middle of a raw line, and goes in
@@ -19,8 +19,8 @@ MAX_RAW_LINE = 1 << 20
 _SLICE = 4000
 
 
-class Sender:
-    """The writing end. It stays usable in forked processes."""
+class ChannelWriter:
+    """Writes messages to the pipe. It stays usable in forked processes."""
 
     def __init__(self, fd: int, token: str) -> None:
         self.fd = fd
@@ -35,7 +35,7 @@ class Sender:
             write_all(self.fd, b"%b%b%b\n" % (head, more, text[at : at + _SLICE]))
 
 
-class Parser:
+class ChannelParser:
     """Splits what the pipe yields into messages. A raw line comes as the kind `output`."""
 
     def __init__(self, token: str) -> None:

@@ -6,9 +6,10 @@ from weakref import WeakKeyDictionary
 import wrapt
 
 from podlight_airflow import versions
-from podlight_airflow.airflow2.records import convert_record
+from podlight_airflow.airflow2.handlers import convert_record
 from podlight_airflow.attempt_log import AttemptLog, open_trigger_log
 from podlight_airflow.guard import suppress_errors
+from podlight_airflow.masking import mask, require_masker
 
 
 def attach(module: Any) -> None:
@@ -19,8 +20,9 @@ def attach(module: Any) -> None:
             ti = args[0].task_instance
             if ti not in logs:
                 logs[ti] = open_trigger_log(ti)
-            logs[ti].write(versions.redact(convert_record(args[0])))
+            logs[ti].write(mask(convert_record(args[0])))
         return wrapped(*args, **kwargs)
 
+    require_masker()
     versions.require(module.TriggererHandlerWrapper.emit, "record")
     wrapt.wrap_function_wrapper(module, "TriggererHandlerWrapper.emit", emit)

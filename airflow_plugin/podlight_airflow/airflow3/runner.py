@@ -1,4 +1,4 @@
-"""The task runner knows the parsed task and its exception, and sends notes as log records."""
+"""The task runner knows the parsed task and its exception, and sends events as log records."""
 
 from typing import Any
 
@@ -6,15 +6,21 @@ import msgspec
 import wrapt
 
 from podlight_airflow import versions
-from podlight_airflow.airflow3.processors import BRIEF_KEY, NOTE_KEY
-from podlight_airflow.execution import Execution
+from podlight_airflow.execution import TaskContext, TaskEvent, TaskExecution
 from podlight_airflow.guard import suppress_errors
-from podlight_airflow.notes import Brief, Note
+from podlight_airflow.masking import require_masker
+
+CONTEXT_KEY = "podlight"
+"""Where in a task instance's `context_carrier` the supervisor puts the `TaskContext`."""
+EVENT_KEY = "podlight_event"
+"""The field of a log record in which the runner sends a `TaskEvent` back."""
 
 
 def attach(module: Any) -> None:
     versions.require(module.run, "ti", "context", "log")
     versions.require(module.finalize)
+    versions.require_attributes(module.RuntimeTaskInstance, "context_carrier", "task")
+    require_masker()
     wrapt.wrap_function_wrapper(module, "run", _run)
     wrapt.wrap_function_wrapper(module, "finalize", _finalize)
 
@@ -22,28 +28,31 @@ def attach(module: Any) -> None:
 def _run(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     execution = None
     with suppress_errors("describe the task"):
-        execution = _begin(*args, **kwargs)
+        execution = _start_execution(*args, **kwargs)
     result = wrapped(*args, **kwargs)
     if execution:
-        with suppress_errors("note the task's outcome"):
-            execution.conclude(versions.read_word(result[0]), result[2])
+        with suppress_errors("report how the task ended"):
+            state, message, error = result
+            # The message of a task that defers has no end date.
+            execution.finish(versions.read_enum(state), getattr(message, "end_date", None), error)
     return result
 
 
-def _begin(ti: Any, context: Any, log: Any) -> Execution | None:
-    def tell(note: Note) -> None:
+def _start_execution(ti: Any, context: Any, log: Any) -> TaskExecution | None:
+    def send(event: TaskEvent) -> None:
         # No logging level filters this one out.
-        log.critical("", **{NOTE_KEY: msgspec.json.encode(note).decode()})
+        log.critical("", **{EVENT_KEY: msgspec.json.encode(event).decode()})
 
-    # There is no brief when no supervisor of ours listens, as under `airflow dags test`.
-    brief = (ti.context_carrier or {}).pop(BRIEF_KEY, None)
-    return Execution(msgspec.json.decode(brief, type=Brief), ti.task, tell) if brief else None
+    # It is missing when no supervisor of ours listens, as under `airflow dags test`.
+    if not (encoded := (ti.context_carrier or {}).pop(CONTEXT_KEY, None)):
+        return None
+    return TaskExecution(msgspec.json.decode(encoded, type=TaskContext), ti.task, send)
 
 
 def _finalize(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     try:
         return wrapped(*args, **kwargs)
     finally:
-        if Execution.current:
+        if TaskExecution.current:
             with suppress_errors("send the task's spans"):
-                Execution.current.close()
+                TaskExecution.current.close()

@@ -13,6 +13,12 @@ import msgspec
 
 Record = Mapping[str, Any]
 
+DUPLICATE_SUFFIX = b" \t \t"
+"""Ends each line that another log handler prints of a task, so that the agent can skip it.
+
+It is whitespace, which that handler's own readers ignore, in JSON as in text.
+"""
+
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 _NOT_IN_TEXT = frozenset(
     {"timestamp", "level", "event", "logger", "filename", "lineno", "error_detail", "chan"}

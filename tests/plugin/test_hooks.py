@@ -3,12 +3,12 @@ import sys
 
 COMPONENT = """
 import sys, types
-from podlight_airflow import components
-components.HELLO_SECONDS = 0.01
-components.handles_tasks = lambda: {recognised}
+from podlight_airflow import hooks
+hooks.HELLO_SECONDS = 0.01
+hooks.handles_tasks = lambda: {recognised}
 module = types.ModuleType("scheduler_command")
 module.scheduler = sys.stdin.read
-components.attach_scheduler(module)
+hooks.attach_command(module)
 module.scheduler()
 """
 
