@@ -1,5 +1,5 @@
 # From the repository's root:
-#   docker buildx build -f daemonset/Dockerfile --platform linux/amd64,linux/arm64 -t IMAGE --push .
+#   docker build -f daemonset/Dockerfile -t IMAGE .
 FROM python:3.11-slim AS build
 WORKDIR /source
 COPY pyproject.toml requirements.txt README.md LICENSE ./

@@ -1,6 +1,9 @@
+import re
+
 import pytest
 
 from podlight.doctor.databases import check_databases
+from tests.docs.references import DOCS
 from tests.doctor.asking import make_settings
 from tests.exporter.databases.airflow_tables import Metadata
 from tests.exporter.databases.conftest import mariadb, postgres, server  # noqa: F401
@@ -16,7 +19,7 @@ def check(**database):
 
 
 @pytest.mark.parametrize("version", ["2.11", "3.4"])
-def test_the_documented_grants_pass(server, version):
+def test_an_account_with_its_grants_passes(server, version):
     airflow = Metadata(server, version)
     airflow.add_dag()
     connections, tables = check(url=airflow.url)
@@ -27,7 +30,7 @@ def test_the_documented_grants_pass(server, version):
 @pytest.mark.parametrize(
     ("version", "table"), [("2.11", "task_instance_history"), ("3.4", "dynamic_region")]
 )
-def test_the_remedy_for_a_missing_grant_mends_it(server, version, table):
+def test_the_remedy_for_a_missing_grant_fixes_it(server, version, table):
     airflow = Metadata(server, version)
     server.execute(f"REVOKE SELECT ON {table} FROM monitor", database=airflow.name)
     _, finding = check(url=airflow.url)
@@ -51,3 +54,32 @@ def test_each_pooler_is_checked(postgres):
         poolers = [{"url": pooler.url(user=user)} for user in ("monitor", "stranger")]
         *_, good, bad = check(url=Metadata(postgres, "3.4").url, poolers=poolers)
     assert (good.status, bad.remedy) == ("ok", "add stranger to PgBouncer's stats_users")
+
+
+@pytest.mark.parametrize("version", ["2.11", "3.1", "3.4"])
+def test_the_manuals_grants_work_as_pasted(postgres, version):
+    airflow, role = Metadata(postgres, version), f"podlight_{version[::2]}"
+    grants = re.search(r"```sql\n(.*?)```", (DOCS / "databases.md").read_text(), re.S)[1]
+    postgres.execute(grants.replace("podlight", role), database=airflow.name)
+
+    findings = check(url=postgres.url(airflow.name, role))
+    assert [finding.status for finding in findings] == ["ok", "ok"]
+
+
+def test_proxysqls_limit_is_a_setting_where_a_stats_account_cannot_see_it(mariadb):
+    """MariaDB holds the tables, with the one variable that ProxySQL shows such an account."""
+    console = mariadb.create_database()
+    mariadb.execute(
+        "CREATE TABLE stats_mysql_processlist "
+        "(SessionID text, cli_host text, l_srv_host text, command text, time_ms text)",
+        "CREATE TABLE global_variables (variable_name text, variable_value text)",
+        "INSERT INTO global_variables VALUES ('mysql-max_allowed_packet', '4194304')",
+        database=console,
+    )
+    pooler = {"url": mariadb.url(console)}
+
+    *_, unknown, known = check(
+        url=mariadb.url(), poolers=[pooler, pooler | {"max_connections": 99}]
+    )
+    assert (unknown.status, "max_connections" in unknown.remedy) == ("warning", True)
+    assert (known.status, known.detail) == ("ok", "pay/metadata: 0 clients of 99")

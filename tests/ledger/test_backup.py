@@ -1,10 +1,13 @@
+import os
+import subprocess
+import sys
 from io import BytesIO
 
 import pytest
 
 from podlight.ledger.backup import back_up, restore
 from podlight.model.errors import PodlightError
-from tests.support.exporter import InProcessExporter, run_command
+from tests.support.exporter import InProcessExporter, run_command, run_exporter
 from tests.support.facts import PodFacts, make_attempt
 
 
@@ -32,5 +35,47 @@ def test_a_backup_that_was_cut_short_replaces_nothing(in_process, kept):
     back_up(in_process.settings, backup := BytesIO())
     with pytest.raises(PodlightError, match="not a whole backup"):
         restore(in_process.settings, BytesIO(backup.getvalue()[:kept]))
+    in_process.restart()
+    assert len(in_process.attempts()) == 1
+
+
+@pytest.mark.parametrize("option", ["--backup", "--restore"])
+def test_a_killed_backup_or_restore_leaves_no_copy(in_process, tmp_path, option):
+    before = {one for one in tmp_path.rglob("*") if one.is_file()}
+    command = [sys.executable, "-m", "podlight", "exporter", option]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "pipesize": 4096}
+    with subprocess.Popen(
+        command, env=os.environ | {"PODLIGHT_STATE_DIR": str(tmp_path)}, **pipes
+    ) as process:
+        if option == "--backup":
+            assert process.stdout.read(6) == b"SQLite"
+        else:
+            process.stdin.write(bytes(1 << 20))
+            process.stdin.flush()
+        assert process.poll() is None
+        process.kill()
+
+    assert {one for one in tmp_path.rglob("*") if one.is_file()} == before
+
+
+def test_the_exporter_deletes_a_copy_that_was_left_behind(tmp_path):
+    with run_exporter(tmp_path) as exporter:
+        (state,) = [one.parent for one in tmp_path.rglob("ledger.db")]
+        (state / "copy-old").mkdir()
+        (state / "copy-old" / "ledger.db").write_bytes(b"SQLite")
+        exporter.stop()
+        exporter.start()
+        assert not (state / "copy-old").exists()
+
+
+def test_a_backup_does_not_disturb_a_restore_in_progress(in_process):
+    back_up(in_process.settings, backup := BytesIO())
+
+    class Interrupted(BytesIO):
+        def read(self, size):
+            back_up(in_process.settings, BytesIO())
+            return super().read(size)
+
+    restore(in_process.settings, Interrupted(backup.getvalue()))
     in_process.restart()
     assert len(in_process.attempts()) == 1

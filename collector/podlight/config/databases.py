@@ -1,8 +1,8 @@
-"""The databases that the exporter reads for an install."""
+"""Declares the settings of the databases that the exporter reads for an install."""
 
 import re
 
-from podlight.config.base import Seconds, Section
+from podlight.config.base import Positive, Seconds, Section
 
 
 class Login(Section, frozen=True, kw_only=True):
@@ -21,10 +21,17 @@ class Login(Section, frozen=True, kw_only=True):
             raise ValueError("url must begin with postgresql:// or mysql://")
 
 
+class PoolerLogin(Login, frozen=True, kw_only=True):
+    """A PgBouncer or a ProxySQL, and the account that reads it."""
+
+    max_connections: Positive | None = None
+    """ProxySQL's `mysql-max_connections`, which it does not show to a stats account."""
+
+
 class Database(Login, frozen=True, kw_only=True):
     """A PostgreSQL, MySQL or MariaDB server."""
 
-    poolers: tuple[Login, ...] = ()
+    poolers: tuple[PoolerLogin, ...] = ()
     """The console of each PgBouncer, or the admin port of each ProxySQL, in front of it."""
     interval_seconds: Seconds = 15
     """The time between two polls."""

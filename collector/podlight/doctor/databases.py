@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from podlight.config.databases import Database
 from podlight.config.settings import Settings
-from podlight.doctor.findings import Finding, ask_each, failed, passed
+from podlight.doctor.findings import Finding, ask_each, failed, passed, warned
 from podlight.exporter.sources.databases.connections import read_server
-from podlight.exporter.sources.databases.poolers import read_pooler
+from podlight.exporter.sources.databases.poolers import PoolerView, read_pooler
 from podlight.exporter.sources.databases.scheduler.tables import Tables
 from podlight.exporter.sources.databases.session import Session
 from podlight.model.errors import PodlightError
@@ -18,30 +18,32 @@ _TOO_FEW = "too few privileges"
 _CONNECT = "Check its URL, the account's password, and that the server admits this pod."
 
 
-class _Subject(NamedTuple):
+class _NamedDatabase(NamedTuple):
+    """One database to check, named `install/database`."""
+
     name: str
     settings: Database
     is_metadata: bool
 
 
 def check_databases(settings: Settings) -> Iterator[Finding]:
-    subjects = []
+    databases = []
     for name, install in settings.installs.items():
         if install.metadata_database:
-            subjects.append(_Subject(f"{name}/metadata", install.metadata_database, True))
-        subjects += [
-            _Subject(f"{name}/{key}", one, False) for key, one in install.databases.items()
+            databases.append(_NamedDatabase(f"{name}/metadata", install.metadata_database, True))
+        databases += [
+            _NamedDatabase(f"{name}/{key}", one, False) for key, one in install.databases.items()
         ]
-    if not subjects:
+    if not databases:
         yield passed(
             "databases", "none is set, so there is no scheduler's view or connection count"
         )
-    for findings in ask_each(_check_database, subjects):
+    for findings in ask_each(_check_database, databases):
         yield from findings
 
 
-def _check_database(subject: _Subject) -> list[Finding]:
-    name, database = subject.name, subject.settings
+def _check_database(named: _NamedDatabase) -> list[Finding]:
+    name, database = named.name, named.settings
     findings = []
     with closing(Session(database, database.timeout_seconds)) as session:
         try:
@@ -52,19 +54,26 @@ def _check_database(subject: _Subject) -> list[Finding]:
             findings.append(passed("database", f"{name}: {used}"))
         except PodlightError as error:
             findings.append(_fail("database", name, error, _CONNECT))
-        if subject.is_metadata and findings[0].remedy != _CONNECT:
+        if named.is_metadata and findings[0].remedy != _CONNECT:
             findings.append(_check_tables(name, session))
     for login in database.poolers:
         with closing(Session(login, database.timeout_seconds, console=True)) as console:
             try:
-                clients = format_count(len(read_pooler(console).clients), "client")
-                findings.append(passed("pooler", f"{name}: {clients}"))
+                findings.append(_describe_pooler(name, read_pooler(console)))
             except PodlightError as error:
                 remedy = (
                     "Give the URL of PgBouncer's database `pgbouncer` or ProxySQL's admin port."
                 )
                 findings.append(_fail("pooler", name, error, remedy))
     return findings
+
+
+def _describe_pooler(name: str, pooler: PoolerView) -> Finding:
+    detail = f"{name}: {format_count(len(pooler.clients), 'client')}"
+    if pooler.limit:
+        return passed("pooler", f"{detail} of {pooler.limit:,}")
+    remedy = "Set the pooler's max_connections: ProxySQL hides its own from a stats account."
+    return warned("pooler", f"{detail}, but no limit is known, so no alert warns of it", remedy)
 
 
 def _check_tables(name: str, session: Session) -> Finding:

@@ -1,4 +1,4 @@
-"""What a check found."""
+"""Declares the result of a check, and the helpers that all checks share."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +13,8 @@ _AT_ONCE = 32
 
 
 class Finding(NamedTuple):
+    """The result of one check, with what to do about it."""
+
     check: str
     status: Literal["ok", "warning", "failed"]
     """A warning is something that may be meant, or that is over."""
@@ -32,7 +34,7 @@ def failed(check: str, detail: str, remedy: str) -> Finding:
     return Finding(check, "failed", detail, remedy)
 
 
-def try_out(check: str, work: Callable[[], str], remedy: str) -> Finding:
+def run_check(check: str, work: Callable[[], str], remedy: str) -> Finding:
     """Passes with what *work* returns, or fails with the `PodlightError` that it raises."""
     try:
         return passed(check, work())

@@ -1,10 +1,16 @@
-"""Copies a SQLite ledger out and back in, while its exporter runs."""
+"""Copies a SQLite ledger out and back in, while its exporter runs.
 
+The copy is on the ledger's volume, but has no name while it is written or sent. So the kernel frees
+it if the process is killed, as it is when `kubectl exec` is cut off.
+"""
+
+import fcntl
+import os
 import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,17 +18,41 @@ from podlight.config.settings import Settings
 from podlight.ledger.database import check_revision, find_url, name_restored, read_ledger
 from podlight.model.errors import PodlightError
 
+_PREFIX = "copy-"
+
 
 @contextmanager
-def _scratch(settings: Settings, action: str) -> Iterator[tuple[Path, Path]]:
-    """The ledger's path, and that of a temporary file on the same disk."""
+def _lock_folder(folder: str | Path) -> Iterator[None]:
+    """Raises `BlockingIOError` if another process is using the folder."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def remove_leftovers(settings: Settings) -> None:
+    """Delete the folders of killed backups and restores, which may hold a copy of the ledger."""
+    for folder in Path(settings.state_dir).glob(f"{_PREFIX}*"):
+        with suppress(OSError), _lock_folder(folder):
+            shutil.rmtree(folder)
+
+
+@contextmanager
+def _reserve_path(settings: Settings, action: str) -> Iterator[tuple[Path, Path]]:
+    """The ledger's path, and an unused one on the same disk."""
     url = find_url(settings)
     if url.get_backend_name() != "sqlite":
         raise PodlightError("this ledger is in PostgreSQL: use pg_dump and pg_restore")
     ledger = Path(str(url.database))
     try:
         ledger.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=ledger.parent, prefix="copy-") as folder:
+        remove_leftovers(settings)
+        with (
+            tempfile.TemporaryDirectory(dir=ledger.parent, prefix=_PREFIX) as folder,
+            _lock_folder(folder),
+        ):
             yield ledger, Path(folder) / "ledger.db"
     except (OSError, sqlite3.Error) as error:
         cause = getattr(error, "strerror", None) or error
@@ -31,20 +61,27 @@ def _scratch(settings: Settings, action: str) -> Iterator[tuple[Path, Path]]:
 
 def back_up(settings: Settings, output: BinaryIO) -> None:
     """Write the ledger as it is at one moment."""
-    with _scratch(settings, "back up") as (ledger, copy), read_ledger(settings):
-        with closing(sqlite3.connect(ledger)) as source:
-            source.execute("VACUUM INTO ?", (str(copy),))
-        with copy.open("rb") as file:
-            shutil.copyfileobj(file, output)
+    with _reserve_path(settings, "back up") as (ledger, copy), copy.open("w+b") as file:
+        with (
+            read_ledger(settings),
+            closing(sqlite3.connect(ledger)) as source,
+            closing(sqlite3.connect(copy)) as target,
+        ):
+            # Without a journal, SQLite has no more use for the file's name.
+            target.execute("PRAGMA journal_mode = OFF")
+            copy.unlink()
+            source.backup(target)
+        shutil.copyfileobj(file, output)
         output.flush()
 
 
 def restore(settings: Settings, backup: BinaryIO) -> None:
     """Check *backup*, and leave it for the exporter's next start to take as its ledger."""
-    with _scratch(settings, "restore") as (ledger, copy):
-        copy.touch(0o660)
-        with copy.open("wb") as file:
+    with _reserve_path(settings, "restore") as (ledger, copy):
+        with open(os.open(copy.parent, os.O_TMPFILE | os.O_WRONLY, 0o660), "wb") as file:
             shutil.copyfileobj(backup, file)
+            # SQLite needs a name to check it. Any `src_dir_fd` makes Python use linkat(2).
+            os.link(f"/proc/self/fd/{file.fileno()}", copy, src_dir_fd=file.fileno())
         with closing(sqlite3.connect(copy)) as database:
             try:
                 whole = database.execute("PRAGMA quick_check").fetchone() == ("ok",)

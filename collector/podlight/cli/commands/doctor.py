@@ -1,4 +1,4 @@
-"""`podlight doctor`."""
+"""Implements `podlight doctor`, which prints the findings of each part's checks."""
 
 import os
 from collections import Counter
@@ -28,7 +28,7 @@ def command(
     config: Config = None,
 ) -> None:
     """Find why logs or metrics are missing, and say what to do about it."""
-    from podlight.doctor.examination import PARTS, examine
+    from podlight.doctor.run import PARTS, run_checks
 
     if unknown := set(parts or ()) - set(PARTS):
         raise PodlightError(f"{min(unknown)!r} is not one of {', '.join(PARTS)}")
@@ -38,17 +38,17 @@ def command(
     # Airflow logs to standard output as it loads, which would spoil the findings.
     with open(os.dup(1), "w", buffering=1, errors="backslashreplace") as output:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        for part, finding in examine(config, parts or (), at, write):
+        for part, finding in run_checks(config, parts or (), at, write):
             if not json:
                 heading = "" if rows and rows[-1]["part"] == part else f"{part}\n"
                 line = f"{heading}  {finding.status:<8} {finding.check:<11} {finding.detail}"
                 remedy = f"\n{'':<20}-> {finding.remedy}" if finding.remedy else ""
                 print(escape_control_chars(line + remedy), file=output)
             rows.append({"part": part, **finding._asdict()})
-        tally = Counter(row["status"] for row in rows)
+        counts = Counter(row["status"] for row in rows)
         summary = ", ".join(
-            (format_count(tally["failed"], "failure"), format_count(tally["warning"], "warning"))
+            (format_count(counts["failed"], "failure"), format_count(counts["warning"], "warning"))
         )
         print(dumps(rows, indent=2) if json else f"\n{summary}", file=output)
-    if tally["failed"]:
+    if counts["failed"]:
         raise Exit(1)

@@ -1,4 +1,4 @@
-"""`podlight exporter`."""
+"""Implements `podlight exporter`, which runs the exporter, or backs up or restores its ledger."""
 
 import logging
 import sys
@@ -22,20 +22,20 @@ def command(
 ) -> None:
     """Keep the ledger of attempts, serve their metrics and write their closing lines."""
     from podlight.config.load import load_settings
+    from podlight.ledger import backup as backups
 
     settings = load_settings(config)
     if backup or restore:
-        from podlight.ledger import backup as backups
-
         if backup == restore or (sys.stdout if backup else sys.stdin).isatty():
             raise PodlightError("use either `--backup > FILE` or `--restore < FILE`")
         if backup:
             return backups.back_up(settings, sys.stdout.buffer)
         backups.restore(settings, sys.stdin.buffer)
-        return print("The backup is whole. It replaces the ledger when the exporter next starts.")
+        return print("The backup is valid. It replaces the ledger when the exporter next starts.")
 
     from podlight.exporter.app import run_exporter
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("alembic").setLevel(logging.WARNING)
+    backups.remove_leftovers(settings)
     return run_exporter(settings)

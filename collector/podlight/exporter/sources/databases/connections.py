@@ -21,6 +21,8 @@ class Connection(NamedTuple):
 
 
 class ServerView(NamedTuple):
+    """What one poll of a database server found."""
+
     connections: list[Connection]
     limit: int
 

@@ -3,11 +3,14 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from podlight.config.databases import PoolerLogin
 from podlight.exporter.sources.databases.connections import Connection, plain_address
 from podlight.exporter.sources.databases.session import Session
 
 
 class PoolerView(NamedTuple):
+    """What one poll of a pooler found."""
+
     clients: list[Connection]
     """Each is `connected` or `waiting`."""
     limit: int | None
@@ -72,6 +75,8 @@ def _read_proxysql(session: Session) -> PoolerView:
     limits = session.query(
         "SELECT variable_value FROM global_variables WHERE variable_name = 'mysql-max_connections'"
     )
+    # A stats account sees that table without this row.
+    configured = session.login.max_connections if isinstance(session.login, PoolerLogin) else None
     clients = [
         Connection(
             str(row["sessionid"]),
@@ -84,7 +89,7 @@ def _read_proxysql(session: Session) -> PoolerView:
     ]
     return PoolerView(
         clients,
-        int(limits[0]["variable_value"]) if limits else None,
+        int(limits[0]["variable_value"]) if limits else configured,
         max((client.age_seconds for client in clients if client.state == "waiting"), default=0),
         server_addresses=frozenset(
             plain_address(row["l_srv_host"]) for row in rows if row["l_srv_host"]

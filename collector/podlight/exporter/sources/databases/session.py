@@ -1,4 +1,4 @@
-"""One read-only connection to a database or a pooler's console."""
+"""Holds one read-only connection to a database or a pooler's console."""
 
 import math
 import re
@@ -51,7 +51,7 @@ class Session:
     """The connection is kept, so that a server which has begun to refuse new ones is still read."""
 
     def __init__(self, login: Login, timeout_seconds: float, *, console: bool = False) -> None:
-        self._login = login
+        self.login = login
         self._timeout = timeout_seconds
         self._console = console
         self._connection: Any = None
@@ -101,7 +101,7 @@ class Session:
                 connection.close()
 
     def _connect(self) -> Any:
-        self.url = parse_url(self._login)
+        self.url = parse_url(self.login)
         _, options = self.url.get_dialect()().create_connect_args(self.url)
         seconds = math.ceil(self._timeout)
         if self.is_postgres:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from podlight.doctor.examination import detect_parts
+from podlight.doctor.run import detect_parts
 from tests.doctor.asking import list_statuses, make_settings, run_doctor
 from tests.servers.kube_api import make_pod
 from tests.support.exporter import run_command, run_exporter
@@ -29,7 +29,9 @@ def test_each_pod_checks_its_own_part(settings, has_airflow, has_collector, part
     assert detect_parts(make_settings(**settings), has_airflow, has_collector) == parts
 
 
-def test_a_sound_system_passes_until_its_token_and_its_exporter_go(node, loki, tmp_path):
+def test_a_healthy_system_passes_until_its_token_is_wrong_or_its_exporter_stops(
+    node, loki, tmp_path
+):
     (token := tmp_path / "token").write_text("right")
     (own_token := tmp_path / "own-token").write_text("right")
     node.task("load")
@@ -47,7 +49,16 @@ def test_a_sound_system_passes_until_its_token_and_its_exporter_go(node, loki, t
         code, findings = run_doctor("agent", "exporter", "--at", "127.0.0.1", "--config", file)
         assert (code, {finding["status"] for finding in findings}) == (0, {"ok"}), findings
         checks = {finding["check"] for finding in findings}
-        assert checks >= {"logs", "state", "kubernetes", "loki", "exporter", "access", "running"}
+        assert checks >= {
+            "logs",
+            "state",
+            "pods",
+            "kubernetes",
+            "loki",
+            "exporter",
+            "access",
+            "running",
+        }
 
         own_token.write_text("wrong")
         done = run_command("doctor", "agent", "--config", file)

@@ -15,7 +15,7 @@ from podlight.model.errors import PodlightError
 PARTS = ("airflow", "agent", "exporter")
 
 
-def examine(
+def run_checks(
     config: Path | None, parts: Sequence[str], host: str, write: bool
 ) -> Iterator[tuple[str, Finding]]:
     """Each finding with its part. *host* is where the agents or the exporter run, if not here."""
@@ -60,7 +60,7 @@ def _check_sources(config: Path | None) -> Iterator[Finding]:
 
 def _check_part(part: str, settings: Settings, host: str, write: bool) -> Iterator[Finding]:
     if part == "airflow":
-        from podlight.doctor.in_airflow import check_airflow
+        from podlight.doctor.airflow import check_airflow
 
         return check_airflow(settings)
     if part == "agent":

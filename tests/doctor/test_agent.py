@@ -1,9 +1,10 @@
 import os
+from pathlib import Path
 
 import pytest
 
 from podlight.config.sampling import Sampling
-from podlight.doctor.node import check_logs, check_sampling
+from podlight.doctor.agent import check_logs, check_sampling
 from tests.agent.usage.nodes import WrittenNode
 from tests.doctor.asking import make_settings
 from tests.servers.kube_api import make_pod
@@ -26,7 +27,7 @@ def test_a_missing_folder_fails_and_an_empty_one_warns(tmp_path):
 
 def test_a_node_without_an_installs_pod_warns(tmp_path):
     PodLog(tmp_path, make_pod("a", "other"))
-    assert "add their namespace" in check(tmp_path, installs={"pay": {}}).remedy
+    assert "add their install" in check(tmp_path, only_installs=["pay"]).remedy
 
 
 def test_the_links_that_docker_leaves_fail(tmp_path):
@@ -36,9 +37,14 @@ def test_the_links_that_docker_leaves_fail(tmp_path):
     assert "containerd" in check(tmp_path).remedy
 
 
-@pytest.mark.parametrize("closed", ["path", "folder"])
-def test_a_log_that_this_user_may_not_read_fails(tmp_path, monkeypatch, closed):
-    getattr(PodLog(tmp_path, make_pod("a")), closed).chmod(0)
+@pytest.mark.parametrize(
+    ("closed", "mode", "remedy"),
+    [("path", 0, "group"), ("folder", 0, "group"), ("path", 0o600, "conmon")],
+)
+def test_a_log_that_this_user_may_not_read_fails(tmp_path, monkeypatch, closed, mode, remedy):
+    getattr(PodLog(tmp_path, make_pod("a")), closed).chmod(mode)
+    if mode and os.geteuid():  # Only root can make a file that is another user's.
+        monkeypatch.setattr(Path, "open", lambda path, _: deny(path))
     tmp_path.chmod(0o755)
     monkeypatch.chdir(tmp_path)
     user = os.geteuid()
@@ -48,6 +54,11 @@ def test_a_log_that_this_user_may_not_read_fails(tmp_path, monkeypatch, closed):
     finally:
         os.seteuid(user)
     assert (finding.status, "Permission denied" in finding.detail) == ("failed", True)
+    assert remedy in finding.remedy
+
+
+def deny(path):
+    raise PermissionError(13, "Permission denied", str(path))
 
 
 def sample(root):

@@ -37,7 +37,7 @@ def _check_version() -> Finding:
     try:
         name = f"Airflow {versions.version_text()}"
     except Exception as error:
-        return _blame_airflow("version", "Airflow", error, "version")
+        return _report_load_error("version", "Airflow", error, "version")
     if not versions.list_hooks():
         return failed("version", f"{name} is not supported", "Use Airflow 2.11 or 3.")
     return passed("version", name)
@@ -54,9 +54,9 @@ def _check_hooks() -> Finding:
             attached[name] = hooks.is_attached(name)
         except Exception as error:
             if not (isinstance(error, ModuleNotFoundError) and ".providers." in name):
-                return _blame_airflow("hooks", name, error, "info")
-    if strange := [name for name in attached if not attached[name]]:
-        return failed("hooks", f"the plugin does not recognise {', '.join(strange)}", _UPGRADE)
+                return _report_load_error("hooks", name, error, "info")
+    if unrecognised := [name for name in attached if not attached[name]]:
+        return failed("hooks", f"the plugin does not recognise {', '.join(unrecognised)}", _UPGRADE)
     return passed("hooks", f"attached to {format_count(len(attached), 'module')} of Airflow")
 
 
@@ -68,7 +68,7 @@ def _check_log_view() -> Finding:
         plugins = [plugin["name"] for plugin in get_plugin_info(["name"])]
         handler = TaskLogReader().log_handler
     except Exception as error:
-        return _blame_airflow("log view", "Airflow's log reader", error, "plugins")
+        return _report_load_error("log view", "Airflow's log reader", error, "plugins")
     from podlight_airflow.logview.handler import Handler
 
     if "podlight" not in plugins:
@@ -87,7 +87,7 @@ def _check_forwarding(address: str) -> Finding:
     return passed("forward", f"{address} takes connections")
 
 
-def _blame_airflow(check: str, what: str, error: Exception, command: str) -> Finding:
+def _report_load_error(check: str, what: str, error: Exception, command: str) -> Finding:
     """The message is left out: Airflow's may quote its database URL."""
     detail = f"{what} cannot be loaded ({type(error).__name__})"
     return failed(check, detail, f"Run `airflow {command}` here to see Airflow's own error.")

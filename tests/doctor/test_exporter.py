@@ -1,13 +1,13 @@
-from podlight.doctor.routes import check_routes
+from podlight.doctor.exporter import check_routes
 from tests.doctor.asking import make_settings
 
 URL = "json://user:hunter2@127.0.0.1/unused"
 INSTALLS = {"pay": {"team": "finance"}}
 
 
-def check(configured=INSTALLS, **route):
+def check(configured=INSTALLS, active=(), **route):
     settings = make_settings(installs=configured, tracker={"routes": {"chat": route}})
-    (finding,) = check_routes(settings)
+    (finding,) = check_routes(settings, active)
     assert "hunter2" not in str(finding)
     return finding.status, finding.detail
 
@@ -15,6 +15,7 @@ def check(configured=INSTALLS, **route):
 def test_a_route_for_what_exists_passes():
     assert check(url=URL, installs=["pay"], teams=["finance"])[0] == "ok"
     assert check({}, url=URL, installs=["any-namespace"])[0] == "ok"
+    assert check(active={"ads"}, url=URL, installs=["ads"])[0] == "ok"
 
 
 def test_a_route_that_would_stay_silent_is_named():
