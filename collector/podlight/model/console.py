@@ -1,4 +1,4 @@
-"""The records that the plugin writes to a console and the agent reads back.
+"""Formats and parses the records that the plugin writes to a console and the agent reads back.
 
 A record is one line: the marker, a kind, the attempt as JSON, a tab, and a payload::
 
@@ -25,7 +25,12 @@ from podlight.model.attempt import AttemptId
 
 MARKER = b"@podlight1 "
 MAX_WRITE = 4096
+MAX_HEAD_BYTES = 8192
+"""A line with no tab this early is plain text."""
 _SLICE = 4000
+_MAX_NAME_BYTES = 40
+_MAX_ID_LENGTH = 1000
+"""Airflow's own columns hold 250 characters, and its numbers are 32-bit integers."""
 
 Kind = Literal["line", "fact", "hello"]
 _KINDS: dict[bytes, Kind] = {b"line": "line", b"fact": "fact", b"hello": "hello"}
@@ -65,15 +70,28 @@ def split_record(record: bytes, name: bytes) -> list[bytes]:
     ]
 
 
+def is_valid_attempt(attempt: AttemptId) -> bool:
+    """Whether Airflow could have made this id. Ask before using one that comes from a pod."""
+    texts = attempt.dag_id, attempt.task_id, attempt.run_id, attempt.loop
+    return (
+        -1 <= attempt.map_index < 2**31
+        and 0 <= attempt.try_number < 2**31
+        and max(map(len, texts)) <= _MAX_ID_LENGTH
+    )
+
+
 def parse_head(head: bytes) -> Head | Piece | None:
     """Read what precedes a line's first tab. None means that the line is plain text."""
-    if not head.startswith(MARKER):
+    if not head.startswith(MARKER) or len(head) >= MAX_HEAD_BYTES:
         return None
     kind, _, rest = head[len(MARKER) :].partition(b" ")
     try:
         if kind == b"piece":
             name, number, total = rest.split(b" ")
-            return Piece(name, int(number), int(total))
-        return Head(_KINDS[kind], _decode_attempt(rest))
-    except (KeyError, ValueError, msgspec.DecodeError):
+            piece = Piece(name, int(number), int(total))
+            valid = len(name) <= _MAX_NAME_BYTES and 0 <= piece.number < piece.total
+            return piece if valid else None
+        found = Head(_KINDS[kind], _decode_attempt(rest))
+    except (KeyError, ValueError, RecursionError, msgspec.DecodeError):
         return None
+    return found if not found.attempt or is_valid_attempt(found.attempt) else None

@@ -1,4 +1,4 @@
-"""How a line that is too long for a store is cut up."""
+"""Splits a line that is too long for a store into marked parts."""
 
 CONTINUES = " [podlight: line continues]"
 """Ends every part of a split line but the last. Readers join the parts again."""
