@@ -213,3 +213,13 @@ def test_the_manuals_values_files_render_and_load(load):
     for example in examples:
         chart = Rendered({"loki": LOKI} | yaml.safe_load(example))
         assert all(load(chart, part).stores() for part in PARTS)
+
+
+def test_airflows_values_leave_its_executor_alone_and_read_the_tenant_that_is_written():
+    examples = re.findall(r"```yaml\n(.*?)```", (REPO / "docs/install.md").read_text(), re.S)
+    airflow = [yaml.safe_load(one) for one in examples if one.startswith("# airflow-values")]
+    variables = {one["name"]: one["value"] for one in airflow[0]["apiServer"]["env"]}
+    written, read = yaml.safe_load(examples[0])["loki"], load_settings(None, variables).loki
+
+    assert all(set(values) == {"images", "apiServer"} for values in airflow)
+    assert (read.url, read.tenant) == (written["url"], written["tenant"])
