@@ -22,7 +22,7 @@ MACHINES = {
     "aarch64": ("ttyAMA0", ["-machine", "virt", "-cpu", "cortex-a72"]),
 }
 LIST_FILES = """
-import fcntl, mmap, sys, encodings.idna, encodings.latin_1, tests.agent.usage.guest
+import fcntl, mmap, resource, sys, encodings.idna, encodings.latin_1, tests.agent.usage.guest
 for module in list(sys.modules.values()):
     for name in ("__file__", "__cached__"):
         print(getattr(module, name, None))
