@@ -14,7 +14,6 @@ from tests.cluster.kube import PATIENCE, manifest, run
 from tests.cluster.pods import PYTHON_IMAGE, RUN_ID
 from tests.support.waiting import wait_for
 
-_RBAC = "rbac.authorization.k8s.io/v1"
 _SHARED = Path("/var/lib/airflow")
 _FINISHED = ("success", "failed")
 
@@ -35,10 +34,11 @@ class Airflow:
         url = f"{self._url}/api/v2/{path}"
         reply = urllib3.request(method, url, json=body, headers=headers, timeout=60)
         assert reply.status < 300, f"{method} {path}: {reply.data}"
-        return reply.json()
+        return reply.data and reply.json()
 
-    def trigger(self, dag_id):
-        self.call("POST", f"dags/{dag_id}/dagRuns", {"dag_run_id": RUN_ID, "logical_date": None})
+    def trigger(self, dag_id, **conf):
+        body = {"dag_run_id": RUN_ID, "logical_date": None, "conf": conf}
+        self.call("POST", f"dags/{dag_id}/dagRuns", body)
 
     def state(self, dag_id, task_id=None):
         """Of the run, or of one of its tasks."""
@@ -88,22 +88,17 @@ def _listens(address):
         return probe.connect_ex((address, 8080)) == 0
 
 
-def _allow_pods(kube, namespace):
-    rule = {"apiGroups": [""], "resources": ["pods", "pods/log", "events"], "verbs": ["*"]}
-    kube.create(manifest("Role", "airflow", namespace, _RBAC, rules=[rule]))
-    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "airflow"}
-    account = {"kind": "ServiceAccount", "name": "default", "namespace": namespace}
-    kube.create(
-        manifest("RoleBinding", "airflow", namespace, _RBAC, roleRef=role, subjects=[account])
-    )
-
-
 @contextmanager
-def run_airflow(kube, namespace, dags, everywhere, components):
-    """*everywhere* is added to each pod's environment; *components* have more of their own."""
+def run_airflow(kube, namespace, dags, everywhere, components, others=()):
+    """*everywhere* is added to each pod's environment; *components* have more of their own.
+
+    It may start pods in the namespaces *others* too.
+    """
     shutil.copytree(dags, _SHARED / "dags")
     _SHARED.chmod(0o777)
-    _allow_pods(kube, namespace)
+    resources = ["pods", "pods/log", "events", "jobs", "jobs/status"]
+    for where in (namespace, *others):
+        kube.grant(where, f"{namespace}/default", resources)
     selector = {"component": "api-server"}
     service = {"selector": selector, "ports": [{"port": 8080}]}
     address = kube.create(manifest("Service", "api-server", namespace, spec=service))["spec"][
@@ -118,7 +113,7 @@ def run_airflow(kube, namespace, dags, everywhere, components):
         "AIRFLOW__API__SECRET_KEY": "only-for-this-test",
         "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
         "AIRFLOW__CORE__DAGS_FOLDER": "/airflow/dags",
-        "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": "http://api-server:8080/execution/",
+        "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"http://{address}:8080/execution/",
         "AIRFLOW__CORE__EXECUTOR": "KubernetesExecutor",
         "AIRFLOW__CORE__FERNET_KEY": "",
         "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
@@ -127,6 +122,8 @@ def run_airflow(kube, namespace, dags, everywhere, components):
         "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": "sqlite:////airflow/airflow.db?timeout=60",
         "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "60",
         f"{executor}DELETE_WORKER_PODS_ON_FAILURE": "True",
+        f"{executor}MULTI_NAMESPACE_MODE": str(bool(others)),
+        f"{executor}MULTI_NAMESPACE_MODE_NAMESPACE_LIST": ",".join([namespace, *others]),
         f"{executor}NAMESPACE": namespace,
         f"{executor}POD_TEMPLATE_FILE": "/airflow/pod.json",
         f"{executor}WORKER_PODS_CREATION_BATCH_SIZE": "4",

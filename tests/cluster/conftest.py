@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.chart.rendering import Rendered
-from tests.cluster.harness.layout import NODE, NODE_IP
+from tests.cluster.harness.layout import BRIDGE_IP, NODE, NODE_IP
 from tests.cluster.kube import Kube
 from tests.cluster.monitoring import monitor
 from tests.cluster.release import API_TOKEN, Release
@@ -51,15 +51,21 @@ def spans(kube):
 
 @pytest.fixture(scope="session")
 def values(victoria, loki, spans):
-    """`plain` has small pods. `payments` has the real Airflow, and shares stores with `search`."""
+    """`plain` has small pods. `payments` has the real Airflow, and some pods in `jobs`.
+
+    Those two share their stores with `search`.
+    """
     both = {
         "loki": {"url": loki.url},
         "splunk": {"url": victoria.splunk_url, "token_secret": "hec", "max_line_bytes": 100_000},
     }
     exporter = {"token_secret": "api", "install_tokens_secret": "teams", "scrape_seconds": 2}
+    exporter["metrics_networks"] = [BRIDGE_IP]  # Prometheus runs on the node.
+    installs = {"plain": {}, "payments": both | {"team": "finance"}, "search": both, "jobs": both}
     return {
         "loki": {"url": victoria.loki_url},
-        "installs": {"plain": {}, "payments": both | {"team": "finance"}, "search": both},
+        "installs": installs,
+        "only_installs": list(installs),
         "config": {"exporter": exporter},
         "exporter": {"env": [{"name": "OTEL_EXPORTER_OTLP_ENDPOINT", "value": spans.url}]},
     }
@@ -69,7 +75,8 @@ def values(victoria, loki, spans):
 def podlight(kube, values):
     kube.create_namespace("plain")
     kube.create_namespace("search")
-    kube.create_namespace("payments", security="privileged")  # Its DAGs are on the host.
+    for name in ("payments", "jobs"):
+        kube.create_namespace(name, security="privileged")  # The DAGs are on the host.
     release = Release(kube, "podlight")
     release.create_secret("hec", token="hec-token")
     release.create_secret("api", token=API_TOKEN)

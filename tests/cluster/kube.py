@@ -66,6 +66,15 @@ class Kube:
         account = f"/api/v1/namespaces/{name}/serviceaccounts/default"
         wait_for(lambda: self.call("GET", account, tolerate=[404]), f"the namespace {name}")
 
+    def grant(self, namespace, account, resources, verbs=("*",)):
+        """Let *account*, as `namespace/name`, use *resources* in *namespace*."""
+        api, (home, name) = "rbac.authorization.k8s.io/v1", account.split("/")
+        rule = {"apiGroups": ["", "batch"], "resources": resources, "verbs": verbs}
+        self.create(manifest("Role", name, namespace, api, rules=[rule]))
+        role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": name}
+        subjects = [{"kind": "ServiceAccount", "name": name, "namespace": home}]
+        self.create(manifest("RoleBinding", name, namespace, api, roleRef=role, subjects=subjects))
+
     def create_volume(self, name):
         """One empty volume for the next claim to bind, since nothing here provisions any."""
         folder = Path("/var/lib/volumes", name)

@@ -9,7 +9,7 @@ from podlight.kube.pod import Pod
 from podlight.kube.watch import Changed, Watch
 from tests.cluster.harness.layout import API
 from tests.cluster.harness.node import CA, CERT, KEY
-from tests.cluster.kube import manifest
+from tests.cluster.kube import manifest, run
 
 RUN_ID = "manual__2027-01-02T12:01:00+00:00"
 """A label cannot hold this, so only a pod's annotation has it exactly."""
@@ -62,11 +62,28 @@ def count_until_stopped(prefix="line"):
     """
 
 
+def find_container_id(pod):
+    return pod["status"]["containerStatuses"][0]["containerID"].rpartition("/")[2]
+
+
+def write_stop_file(kube, pod):
+    # Not by `kubectl exec`, which fails if the container ends before the command does.
+    container = find_container_id(kube.wait_for_phase(pod, "Running"))
+    Path(_CONTAINERS, container, "rootfs/tmp/stop").touch()
+
+
+def kill_all_processes(pod):
+    container = find_container_id(pod)
+    run("ctr", "--namespace=k8s.io", "tasks", "kill", "--all", "--signal=KILL", container)
+
+
+def shell_container(name, script):
+    return {"name": name, "image": "shell:test", "command": ["sh", "-c", script]}
+
+
 def stop_counting(kube, pod):
     """The last number that the pod printed."""
-    # Not by `kubectl exec`, which fails if the container ends before the command does.
-    container = kube.wait_for_phase(pod, "Running")["status"]["containerStatuses"][0]["containerID"]
-    Path(_CONTAINERS, container.rpartition("/")[2], "rootfs/tmp/stop").touch()
+    write_stop_file(kube, pod)
     (ended,) = kube.wait_for_phase(pod, "Succeeded")["status"]["containerStatuses"]
     return int(ended["state"]["terminated"]["message"])
 

@@ -52,13 +52,14 @@ class Rollout:
             kube.create_namespace(name)
 
     def options(self, name):
-        """Helm's, to enable an install."""
+        """Return Helm's options that collect this install and those before it."""
         install, own = INSTALLS[name], {"team": f"owner-of-{name}"}
         if install.tenant:
             own["loki"] = {"url": self._loki.url, "tenant": install.tenant}
         if install.index:
             own["splunk"] = {"url": self._splunk.url, "index": install.index, "token_secret": "hec"}
-        return "--set-json", f"installs.{name}={json.dumps(own)}"
+        listed = json.dumps([one for one in INSTALLS if one <= name])
+        return f"--set-json=installs.{name}={json.dumps(own)}", f"--set-json=only_installs={listed}"
 
     def run_tasks(self, dag_id, collected, places=None):
         """Run a brief task in every install. Those *collected* go to *places*, or to their own."""

@@ -8,12 +8,13 @@ import re
 import threading
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
 from tests.cluster.airflow_install import poll, run_airflow
-from tests.cluster.kube import PATIENCE, run
-from tests.cluster.pods import RUN_ID, count_to, task_pod
+from tests.cluster.kube import PATIENCE
+from tests.cluster.pods import RUN_ID, count_to, kill_all_processes, task_pod, write_stop_file
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(900)]
@@ -48,10 +49,11 @@ def airflow(kube, podlight, prometheus, loki, spans, consoles):
     everywhere = {"OTEL_EXPORTER_OTLP_ENDPOINT": spans.url}
     components = {"triggerer": {}, "api-server": {"PODLIGHT_LOKI__URL": loki.url}, "scheduler": {}}
     dags = Path(__file__).with_name("dags")
-    with run_airflow(kube, "payments", dags, everywhere, components) as airflow:
+    with run_airflow(kube, "payments", dags, everywhere, components, others=["jobs"]) as airflow:
         airflow.call("POST", "variables", {"key": "canary_password", "value": CANARY})
-        for dag_id in ("waits", "deaths", "lines", "operator", "stock"):
+        for dag_id in ("waits", "deaths", "lines", "operator", "stock", "launched", "reattached"):
             airflow.trigger(dag_id)
+        airflow.trigger("rerun", name="first")
         yield airflow
 
 
@@ -104,9 +106,7 @@ def test_a_waiting_task_says_why_while_it_waits(airflow, task_id, reason):
 
 def test_a_task_whose_processes_are_all_killed_at_once_keeps_every_line(airflow, consoles):
     wait_in_view(airflow, "deaths", "killed", "^line 20$")
-    (pod,) = airflow.pods("deaths", "killed")
-    container = pod["status"]["containerStatuses"][0]["containerID"].rpartition("/")[2]
-    run("ctr", "--namespace=k8s.io", "tasks", "kill", "--all", "--signal=KILL", container)
+    kill_all_processes(*airflow.pods("deaths", "killed"))
     airflow.wait_for_end("deaths", "killed")
 
     view = wait_in_view(airflow, "deaths", "killed", "^Log complete")
@@ -246,6 +246,117 @@ def test_with_the_plugin_switched_off_a_tasks_lines_and_usage_still_arrive(airfl
     assert numbered(view) == count_to(10)[1]
     assert not attempt["reported"]
     assert attempt["used"]["cpu_seconds"] > 0.5
+
+
+def wait_for_attempts(podlight, dag_id, task_id, count=1):
+    """A task's attempts, oldest first, once that many have ended and been measured."""
+
+    def ended():
+        found = podlight.ask(install="payments", dag_id=dag_id, task_id=task_id)
+        return found if sum(one["measured"] for one in found) >= count else None
+
+    return sorted(poll(ended, f"the attempts of {task_id}"), key=lambda one: one["began_at"])
+
+
+def list_pods(attempt):
+    return sorted((one["role"], one["pod"][0]) for one in attempt["stays"])
+
+
+def test_an_operators_pod_in_another_namespace_is_its_launchers_with_its_oom_kill(
+    airflow, podlight
+):
+    assert airflow.wait_for_end("launched", "elsewhere") == "failed"
+
+    wait_in_view(airflow, "launched", "elsewhere", "^Killed: out of memory.* of a 64 MiB limit")
+    (attempt,) = wait_for_attempts(podlight, "launched", "elsewhere")
+    assert list_pods(attempt) == [("executor", "payments"), ("operator", "jobs")]
+    assert "elsewhere" not in podlight.attempts("jobs", "launched")
+
+
+def test_an_executors_pod_in_another_namespace_reaches_the_log_view(airflow, podlight):
+    assert airflow.wait_for_end("launched", "executor_elsewhere") == "success"
+
+    view = wait_in_view(airflow, "launched", "executor_elsewhere", "^Log complete")
+    (attempt,) = wait_for_attempts(podlight, "launched", "executor_elsewhere")
+    assert numbered(view) == ["line 1"]
+    assert (attempt["state"], list_pods(attempt)) == ("success", [("executor", "jobs")])
+    assert podlight.attempts("jobs", "launched") == {}
+
+
+def test_an_operator_pod_that_fails_has_its_exit_code_and_masked_last_lines(airflow, podlight):
+    assert airflow.wait_for_end("launched", "exits") == "failed"
+    wait_for_attempts(podlight, "launched", "exits")
+
+    command = ["podlight", "explain", "launched", "exits", "--install=payments"]
+    text = airflow.kube.execute(podlight.pod("exporter"), *command)
+    assert "code 3" in text
+    assert "cannot log in with ***" in text
+
+
+def test_a_log_that_lacks_a_jobs_second_pod_is_not_called_complete(airflow, podlight, loki):
+    assert airflow.wait_for_end("launched", "job") == "failed"
+
+    view = wait_in_view(airflow, "launched", "job", "^Log (complete|incomplete|may)")
+    (attempt,) = wait_for_attempts(podlight, "launched", "job")
+    printers = set(re.findall(r"printed by ([a-z0-9-]+)$", "\n".join(view), re.M))
+    assert [role for role, _ in list_pods(attempt)] == ["executor", "operator", "operator"]
+    assert (attempt["log"]["state"] == "complete") == (len(printers) == 2)
+
+
+def test_a_rescheduled_sensor_has_a_pod_for_each_poke_and_was_never_deferred(airflow, podlight):
+    assert airflow.wait_for_end("launched", "sensor") == "success"
+
+    (attempt,) = wait_for_attempts(podlight, "launched", "sensor")
+    phases = [phase["name"] for phase in attempt["timeline"]]
+    assert list_pods(attempt) == [("executor", "payments")] * 3
+    assert (phases.count("rescheduled"), phases.count("deferred")) == (2, 0)
+
+
+def test_a_retry_that_reattaches_gets_the_pods_later_oom_kill(airflow, podlight):
+    wait_in_view(airflow, "reattached", "only", r"(\] |^)waiting$")
+    kill_all_processes(*airflow.kube.pods("payments", "dag_id=reattached,airflow-worker"))
+    poll(lambda: len(podlight.ask(install="payments", dag_id="reattached")) == 2, "the retry")
+    wait_in_view(airflow, "reattached", "only", r"(\] |^)waiting$", try_number=2)
+    (pod,) = airflow.kube.pods("payments", "dag_id=reattached,kubernetes_pod_operator")
+    write_stop_file(airflow.kube, pod)
+
+    wait_in_view(airflow, "reattached", "only", "^Killed: out of memory", try_number=2)
+    first, second = wait_for_attempts(podlight, "reattached", "only", 2)
+    assert pod["metadata"]["labels"]["try_number"] == "1"
+    assert (first["cause"]["kind"], second["cause"]["kind"]) == ("killed", "oom_killed")
+    assert ("operator", "payments") in list_pods(second)
+
+
+def test_a_run_that_is_deleted_and_created_again_has_attempts_of_its_own(airflow, podlight):
+    assert airflow.wait_for_end("rerun") == "failed"
+    airflow.call("DELETE", f"dags/rerun/dagRuns/{quote(RUN_ID)}")
+    airflow.trigger("rerun", name="second")
+    assert airflow.wait_for_end("rerun") == "success"
+
+    view = wait_in_view(airflow, "rerun", "only", r"^Succeeded\.")
+    attempts = wait_for_attempts(podlight, "rerun", "only", 2)
+    assert [one["state"] for one in attempts] == ["failed", "success"]
+    assert attempts[0]["ended_at"] < attempts[1]["began_at"]
+    assert "execution second" in view
+    assert not [line for line in view if re.search("execution first|old traceback", line)]
+
+
+def test_another_tenants_pod_cannot_join_an_attempt_even_with_its_launch_id(
+    airflow, podlight, loki
+):
+    (scheduler,) = airflow.kube.pods("payments", "component=scheduler")
+    (launch_id,) = re.findall(
+        r'executor_elsewhere.*"launch_id":"([^"]+)"', airflow.kube.logs(scheduler)
+    )
+    forger = task_pod("search", "launched", "executor_elsewhere", "echo forged claim; exit 9")
+    forger["metadata"]["annotations"]["podlight/launch"] = launch_id
+    airflow.kube.wait_for_phase(airflow.kube.create(forger), "Failed")
+
+    wait_for(lambda: "forged claim" in loki.lines(install="search", dag_id="launched"))
+    wait_for(lambda: podlight.attempts("search", "launched"), "the forger's own attempt", PATIENCE)
+    (attempt,) = wait_for_attempts(podlight, "launched", "executor_elsewhere")
+    assert (attempt["state"], list_pods(attempt)) == ("success", [("executor", "jobs")])
+    assert "forged claim" not in airflow.log_view("launched", "executor_elsewhere")
 
 
 def test_the_doctor_finds_nothing_wrong_in_airflow_the_agent_or_the_exporter(airflow, podlight):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.cluster.kube import PATIENCE
-from tests.cluster.pods import deleting_finished, task_pod
+from tests.cluster.pods import deleting_finished, shell_container, task_pod
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.cluster
@@ -90,3 +90,50 @@ def test_pods_that_cannot_start_say_what_they_lack(kube, podlight):
         "mount": "missing_secret",
         "program": "start_error",
     }
+
+
+def wait_until_measured(podlight, dag_id):
+    def measured():
+        return next(
+            (one for one in podlight.attempts("plain", dag_id).values() if one["measured"]), None
+        )
+
+    return wait_for(measured, f"the last figures of {dag_id}")
+
+
+def test_behind_a_mesh_proxy_the_tasks_own_oom_kill_and_limit_are_found(kube, podlight):
+    pod = task_pod("plain", "mesh", "only", "b'x' * (200 << 20)", **HOG)
+    proxy = shell_container("linkerd-proxy", "true") | {"resources": {"limits": {"memory": "20Mi"}}}
+    pod["spec"]["containers"] = [proxy, pod["spec"]["containers"][0] | {"name": "job"}]
+    kube.create(pod)
+
+    attempt = wait_until_measured(podlight, "mesh")
+    assert (attempt["cause"]["kind"], attempt["limits"]["memory_bytes"]) == ("oom_killed", 64 << 20)
+
+
+def test_a_sidecars_oom_kill_does_not_mark_a_task_that_succeeded(kube, podlight):
+    # Only a child is killed, so that the kernel's count can be read on cgroup v1 too.
+    script = "import os, time\nif not os.fork(): b'x' * (200 << 20)\nos.wait(); time.sleep(5)"
+    pod = task_pod("plain", "sidecar", "only", script, **HOG)
+    sidecar = pod["spec"]["containers"][0] | {"name": "cache"}
+    pod["spec"]["containers"] = [shell_container("base", "sleep 5"), sidecar]
+    kube.create(pod)
+
+    attempt = wait_until_measured(podlight, "sidecar")
+    assert (attempt["state"], attempt["cause"]) == ("success", None)
+    assert not attempt["used"].get("oom_kills")
+
+
+def test_a_pod_with_absurd_annotations_stops_neither_the_agent_nor_the_exporter(kube, podlight):
+    for name, odd in (
+        ("long", {"try_number": "1" * 25}),
+        ("deep", {"podlight/attempt": "[" * 9999}),
+    ):
+        pod = task_pod("plain", "absurd", name, "echo odd")
+        pod["metadata"]["annotations"] |= odd
+        kube.wait_for_phase(kube.create(pod), "Succeeded")
+    kube.create(task_pod("plain", "sane", "only", "exit 3"))
+
+    assert wait_until_measured(podlight, "sane")["cause"]["kind"] == "exit_code"
+    for part in ("agent", "exporter"):
+        assert podlight.pod(part)["status"]["containerStatuses"][0]["restartCount"] == 0

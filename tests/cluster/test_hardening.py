@@ -7,7 +7,8 @@ import pytest
 import urllib3
 
 from tests.cluster.kube import manifest
-from tests.cluster.pods import task_pod
+from tests.cluster.pods import plain_pod, task_pod
+from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.cluster
 
@@ -32,6 +33,14 @@ def status(path, token, body):
 tokens = ["", *(pathlib.Path("/tokens", name).read_text() for name in ("own", "lookalike"))]
 calls = [("/v1/facts", b"\\n"), ("/v1/attempts", None)]
 print(json.dumps([status(path, token, body) for token in tokens for path, body in calls]))
+"""
+_SCRAPE = """
+import sys, urllib.error, urllib.request
+for url in sys.argv[1:]:
+    try:
+        print("200", b'install="plain"' in urllib.request.urlopen(url, timeout=30).read(), end=",")
+    except urllib.error.HTTPError as error:
+        print(error.code, error.read().decode().replace(",", ""), end=",")
 """
 
 
@@ -101,3 +110,31 @@ def test_an_installs_token_reads_that_install_alone(podlight):
         ).status
 
     assert (status("plain"), status("search")) == (200, 403)
+
+
+def test_only_a_pod_that_could_discover_them_reads_the_metrics(kube, podlight):
+    kube.create(manifest("ServiceAccount", "prometheus", "plain"))
+    kube.grant("podlight", "plain/prometheus", ["pods"], ["list", "watch"])
+    sleep, granted = "import time; time.sleep(600)", {"serviceAccountName": "prometheus"}
+    pods = {
+        "prometheus": plain_pod("plain", "prometheus", sleep, python=True, **granted),
+        "stranger": plain_pod("plain", "stranger", sleep, python=True),
+        "task": task_pod("plain", "scraper", "only", sleep, python=True, **granted),
+    }
+    pods = {name: kube.create(pod) for name, pod in pods.items()}
+    bases = [
+        *map(podlight.url, ("agent", "exporter")),
+        "http://podlight-exporter.podlight.svc:9465",
+    ]
+
+    def answers(name, text):
+        pod = kube.wait_for_phase(pods[name], "Running")
+        found = kube.execute(pod, "python", "-Sc", _SCRAPE, *(f"{one}/metrics" for one in bases))
+        assert name == "prometheus" or "200 " not in found
+        return sum(text in one for one in found.split(",")) == len(bases)
+
+    wait_for(lambda: answers("prometheus", "200 True"), "a scrape with no credentials")
+    wait_for(lambda: answers("stranger", "plain/default may not list pods in podlight"))
+    wait_for(lambda: answers("task", "is an Airflow pod"))
+    for pod in pods.values():
+        kube.delete_pod(pod)

@@ -20,6 +20,7 @@ from tests.cluster.pods import (
     count_until_stopped,
     deleting_finished,
     plain_pod,
+    shell_container,
     stop_counting,
     task_pod,
 )
@@ -151,3 +152,27 @@ def test_forged_records_and_annotations_cannot_cross_installs(kube, podlight, lo
     assert "forged line" in loki.lines(install="search", dag_id="twin", task_id="task")
     assert "Forged" not in json.dumps(podlight.attempts("payments", "twin"))
     assert list(podlight.attempts("search", "twin")) == ["task"]
+
+
+def test_sidecars_and_init_containers_are_withheld_unless_they_are_infrastructure(kube, victoria):
+    init = [shell_container("fetch", "echo a secret"), shell_container("git-sync", "echo cloned")]
+    pod = task_pod("plain", "sidecars", "only", "echo own", initContainers=init)
+    pod["spec"]["containers"].append(shell_container("cache", "echo a secret"))
+    kube.create(pod)
+
+    wait_for(lambda: victoria.query('dag_id:=sidecars "withheld"'), "the log's end")
+    assert_all_arrive(victoria, "sidecars", {"only": ["cloned", "own"]})
+    assert victoria.query('"a secret"') == []
+
+
+def test_an_unmasked_worker_behind_a_mesh_proxy_is_withheld(kube, victoria):
+    pod = plain_pod("plain", "meshed-worker", "")
+    pod["metadata"]["labels"] = {"tier": "airflow", "component": "worker"}
+    pod["spec"]["containers"] = [
+        shell_container("linkerd-proxy", "sleep 3; echo proxy is up"),
+        shell_container("worker", "echo unmasked text"),
+    ]
+    kube.wait_for_phase(kube.create(pod), "Succeeded")
+
+    wait_for(lambda: victoria.query('"proxy is up"'), "the proxy's line")
+    assert victoria.query('"unmasked text"') == []
