@@ -3,12 +3,14 @@
 {
  "stores": [
   "loki",
-  "splunk"
+  "splunk",
+  "otlp"
  ],
  "topLevel": [
   "cluster",
   "loki",
   "splunk",
+  "otlp",
   "installs",
   "only_installs"
  ],

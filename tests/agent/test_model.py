@@ -21,7 +21,7 @@ from podlight.agent.spool.queues import FACTS
 from podlight.config.settings import Settings
 from podlight.model.facts import Fact
 from podlight.model.facts.shipping import Shipped
-from podlight.stores.writers import open_codec
+from podlight.stores.registry import open_codec
 from podlight.stores.writing import Accepted, Retry, Stopped, TooLarge
 from tests.servers.kube_api import make_pod
 from tests.support.node import PodLog, attempt, framed, records
@@ -72,8 +72,8 @@ class World:
             if log.tailer.holds_deleted() or log.tailer.gone:
                 self.exposed.add(log.id.pod)
             log.tailer.close()
-        for shipper in self.pipeline.shipping.shippers.values():
-            if shipper.busy and shipper.lane.id != FACTS:
+        for shipper in self.pipeline.shipping.workers.values():
+            if shipper.busy and shipper.queue.id != FACTS:
                 self.may_repeat.update(self.last_body)
         self.node.roster.discovery.inotify.close()
         self.node, self.requests = None, []
@@ -127,6 +127,9 @@ class Sender:
         self.world = world
         self.facts = lane == FACTS
         self.codec = FactsCodec() if self.facts else open_codec(world.settings.loki)
+
+    def close(self):
+        pass
 
     def send(self, body, lines):
         world, texts = self.world, self.codec.decode(body)[1]

@@ -16,7 +16,8 @@ def test_no_failure_loses_or_reorders_a_line(node, loki):
     faults = [
         (Fault(260, b"ingestion blocked for user fake"), "blocked"),
         (Fault(400, b"snappy: corrupt input"), "rejected"),
-        (Fault(401, b"no org id"), "credentials"),
+        (Fault(401, b"invalid token"), "credentials"),
+        (Fault(401, b"no org id"), "tenant"),
         (Fault(404), "rejected"),
         (Fault(429, b"Per stream rate limit exceeded", stored=True), "rate_limited"),
         (Fault(503), "server_error"),

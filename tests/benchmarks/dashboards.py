@@ -21,7 +21,7 @@ import urllib3
 from podlight.model.cause import CauseKind
 from podlight.model.metrics.catalog import list_metrics
 from podlight.model.timeline import PhaseName
-from podlight.stores.loki.codec import _field, _varint
+from podlight.stores.protobuf import encode_field, encode_varint
 from podlight_dashboards.rules import AlertValues, list_rules
 from tests.dashboards.shipped import DASHBOARDS, Viewer, list_queries, list_variables
 from tests.servers.process import run_server, tool
@@ -80,9 +80,10 @@ def list_series():
             selected = all(labels.get(name) == FIRST[name] for name in ("dag_id", "task_id"))
             dense = "task_id" not in labels or metric.name in READ_OVER_TIME or selected
             pairs = (
-                _field(1, k.encode()) + _field(2, v.encode()) for k, v in sorted(labels.items())
+                encode_field(1, k.encode()) + encode_field(2, v.encode())
+                for k, v in sorted(labels.items())
             )
-            yield b"".join(_field(1, pair) for pair in pairs), metric.kind != "gauge", dense
+            yield b"".join(encode_field(1, pair) for pair in pairs), metric.kind != "gauge", dense
 
 
 @cache
@@ -92,8 +93,10 @@ def encode_hour(start, hour, rising, period, step):
     for at in range(hour * 3600 + step, (hour + 1) * 3600 + 1, step):
         runs = at // period
         value = runs * 1.37 if rising else random.Random(runs + period).uniform(1, 1e3)
-        samples.append(b"\x09" + struct.pack("<d", value) + b"\x10" + _varint((start + at) * 1000))
-    return b"".join(_field(2, sample) for sample in samples)
+        samples.append(
+            b"\x09" + struct.pack("<d", value) + b"\x10" + encode_varint((start + at) * 1000)
+        )
+    return b"".join(encode_field(2, sample) for sample in samples)
 
 
 def load(url, start):
@@ -101,7 +104,7 @@ def load(url, start):
     periods = [chance.choice((60, 300, 3600, 3600, 43200)) for _ in series]
     for hour in range(HOURS):
         encoded = (
-            _field(
+            encode_field(
                 1,
                 labels
                 + encode_hour(

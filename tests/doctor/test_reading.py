@@ -39,12 +39,12 @@ def test_the_hecs_token_does_not_search(splunk):
 
 
 def test_splunk_needs_its_search_api(splunk):
-    assert "without splunk.read" in check(splunk={"url": splunk.url}).detail
+    assert "needs splunk.read" in check(splunk={"url": splunk.url}).detail
 
 
 def test_an_install_that_is_not_among_the_installs_fails(loki):
-    finding = check(loki={"url": loki.url}, installs={"a": {}, "b": {}})
-    assert (finding.status, finding.detail) == ("failed", "`installs` has no airflow")
+    finding = check(loki={"url": loki.url}, only_installs=["other"])
+    assert (finding.status, finding.detail) == ("failed", "`only_installs` has no airflow")
 
 
 def test_no_store_is_only_a_warning_since_tasks_need_none():

@@ -20,6 +20,8 @@ class Loki(StoreServer):
     authorization = None
     """If set, the `Authorization` header that a gateway demands."""
     needs_tenant = False
+    max_age = 7 * 24 * HOUR
+    """Nanoseconds: `reject_old_samples_max_age`."""
     max_line_bytes = 256 * 1024
     max_request_bytes = 4 << 20
     max_response_bytes = 4 << 20
@@ -114,7 +116,7 @@ class Loki(StoreServer):
         return errors
 
     def _check_entry(self, selector, ahead, text, fields):
-        if ahead < -7 * 24 * HOUR:
+        if ahead < -self.max_age:
             return "too old", f"entry for stream '{selector}' has timestamp too old"
         if ahead > HOUR // 6:
             return "too new", f"entry for stream '{selector}' has timestamp too new"

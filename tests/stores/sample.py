@@ -11,7 +11,7 @@ from podlight.model.attempt import AttemptId
 from podlight.model.origin import Origin
 from podlight.stores.readers import open_reader
 from podlight.stores.reading import join_parts
-from podlight.stores.writers import open_codec, open_sender
+from podlight.stores.registry import open_codec, open_writer
 from podlight.stores.writing import Accepted, LineBlock
 from tests.servers.loki import Loki
 from tests.servers.splunk import Splunk
@@ -36,7 +36,7 @@ def make_run(texts, start=START, step=1000, origin=None):
 def send(store, *runs, sender=None):
     """The outcome of one request that holds *runs*."""
     body = open_codec(store).encode(runs)
-    return (sender or open_sender(store)).send(body, sum(map(len, runs)))
+    return (sender or open_writer(store)).send(body, sum(map(len, runs)))
 
 
 def write(store, texts, **options):

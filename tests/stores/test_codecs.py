@@ -12,8 +12,8 @@ from podlight.config import stores
 from podlight.model.attempt import AttemptId
 from podlight.model.origin import Origin
 from podlight.stores.block import LineBlock
+from podlight.stores.registry import open_codec, open_writer
 from podlight.stores.splunk import BLANK
-from podlight.stores.writers import open_codec, open_sender
 from podlight.stores.writing import Accepted
 from tests.servers.loki import Loki
 from tests.servers.splunk import Splunk
@@ -56,7 +56,7 @@ def test_any_text_reaches_the_store_and_decodes_again(served, groups):
 
     codec = open_codec(store)
     body = codec.encode(runs)
-    assert open_sender(store).send(body, len(expected)) == Accepted()
+    assert open_writer(store).send(body, len(expected)) == Accepted()
     assert expected == [
         (int(fields.get("seq", at)), line.removesuffix(BLANK), fields["task_id"])
         for at, line, fields in server.entries

@@ -24,7 +24,7 @@ def test_each_line_is_given_once_even_if_it_comes_late(store):
 
 
 def test_a_poll_fetches_only_the_overlap_again(loki):
-    settings = Loki(url=loki.url)
+    settings = Loki(url=loki.url, page_lines=5000)
     write(settings, [str(number) for number in range(1000)])
     tail = Tail(open_reader(settings), match(), START, overlap_lines=10)
     poll(tail)

@@ -16,7 +16,7 @@ from podlight.agent.logs.pods import PodCache
 from podlight.agent.logs.registry import LogRegistry
 from podlight.agent.reader import LogReader
 from podlight.agent.recorder import Recorder
-from podlight.agent.ship.delivery import DeliveryStats, DeliveryTracker
+from podlight.agent.ship.delivery import DeliveryTracker, StoredSegment
 from podlight.agent.ship.losses import Losses
 from podlight.agent.ship.manager import StoreManager
 from podlight.agent.spool.batcher import Batcher
@@ -40,7 +40,7 @@ _MAX_UNSAVED_BYTES = 8 << 20
 
 class _State(msgspec.Struct):
     logs: list[LogState] = []
-    tallies: list[DeliveryStats] = []
+    tallies: list[StoredSegment] = []
     finished: list[tuple[LogId, float]] = []
 
 
@@ -63,8 +63,10 @@ class Pipeline:
         loaded = self._checkpoint.load()
         state = msgspec.msgpack.decode(loaded.state, type=_State) if loaded.state else _State()
 
-        self.spool = Spool(folder / "spool", settings.agent.spool_mib << 20)
         self._tallies = DeliveryTracker(state.tallies)
+        self.spool = Spool(
+            folder / "spool", settings.agent.spool_mib << 20, self._tallies.note_drained
+        )
         self._intake = Batcher(settings, self.spool)
         self._recorder = Recorder(settings.agent, self._intake, self._tallies, counters)
         losses = Losses(self.spool, self._tallies, counters, self._save)
@@ -119,17 +121,16 @@ class Pipeline:
         self._committed_at = now
         while self._pods.facts:
             self._intake.add_fact(self._pods.facts.popleft())
-        for origin, shipped in self._tallies.reports(self.spool.emptied, self.spool.waiting):
+        for origin, shipped in self._tallies.take_reports(self.spool.waiting):
             self._recorder.report(origin, shipped, now)
             self.reader.changed = True
-        self.spool.emptied.clear()
         self._intake.flush(now)
         if self.reader.changed or self._disk_full or self.spool.numbered != self._saved_batches:
             self._save()
-            self.shipping.keep_bounds(now)
+            self.shipping.enforce_limit(now)
             if now - self._tidied_at >= 0.3:
                 self._tidied_at = now
-                self.shipping.tidy()
+                self.shipping.compact()
 
     def hurry(self, now: float) -> None:
         """The agent is stopping: wait for nothing that can be done at once."""
@@ -137,12 +138,11 @@ class Pipeline:
         self._round_at = now
         self._roster.patience = 0
         self.reader.hurry = True
-        for shipper in self.shipping.shippers.values():
-            shipper.resume_at, shipper.progressed_at = 0, now
+        self.shipping.hurry(now)
 
     def has_nothing_to_send(self) -> bool:
-        waiting = any(shipper.lane.queues for shipper in self.shipping.shippers.values())
-        return not (waiting or self._pods.facts or self._tallies.has_news() or self.spool.emptied)
+        waiting = self.shipping.has_waiting()
+        return not (waiting or self._pods.facts or self._tallies.has_news())
 
     def close(self, now: float) -> None:
         self.commit(now)
@@ -150,7 +150,7 @@ class Pipeline:
             if self._syncing:
                 self._syncing.result()
             if self._unsynced:
-                self._checkpoint.sync(self._unsynced, self.spool.unsynced)
+                self._checkpoint.sync(self._unsynced, self.spool.take_unsynced())
 
     def samples(self, now: float) -> Iterator[Sample]:
         yield from self.shipping.samples(now)
@@ -158,21 +158,23 @@ class Pipeline:
 
     def _read_at(self, now: float) -> float:
         """A backlog gives way to a prompt store, so that its batches never reach the disk."""
-        prompt = any(shipper.is_catching_up(now) for shipper in self.shipping.shippers.values())
+        prompt = self.shipping.is_catching_up(now)
         return self._has_read_at + _YIELD_SECONDS if prompt else now
 
     def _has_news(self) -> bool:
-        news = self._pods.facts or self._tallies.has_news() or self.spool.emptied
+        news = self._pods.facts or self._tallies.has_news()
         return bool(self._roster.awake or news or self._disk_full)
 
     def _save(self) -> None:
         """Lines are sent even if this fails, as on a full disk: a crash then repeats some."""
-        self.spool.released = self.spool.numbered
+        self.spool.release()
         self._unsaved_bytes = self.spool.save_unsaved()
         was_full, self._disk_full = self._disk_full, True
         if self._unsaved_bytes:
             return
-        state = _State(self._roster.save(), list(self._tallies), list(self.reader.finished.items()))
+        state = _State(
+            self._roster.save(), self._tallies.save(), list(self.reader.finished.items())
+        )
         try:
             self._unsynced = self._checkpoint.save(
                 msgspec.msgpack.encode(state), self.spool.numbered
@@ -187,7 +189,7 @@ class Pipeline:
     def _sync(self, now: float, executor: Executor) -> None:
         self._synced_at = now
         if self._unsynced and (not self._syncing or self._syncing.done()):
-            batches, self.spool.unsynced = self.spool.unsynced, []
+            batches = self.spool.take_unsynced()
             self._syncing = executor.submit(self._checkpoint.sync, self._unsynced, batches)
             self._unsynced = None
 

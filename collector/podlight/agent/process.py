@@ -1,13 +1,13 @@
 """The agent as a process: its lock, its signals, its clock and its HTTP endpoints."""
 
 import fcntl
+import functools
 import logging
 import os
 import select
 import signal
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,16 +15,13 @@ from podlight.agent.counters import Counters
 from podlight.agent.endpoints import make_app
 from podlight.agent.node import LocalNode
 from podlight.agent.pipeline import Pipeline
-from podlight.agent.ship.exporter_link import FactsSender
+from podlight.agent.ship.manager import SendThreads, connect
 from podlight.agent.spool.checkpoint import check_format
-from podlight.agent.spool.queues import FACTS, QueueId
 from podlight.agent.startup import check_settings, open_lock, tune_process
 from podlight.config.settings import Settings
 from podlight.model.errors import PodlightError
 from podlight.model.metrics import Sample
 from podlight.net.server import serve
-from podlight.stores.writers import open_sender
-from podlight.stores.writing import StoreWriter
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +45,7 @@ class AgentProcess:
         self._counters = Counters()
         self._node = LocalNode(settings, self._folder, self._counters, self._wake)
         self._pipeline: Pipeline | None = None
-        self._executor = ThreadPoolExecutor(max_workers=512, thread_name_prefix="send")
+        self._executor = SendThreads()
         self._poll = select.poll()
         self._poll.register(self._woken, select.POLLIN)
         if inotify := self._node.roster.discovery.inotify:
@@ -74,7 +71,7 @@ class AgentProcess:
             while not self._stopping:
                 self._wait(pipeline.step(self._now(), self._executor, self._wake))
             self._drain(pipeline)
-            idle = not any(shipper.busy for shipper in pipeline.shipping.shippers.values())
+            idle = not pipeline.shipping.is_busy()
             if idle:
                 self._lock.close()
         return idle
@@ -99,7 +96,7 @@ class AgentProcess:
                 node.roster,
                 node.pods,
                 self._counters,
-                self._connect,
+                functools.partial(connect, self._settings),
                 now,
             )
         except OSError as error:
@@ -117,8 +114,7 @@ class AgentProcess:
             caught_up = now > began + 0.3 and not pipeline.reader.in_round()
             pipeline.reading &= not caught_up and now < began + limit / 2
             resume_at = pipeline.step(now, self._executor, self._wake)
-            shippers = [one for one in pipeline.shipping.shippers.values() if one.lane.queues]
-            progressed_at = max((one.progressed_at for one in shippers), default=now)
+            progressed_at = pipeline.shipping.progressed_at(now)
             hopeless = now - progressed_at > _HOPELESS_SECONDS
             if not pipeline.reading and (pipeline.has_nothing_to_send() or hopeless):
                 break
@@ -134,11 +130,6 @@ class AgentProcess:
             os.read(self._woken, 1 << 16)
         self._node.update(now := self._now(), files_changed=bool(ready))
         self._stepped_at = now
-
-    def _connect(self, lane: QueueId) -> StoreWriter:
-        if lane == FACTS:
-            return FactsSender(self._settings.agent)
-        return open_sender(self._settings.resolve_install(lane.install).stores()[lane.store])
 
     def _try_lock(self) -> bool:
         try:

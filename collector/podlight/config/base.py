@@ -1,4 +1,4 @@
-"""The building blocks of the settings."""
+"""This module holds the building blocks of the settings."""
 
 from pathlib import Path
 from typing import Annotated
@@ -14,7 +14,7 @@ Seconds = Annotated[float, msgspec.Meta(gt=0, le=1_000_000)]
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True):
-    """A part of the configuration. The string under each key is its entry in the reference."""
+    """This is a part of the settings. The string under each key is its entry in the reference."""
 
     def __repr__(self) -> str:
         # Any section may hold a secret, and a repr ends up in tracebacks and logs.
@@ -38,6 +38,10 @@ class Endpoint(Section, frozen=True, kw_only=True):
     """A file that holds the password."""
     ca_file: str = ""
     """A PEM bundle to trust instead of the system's."""
+    tls_server_name: str = ""
+    """The name that the server's certificate must hold, if not the URL's host."""
+    insecure_skip_verify: bool = False
+    """Accept any certificate. Whoever is on the path can then read the lines and the token."""
     cert_file: str = ""
     """A client certificate, in PEM."""
     key_file: str = ""
@@ -45,7 +49,7 @@ class Endpoint(Section, frozen=True, kw_only=True):
     proxy: str = ""
     """A proxy's URL. Without it, `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` apply."""
     timeout_seconds: Seconds = 30
-    """How long to wait for a connection or a reply."""
+    """How long a request may take, to the end of its reply."""
 
     def __post_init__(self) -> None:
         check_url("url", self.url)
@@ -73,7 +77,7 @@ def parse_address(address: str) -> tuple[str, int]:
 
 
 def read_secret(value: str, file: str) -> str:
-    """A secret given directly or, failing that, in a file. Empty if neither is set."""
+    """Return a secret given directly or, failing that, in a file. Empty if neither is set."""
     if value or not file:
         return value.strip()
     try:

@@ -1,4 +1,4 @@
-"""The settings of the stores."""
+"""This module holds the settings of each kind of store."""
 
 import re
 from typing import Annotated, Literal
@@ -27,8 +27,8 @@ class Loki(Endpoint, frozen=True, kw_only=True):
     """The most that one push holds, before compression. If refused, they are halved."""
     read: Endpoint | None = None
     """Where to query, and with which credentials, if not as above."""
-    page_lines: Positive = 5000
-    """Lines asked for in one query. Keep it within Loki's `max_entries_limit_per_query`."""
+    page_lines: Positive = 1000
+    """Lines asked for in one query. A page that Loki cannot serve in time is halved."""
     grafana_url: str = ""
     """Grafana's address. Airflow's log view links each attempt to the logs dashboard there."""
     grafana_datasource: str = ""
@@ -66,6 +66,8 @@ class Splunk(Endpoint, frozen=True, kw_only=True):
     """The most that one request holds, before compression. If refused, they are halved."""
     read: Endpoint | None = None
     """The search API (port 8089) and its credentials."""
+    max_searches: Positive = 3
+    """The most searches that one process runs at once. Keep it within the role's quota."""
     web_url: str = ""
     """Splunk Web's address. Airflow's log view links each attempt to a search there."""
 
@@ -85,17 +87,42 @@ class Local(Section, frozen=True, kw_only=True):
     """The most disk that they take. Past it, the oldest lines make room."""
 
 
-Store = Loki | Splunk | Local
+class Otlp(Endpoint, frozen=True, kw_only=True):
+    """A receiver of OTLP logs over HTTP, such as an OpenTelemetry Collector. It is only written."""
+
+    headers: dict[str, str] = {}
+    """Further headers, by name."""
+    header_files: dict[str, str] = {}
+    """Headers whose value is in a file, such as a vendor's key. It is read for each request."""
+    max_line_bytes: LineBytes = 250_000
+    """A longer line is split and marked."""
+    batch_bytes: BatchBytes = 1_000_000
+    """The most that one request holds, before compression. If refused, they are halved."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _trim_url(self, "/v1/logs")
+        if not all(
+            re.fullmatch(r"[\w.-]+", name, re.A) for name in self.headers | self.header_files
+        ):
+            raise ValueError("a header's name may hold only letters, digits and . _ -")
+
+
+Store = Loki | Splunk | Local | Otlp
 
 
 class Stores(Section, frozen=True, kw_only=True):
-    """Any of the three stores, or several at once."""
+    """Any of the stores may be set, or several at once. Each has an entry in the store registry."""
 
     loki: Loki | None = None
     splunk: Splunk | None = None
     local: Local | None = None
+    otlp: Otlp | None = None
 
     def stores(self) -> dict[str, Store]:
-        """Those that are set, by kind."""
-        kinds = {"loki": self.loki, "splunk": self.splunk, "local": self.local}
-        return {kind: store for kind, store in kinds.items() if store}
+        """Return those that are set, by kind."""
+        return {kind: store for kind in STORE_KINDS if (store := getattr(self, kind))}
+
+
+STORE_KINDS = Stores.__struct_fields__
+"""The settings' key for each kind of store."""

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from podlight.agent.files.discovery import walk
-from podlight.agent.ship.exporter_link import FactsCodec, FactsSender
+from podlight.agent.ship.exporter_link import FactsCodec, FactsWriter
 from podlight.agent.usage.cgroups import Cgroups
 from podlight.agent.usage.sockets import Sockets
 from podlight.agent.usage.watch import CgroupWatch
@@ -63,7 +63,7 @@ def _check_link(agent: Agent) -> Finding:
     if not agent.exporter_url:
         detail = "none is set, so there are no attempts, task metrics or closing lines"
         return warned("exporter", detail, "Set agent.exporter_url.")
-    outcome = FactsSender(agent).send(FactsCodec().encode([]), 0)
+    outcome = FactsWriter(agent).send(FactsCodec().encode([]), 0)
     if isinstance(outcome, Accepted):
         return passed("exporter", "it takes this agent's facts")
     reason = outcome.reason if isinstance(outcome, Retry) else ""

@@ -1,4 +1,4 @@
-"""Checks that Airflow's log view can find this install's lines in the stores."""
+"""This module checks that Airflow's log view can find this install's lines in the stores."""
 
 import time
 from collections.abc import Iterator
@@ -8,15 +8,11 @@ from podlight.config.stores import Store
 from podlight.doctor.findings import Finding, ask_each, failed, passed, warned
 from podlight.model.errors import PodlightError
 from podlight.model.units import format_seconds
-from podlight.stores.readers import list_readable, name_own_install, open_reader
+from podlight.stores.readers import explain_unreadable, list_readable, name_own_install
 from podlight.stores.reading import CLOCK_SKEW, SECOND
+from podlight.stores.registry import KINDS, SET_A_STORE, open_reader
 
 _DAY = 86400 * SECOND
-_REMEDIES = {
-    "loki": "Check loki.url (or loki.read.url), its credentials, loki.tenant and loki.ca_file.",
-    "splunk": "Check splunk.read: the search API (port 8089) and a search token, not the HEC's.",
-    "local": "Check local.path, and that this user may read it.",
-}
 
 
 def check_reading(settings: Settings) -> Iterator[Finding]:
@@ -25,16 +21,22 @@ def check_reading(settings: Settings) -> Iterator[Finding]:
         yield warned("reading", "no store is set, which only the log view needs", remedy)
         return
     install = name_own_install(settings)
-    if not install or (settings.installs and install not in settings.installs):
-        detail = f"`installs` has no {install}" if install else "which install this is is unknown"
+    if not install or not settings.collects_install(install):
+        detail = (
+            f"`only_installs` has no {install}" if install else "which install this is is unknown"
+        )
         yield failed("reading", detail, "Set PODLIGHT_INSTALL to its name in the agent's settings.")
         return
     stores = settings.resolve_install(install)
     readable = list_readable(stores)
-    if not readable:
-        detail = "Splunk cannot be read without splunk.read" if stores.splunk else "it has no store"
-        remedy = _REMEDIES["splunk" if stores.splunk else "loki"]
-        yield failed("reading", f"install {install}: {detail}", remedy)
+    for kind in () if readable else stores.stores():
+        detail = f"install {install}: {explain_unreadable(kind)}"
+        if KINDS[kind].reader:
+            yield failed("reading", detail, KINDS[kind].read_advice)
+        else:
+            yield warned("reading", detail, "The log view needs a store that it can read as well.")
+    if not stores.stores():
+        yield failed("reading", f"install {install} has no store", f"{SET_A_STORE.capitalize()}.")
     yield from ask_each(lambda one: _find_lines(*one, settings.cluster, install), readable.items())
 
 
@@ -45,7 +47,7 @@ def _find_lines(kind: str, store: Store, cluster: str, install: str) -> Finding:
         line = reader.find_newest({"cluster": cluster, "install": install}, *day)
         line = line or reader.find_newest({"install": install}, *day)
     except PodlightError as error:
-        return failed(kind, str(error), _REMEDIES[kind])
+        return failed(kind, str(error), KINDS[kind].read_advice)
     if not line:
         return warned(
             kind,

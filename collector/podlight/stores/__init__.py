@@ -1,1 +1,1 @@
-"""The log back ends. Each owns its writing and its reading."""
+"""This package writes to and reads from the log stores. `registry` lists them."""

@@ -1,4 +1,4 @@
-"""Lines on their way to a store."""
+"""This module holds lines on their way to a store, with no Python object for each."""
 
 from collections.abc import Sequence
 
@@ -14,10 +14,10 @@ Times = NDArray[np.int64]
 
 
 class LineBlock:
-    """Lines in a row from one origin. Times rise strictly; texts are valid UTF-8.
+    """A block is consecutive lines of one origin. Times rise strictly; texts are valid UTF-8.
 
     The texts stay in the buffer that they were read into, which ends with `BLOCK` spare bytes.
-    Other runs may share it, so it is only ever appended to.
+    Other blocks may share it, so it is only ever appended to.
     """
 
     __slots__ = ("data", "origin", "size", "sizes", "starts", "times")
@@ -31,9 +31,9 @@ class LineBlock:
     def within(
         cls, origin: Origin, times: Times, data: bytearray, starts: Offsets, sizes: Offsets
     ) -> "LineBlock":
-        run = cls.__new__(cls)
-        run._point(origin, times, data, starts, sizes)
-        return run
+        block = cls.__new__(cls)
+        block._point(origin, times, data, starts, sizes)
+        return block
 
     def _point(
         self, origin: Origin, times: Times, data: bytearray, starts: Offsets, sizes: Offsets
@@ -58,7 +58,7 @@ class LineBlock:
         return LineBlock.within(self.origin, self.times[part], self.data, starts, sizes)
 
     def fit(self, max_line_bytes: int) -> "LineBlock":
-        """The same lines, with each longer one split into marked parts, a nanosecond apart."""
+        """Return the lines with each longer one split into marked parts, a nanosecond apart."""
         if self.size <= max_line_bytes or self.sizes.max() <= max_line_bytes:
             return self
         table = np.array([self.times, self.starts, self.sizes])
@@ -74,18 +74,29 @@ class LineBlock:
         return LineBlock.within(self.origin, times, self.data, starts, sizes)
 
 
-def pool(runs: Sequence[LineBlock]) -> LineBlock:
-    """All the lines of *runs* as one run, with the origin of the first."""
-    if len(runs) == 1:
-        return runs[0]
-    buffers = {id(run.data): run.data for run in runs}
-    data, starts = runs[0].data, np.concatenate([run.starts for run in runs])
+def slice_lines(blocks: Sequence[LineBlock], start: int, end: int) -> list[LineBlock]:
+    """Return the lines from position *start* up to *end*, counted across all the *blocks*."""
+    chosen = []
+    for block in blocks:
+        if part := block[max(start, 0) : max(end, 0)]:
+            chosen.append(part)
+        start, end = start - len(block), end - len(block)
+    return chosen
+
+
+def concatenate(blocks: Sequence[LineBlock]) -> LineBlock:
+    """Return all the lines of *blocks* as one block, with the origin of the first."""
+    if len(blocks) == 1:
+        return blocks[0]
+    counts = [len(block) for block in blocks]
+    buffers = {id(block.data): block.data for block in blocks}
+    data, starts = blocks[0].data, np.concatenate([block.starts for block in blocks])
     if len(buffers) > 1:
         sizes = np.array([len(one) for one in buffers.values()])
         bases = dict(zip(buffers, (sizes.cumsum() - sizes).tolist(), strict=True))
-        starts += np.repeat([bases[id(run.data)] for run in runs], [len(run) for run in runs])
+        starts += np.repeat([bases[id(block.data)] for block in blocks], counts)
         data = bytearray().join(buffers.values())
-    times = np.concatenate([run.times for run in runs])
+    times = np.concatenate([block.times for block in blocks])
     return LineBlock.within(
-        runs[0].origin, times, data, starts, np.concatenate([r.sizes for r in runs])
+        blocks[0].origin, times, data, starts, np.concatenate([block.sizes for block in blocks])
     )

@@ -1,59 +1,58 @@
-"""Opens the reading side of a store. A process imports only the stores that it uses."""
+"""These functions choose which install, and which of its stores, a reader asks."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from podlight.config.settings import Settings
-from podlight.config.stores import Loki, Splunk, Store, Stores
+from podlight.config.stores import Store, Stores
 from podlight.model.errors import PodlightError
-from podlight.stores.reading import StoreReader
+from podlight.stores.reading import Match, StoreLink
+from podlight.stores.registry import KINDS, is_readable
+from podlight.stores.registry import open_reader as open_reader
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
-def open_reader(store: Store) -> StoreReader:
-    if isinstance(store, Loki):
-        from podlight.stores.loki.reader import LokiReader
-
-        return LokiReader(store)
-    if isinstance(store, Splunk):
-        from podlight.stores.splunk.reader import SplunkReader
-
-        return SplunkReader(store)
-    from podlight.stores.local.reader import LocalReader
-
-    return LocalReader(store)
-
-
 def list_readable(stores: Stores) -> dict[str, Store]:
-    """The stores that can be read, by kind. Splunk can only through its search API."""
-    return {
-        kind: store
-        for kind, store in stores.stores().items()
-        if not isinstance(store, Splunk) or store.read
-    }
+    """Return the stores that are set and can be read, by kind."""
+    return {kind: store for kind, store in stores.stores().items() if is_readable(store)}
+
+
+def list_links(stores: Stores, match: Match, start: int, end: int | None) -> list[StoreLink]:
+    """Return the web pages that show the matching lines. Podlight need not be able to read them."""
+    readers = (open_reader(one) for kind, one in stores.stores().items() if KINDS[kind].reader)
+    return [link for reader in readers if (link := reader.link(match, start, end))]
+
+
+def explain_unreadable(kind: str) -> str:
+    """Say why a store that is set is not among those of `list_readable`."""
+    if KINDS[kind].reader:
+        return f"reading from {kind.title()} needs {kind}.read: its search API and a token"
+    return f"Podlight only writes to {kind}: read its lines where they were sent"
 
 
 def name_own_install(settings: Settings, namespace_file: Path = _POD_NAMESPACE) -> str:
-    """The install that this process belongs to, or nothing if the settings leave that open."""
+    """Return the install that this process belongs to, or "" if the settings leave that open."""
     if settings.install:
         return settings.install
-    if len(settings.installs) == 1:
-        return next(iter(settings.installs))
-    try:
-        return settings.find_install(namespace_file.read_text().strip()) or ""
-    except OSError:
+    with suppress(OSError):
+        if install := settings.find_install(namespace_file.read_text().strip()):
+            return install
+    names = settings.only_installs or list(settings.installs)
+    if len(names) != 1:
         return ""
+    return names[0] if names[0] in settings.installs else settings.name_install(names[0])
 
 
 def choose_store(stores: Stores, kind: str | None = None) -> Store:
-    """The store of that *kind*, or else the first that can be read."""
-    if kind and kind not in Stores.__struct_fields__:
-        raise PodlightError(f"--store must be one of {', '.join(Stores.__struct_fields__)}")
-    readable = list_readable(stores)
-    if store := readable.get(kind) if kind else next(iter(readable.values()), None):
+    """Return the store of that *kind*, or else the first that can be read."""
+    if kind and kind not in KINDS:
+        raise PodlightError(f"--store must be one of {', '.join(KINDS)}")
+    given = {name: store for name, store in stores.stores().items() if kind in (None, name)}
+    if store := next(filter(is_readable, given.values()), None):
         return store
-    if stores.splunk and kind in (None, "splunk"):
-        raise PodlightError("reading from Splunk needs splunk.read: its search API and a token")
+    if given:
+        raise PodlightError(explain_unreadable(next(iter(given))))
     raise PodlightError(
         f"no {kind + ' ' if kind else ''}store is set: give --config, or set PODLIGHT_LOKI__URL"
     )

@@ -1,7 +1,8 @@
-"""What every store offers to those who read from it. Airflow imports this: it needs no extra."""
+"""This module defines what every store offers to readers. It needs only the base install."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, Protocol
+from urllib.parse import quote, urlencode
 
 from podlight.model.lines import CONTINUES
 
@@ -15,7 +16,7 @@ Match = Mapping[str, str]
 
 
 class LineSource(NamedTuple):
-    """The indexed values that say what printed a line."""
+    """These indexed values say what printed a line."""
 
     cluster: str
     install: str
@@ -35,23 +36,40 @@ class LineSource(NamedTuple):
 
 
 class StoredLine(NamedTuple):
+    """This is one entry as a store returns it."""
+
     time: int
     """Unix nanoseconds."""
     text: str
     source: LineSource
 
 
+class StoreLink(NamedTuple):
+    """This is a page of a store's own web interface."""
+
+    name: str
+    url: str
+
+    @classmethod
+    def build(cls, name: str, base: str, path: str, query: dict[str, str]) -> "StoreLink":
+        return cls(name, f"{base.rstrip('/')}{path}?{urlencode(query, quote_via=quote)}")
+
+
 class StoreReader(Protocol):
-    """Reads one store. A range has its start but not its end. A failure is a `PodlightError`."""
+    """A reader reads one store. A range excludes its end. A failure is a `PodlightError`."""
 
     name: str
     """The store and its address, safe to show."""
 
     def read(self, match: Match, start: int, end: int) -> Iterator[StoredLine]:
-        """The matching entries, oldest first and each once. A split line is still in parts."""
+        """Yield the matching entries, oldest first and each once. A split line stays in parts."""
 
     def find_newest(self, match: Match, start: int, end: int) -> StoredLine | None:
-        """The last matching entry, or one near it."""
+        """Return the last matching entry, or one near it."""
+
+    def link(self, match: Match, start: int, end: int | None) -> StoreLink | None:
+        """Return a page that shows those entries, if one is set. With no *end*, it goes to now."""
+        return None
 
 
 def is_match(fields: Mapping[str, str], match: Match) -> bool:
@@ -59,7 +77,7 @@ def is_match(fields: Mapping[str, str], match: Match) -> bool:
 
 
 def drop_repeats(lines: Iterable[StoredLine]) -> Iterator[StoredLine]:
-    """*lines*, which are in order of time, without the copies that a resent request leaves."""
+    """Yield *lines*, which are in order of time, less the copies that a resent request leaves."""
     time = 0
     seen: set[StoredLine] = set()
     for line in lines:
@@ -73,7 +91,7 @@ def drop_repeats(lines: Iterable[StoredLine]) -> Iterator[StoredLine]:
 
 
 def join_parts(lines: Iterable[StoredLine], keep_unfinished: bool = True) -> Iterator[StoredLine]:
-    """*lines* with each split line whole again, up to 4 MiB: past that, it keeps its mark."""
+    """Yield *lines* with each split line joined, up to 4 MiB: past that, it keeps its mark."""
     begun: dict[LineSource, tuple[int, list[str], int]] = {}
     for line in lines:
         continues = line.text.endswith(CONTINUES)

@@ -1,4 +1,4 @@
-"""Turns stored lines back into log records, with Airflow 3's keys, for people to read."""
+"""This module turns stored lines back into log records, with Airflow 3's keys, for display."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -39,7 +39,7 @@ class _Stack(msgspec.Struct):
 
 
 def parse_records(lines: Iterable[StoredLine]) -> Iterator[tuple[StoredLine, Record]]:
-    """Each line with its record, which has at least an `event` and a `timestamp` in UTC."""
+    """Yield each line with its record, which has at least an `event` and a `timestamp` in UTC."""
     source, prefix = None, ""
     inherited: Record = {}
     for line in lines:
@@ -63,7 +63,7 @@ def to_datetime(time: int) -> datetime:
 
 
 def _parse_json(text: str) -> Record | None:
-    """None unless *text* is a record in every part that a log view relies on."""
+    """Return None unless *text* is a record in every part that a log view relies on."""
     if not text.startswith("{"):
         return None
     try:

@@ -1,4 +1,4 @@
-"""Reads a growing log again and again, fetching little more than what is new."""
+"""This module reads a growing log again and again, fetching little more than what is new."""
 
 import heapq
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ class Tail:
         self._seen: set[int] = set()
 
     def poll(self, end: int) -> Iterator[StoredLine]:
-        """The lines before *end* that no poll has given yet. After a failure, poll again."""
+        """Yield the lines before *end* that no poll has given yet. After a failure, poll again."""
         recent, seen = self._recent, self._seen
         for line in self._reader.read(self._match, self._start, end):
             if (key := hash(line)) in seen:

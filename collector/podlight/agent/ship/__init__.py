@@ -1,1 +1,1 @@
-"""Drains the spool into the stores and the exporter."""
+"""This package drains the spool into the stores and the exporter."""

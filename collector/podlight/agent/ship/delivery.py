@@ -1,25 +1,25 @@
-"""Keeps account of each attempt's lines, and reports it as `Shipped` facts."""
+"""This module counts each attempt's lines, and reports the totals as `Shipped` facts."""
 
-from collections import Counter
+import operator
 from collections.abc import Container, Iterable, Iterator
 
 import msgspec
 
 from podlight.model.attempt import AttemptId
 from podlight.model.facts.shipping import Shipped
-from podlight.model.origin import Origin
+from podlight.model.origin import Origin, StoredOrigin, restore_origin, store_origin
 
 IDLE_SECONDS = 15
-"""A stretch that no fact or container's end will close, as in a triggerer, closes when idle."""
-_LONGEST_SILENCE = 7 * 86_400
+"""A segment that no fact or container's end will close, as in a triggerer, closes when idle."""
+_LONGEST_IDLE_SECONDS = 7 * 86_400
 _MAX_AWAITED = 2000
 
 Place = tuple[str, str, int]
 """A pod's UID, a container and its restart count."""
 
 
-class DeliveryStats(msgspec.Struct, array_like=True):
-    """The account of one stretch of lines."""
+class DeliveryStats(msgspec.Struct):
+    """These are the totals of one log segment: an attempt's lines in one container."""
 
     origins: list[Origin]
     """Usually one. A pod's details can change while it prints."""
@@ -35,22 +35,50 @@ class DeliveryStats(msgspec.Struct, array_like=True):
     expects_end: bool = False
 
 
+class StoredSegment(msgspec.Struct, array_like=True, gc=False):
+    """This is `DeliveryStats` in a checkpoint. It is an array, so a new field goes last."""
+
+    origins: list[StoredOrigin]
+    since: float
+    touched: float
+    lines: int
+    size: int
+    lost: dict[str, dict[str, int]]
+    withheld: dict[str, int]
+    gap: bool
+    read: bool
+    expects_end: bool
+
+
+_get_totals = operator.attrgetter(*StoredSegment.__struct_fields__[1:])
+
+
 def place_of(origin: Origin) -> Place:
     return origin.pod_uid, origin.container, origin.restart
 
 
 class DeliveryTracker:
-    def __init__(self, saved: Iterable[DeliveryStats] = ()) -> None:
+    """It holds the segments that are not yet delivered, and knows which are to be reported."""
+
+    def __init__(self, saved: Iterable[StoredSegment] = ()) -> None:
         self._places: dict[Place, dict[AttemptId | None, DeliveryStats]] = {}
         self._changed: dict[int, DeliveryStats] = {}
-        for tally in saved:
-            origin = tally.origins[0]
-            self._places.setdefault(place_of(origin), {})[origin.attempt] = tally
-            if tally.read:
-                self._note(tally)
+        for stored in saved:
+            origins = [restore_origin(origin) for origin in stored.origins]
+            stats = DeliveryStats(**{**msgspec.structs.asdict(stored), "origins": origins})
+            origin = stats.origins[0]
+            self._places.setdefault(place_of(origin), {})[origin.attempt] = stats
+            if stats.read:
+                self._mark_changed(stats)
 
     def __iter__(self) -> Iterator[DeliveryStats]:
-        return (tally for tallies in self._places.values() for tally in tallies.values())
+        return (stats for segments in self._places.values() for stats in segments.values())
+
+    def save(self) -> list[StoredSegment]:
+        return [
+            StoredSegment([store_origin(origin) for origin in stats.origins], *_get_totals(stats))
+            for stats in self
+        ]
 
     def at(self, place: Place) -> list[DeliveryStats]:
         return list(self._places.get(place, {}).values())
@@ -59,62 +87,62 @@ class DeliveryTracker:
         return self._places.get(place_of(origin), {}).get(origin.attempt)
 
     def open(self, origin: Origin, now: float) -> DeliveryStats:
-        """The open stretch of an attempt's *origin*, which is begun or resumed if need be."""
-        if not (tally := self.find(origin)):
-            tally = DeliveryStats([origin], since=now, touched=now, read=True)
-            self._places.setdefault(place_of(origin), {})[origin.attempt] = tally
-        if tally.read:
-            tally.read = False
-            self._note(tally)
-        if origin not in tally.origins:
-            tally.origins.append(origin)
-        tally.touched = now
-        return tally
+        """Return the open segment of an attempt's *origin*, begun or resumed if need be."""
+        if not (stats := self.find(origin)):
+            stats = DeliveryStats([origin], since=now, touched=now, read=True)
+            self._places.setdefault(place_of(origin), {})[origin.attempt] = stats
+        if stats.read:
+            stats.read = False
+            self._mark_changed(stats)
+        if origin not in stats.origins:
+            stats.origins.append(origin)
+        stats.touched = now
+        return stats
 
-    def close(self, tally: DeliveryStats) -> None:
-        if not tally.read:
-            tally.read = True
-            self._note(tally)
+    def close(self, stats: DeliveryStats) -> None:
+        if not stats.read:
+            stats.read = True
+            self._mark_changed(stats)
 
     def close_idle(self, now: float, followed: Container[Place]) -> None:
-        for place, tallies in self._places.items():
-            patience = _LONGEST_SILENCE if len(tallies) <= _MAX_AWAITED else IDLE_SECONDS
-            for tally in tallies.values():
-                if not tally.read and place not in followed:
-                    tally.gap = True  # Its pod stopped being collected.
-                    self.close(tally)
-                elif now - tally.touched > (patience if tally.expects_end else IDLE_SECONDS):
-                    self.close(tally)
+        for place, segments in self._places.items():
+            timeout = _LONGEST_IDLE_SECONDS if len(segments) <= _MAX_AWAITED else IDLE_SECONDS
+            for stats in segments.values():
+                if not stats.read and place not in followed:
+                    stats.gap = True  # Its pod stopped being collected.
+                    self.close(stats)
+                elif abs(now - stats.touched) > (timeout if stats.expects_end else IDLE_SECONDS):
+                    self.close(stats)
 
     def has_news(self) -> bool:
         return bool(self._changed)
 
-    def withhold(self, tally: DeliveryStats, reason: str, lines: int) -> None:
-        if reason not in tally.withheld:
-            self._note(tally)
-        tally.withheld[reason] = tally.withheld.get(reason, 0) + lines
+    def withhold(self, stats: DeliveryStats, reason: str, lines: int) -> None:
+        if reason not in stats.withheld:
+            self._mark_changed(stats)
+        stats.withheld[reason] = stats.withheld.get(reason, 0) + lines
 
-    def lose(self, tally: DeliveryStats, store: str, reason: str, lines: int) -> None:
-        lost = tally.lost.setdefault(store, {})
+    def lose(self, stats: DeliveryStats, store: str, reason: str, lines: int) -> None:
+        lost = stats.lost.setdefault(store, {})
         lost[reason] = lost.get(reason, 0) + lines
-        self._note(tally)
+        self._mark_changed(stats)
 
-    def mark_gap(self, tally: DeliveryStats) -> None:
-        tally.gap = True
-        self._note(tally)
+    def mark_gap(self, stats: DeliveryStats) -> None:
+        stats.gap = True
+        self._mark_changed(stats)
 
-    def reports(
-        self, emptied: Iterable[Origin], waiting: Counter[Origin]
-    ) -> list[tuple[Origin, Shipped]]:
-        """What has changed since the last call. A delivered stretch is reported, then forgotten."""
-        for origin in emptied:
-            if (tally := self.find(origin)) and tally.read:
-                self._note(tally)
+    def note_drained(self, origin: Origin) -> None:
+        """Note that no line of *origin* waits in the spool any more."""
+        if (stats := self.find(origin)) and stats.read:
+            self._mark_changed(stats)
+
+    def take_reports(self, waiting: Container[Origin]) -> list[tuple[Origin, Shipped]]:
+        """Return what has changed since the last call. A delivered segment is then forgotten."""
         reports = []
-        for tally in self._changed.values():
-            origin = tally.origins[0]
-            delivered = tally.read and not any(one in waiting for one in tally.origins)
-            reports.append((origin, _describe(tally, delivered)))
+        for stats in self._changed.values():
+            origin = stats.origins[0]
+            delivered = stats.read and not any(one in waiting for one in stats.origins)
+            reports.append((origin, _describe(stats, delivered)))
             if delivered:
                 del self._places[place_of(origin)][origin.attempt]
                 if not self._places[place_of(origin)]:
@@ -122,21 +150,21 @@ class DeliveryTracker:
         self._changed.clear()
         return reports
 
-    def _note(self, tally: DeliveryStats) -> None:
-        self._changed[id(tally)] = tally
+    def _mark_changed(self, stats: DeliveryStats) -> None:
+        self._changed[id(stats)] = stats
 
 
-def _describe(tally: DeliveryStats, delivered: bool) -> Shipped:
+def _describe(stats: DeliveryStats, delivered: bool) -> Shipped:
     return Shipped(
-        container=tally.origins[0].container,
-        restart=tally.origins[0].restart,
-        since=tally.since,
-        lines=tally.lines,
-        size_bytes=tally.size,
+        container=stats.origins[0].container,
+        restart=stats.origins[0].restart,
+        since=stats.since,
+        lines=stats.lines,
+        size_bytes=stats.size,
         # Two stores that lose the same lines have not lost twice as many.
-        lost=max(tally.lost.values(), key=lambda lost: sum(lost.values()), default={}),
-        withheld=tally.withheld,
-        gap=tally.gap,
-        read=tally.read,
+        lost=max(stats.lost.values(), key=lambda lost: sum(lost.values()), default={}),
+        withheld=stats.withheld,
+        gap=stats.gap,
+        read=stats.read,
         delivered=delivered,
     )

@@ -1,9 +1,10 @@
-"""Drains one lane. Only the request itself runs on another thread."""
+"""This module sends one queue's batches to its store. Only the request runs on another thread."""
 
 import logging
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from typing import NamedTuple
@@ -12,22 +13,14 @@ import msgspec
 
 from podlight.agent.counters import Counters
 from podlight.agent.ship.losses import Losses
-from podlight.agent.spool.batch import Header, Packed, Share, cut_runs, pack, unpack
+from podlight.agent.spool.batch import Header, container_of, destination_of, pack, unpack
 from podlight.agent.spool.queues import Batch, SourceQueue, StoreQueue
 from podlight.agent.spool.spool import Spool
-from podlight.config.stores import Local, Loki, Splunk, Store
 from podlight.model.metrics import agent as metrics
-from podlight.stores.writers import open_codec
-from podlight.stores.writing import (
-    Accepted,
-    Codec,
-    LineBlock,
-    Retry,
-    SendResult,
-    Stopped,
-    StoreWriter,
-    TooLarge,
-)
+from podlight.model.origin import Origin
+from podlight.stores.block import LineBlock, slice_lines
+from podlight.stores.registry import find_codec_class
+from podlight.stores.writing import Codec, Retry, SendResult, StoreWriter, interpret
 
 log = logging.getLogger(__name__)
 
@@ -36,45 +29,43 @@ ACK_POLL_SECONDS = 1
 ACK_TIMEOUT_SECONDS = 300
 _MAX_UNACKNOWLEDGED = 1000
 _PROMPT_SECONDS = 0.02
-# Decoding needs only the kind of store, which may be all that is left of its settings.
-_ANY: dict[str, Store] = {
-    "loki": Loki(url="http://unused"),
-    "splunk": Splunk(url="http://unused"),
-    "local": Local(path="unused"),
-}
+_WARNING_SECONDS = 60
 
 
-class _Flight(NamedTuple):
-    queue: SourceQueue
+class _SentBatch(NamedTuple):
+    source: SourceQueue
     batch: Batch
     header: Header
-    started: float
+    sent_at: float
 
 
 class StoreWorker:
+    """It has one request at a time under way, for one store of one install."""
+
     def __init__(
         self,
         spool: Spool,
-        lane: StoreQueue,
+        queue: StoreQueue,
         codec: Codec,
-        sender: StoreWriter,
+        writer: StoreWriter,
         losses: Losses,
         counters: Counters,
         now: float,
     ) -> None:
         self._spool = spool
-        self.lane = lane
+        self.queue = queue
         self._codec = codec
-        self._sender = sender
+        self._writer = writer
         self._losses = losses
         self._counters = counters
-        self._request: tuple[Future[SendResult], _Flight, bytes] | None = None
+        self._request: tuple[Future[SendResult], _SentBatch, bytes] | None = None
         self._poll: Future[set[int]] | None = None
-        self._unacknowledged: dict[int, _Flight] = {}
+        self._unacknowledged: dict[int, _SentBatch] = {}
         self._failures = 0
-        self._warned_at = -math.inf
+        self._warned_at: dict[str | None, float] = {}
         self._poll_at = 0.0
-        self.resume_at = 0.0
+        self._resume_at = 0.0
+        self._unblock_at = math.inf
         self.progressed_at = now
         self.held_back = False
         """All that waits is too far ahead of lines that are still unread."""
@@ -85,17 +76,18 @@ class StoreWorker:
 
     @property
     def _limit(self) -> int:
-        return self.lane.lowered_limit or self._codec.batch_bytes
+        return self.queue.lowered_limit or self._codec.batch_bytes
 
     def is_catching_up(self, now: float) -> bool:
-        """Whether it is in the middle of a request that is likely to end any moment."""
-        return bool(self._request and now - self._request[1].started < _PROMPT_SECONDS)
+        """Say whether it is in the middle of a request that is likely to end any moment."""
+        return bool(self._request and now - self._request[1].sent_at < _PROMPT_SECONDS)
 
     def next_step_at(self) -> float:
-        """When `step` has work, other than for a finished request or a new batch."""
-        if self.busy or not self.lane.queues:
+        """Return when `step` has work, other than for a finished request or a new batch."""
+        if self.busy or not self.queue.sources:
             return math.inf
-        return min(self.resume_at or math.inf, self._poll_at if self._unacknowledged else math.inf)
+        poll_at = self._poll_at if self._unacknowledged else math.inf
+        return min(self._resume_at or self._unblock_at, poll_at)
 
     def step(
         self, now: float, unread_window: float, executor: Executor, wake: Callable[..., None]
@@ -103,158 +95,188 @@ class StoreWorker:
         """Act on a finished request, and start the next."""
         try:
             if self._request and self._request[0].done():
-                (future, flight, body), self._request = self._request, None
-                self._conclude(future.result(), flight, body, now)
+                (future, sent, body), self._request = self._request, None
+                sent.batch.in_flight = False
+                self._conclude(future.result(), sent, body, now)
             if self._poll and self._poll.done():
                 poll, self._poll = self._poll, None
+                self._poll_at = now + ACK_POLL_SECONDS
                 self._acknowledge(poll.result(), now)
             if self.busy:
                 return
             if self._unacknowledged and now >= self._poll_at:
-                self._poll = executor.submit(self._sender.confirm, list(self._unacknowledged))
+                self._poll = executor.submit(self._writer.confirm, list(self._unacknowledged))
                 self._poll.add_done_callback(wake)
-            elif now >= self.resume_at and (ready := self._prepare(now, unread_window)):
-                flight, body = ready
-                future = executor.submit(self._sender.send, body, flight.header.lines())
-                self._request = future, flight, body
+            elif now >= self._resume_at and (ready := self._prepare(now, unread_window)):
+                sent, body = ready
+                future = executor.submit(self._writer.send, body, sent.header.lines())
+                sent.batch.in_flight = True
+                self._request = future, sent, body
                 future.add_done_callback(wake)
         except OSError as error:
-            self._back_off(Retry("disk", f"cannot rewrite a batch: {error}"), now)
+            self._back_off(Retry("disk", f"cannot read or rewrite a batch: {error}"), now)
+        except Exception as error:  # Whatever a store sends may cost only that store's queue.
+            self._back_off(Retry("internal", f"unexpected error: {error!r:.300}"), now)
 
-    def tidy(self) -> None:
+    def hurry(self, now: float) -> None:
+        """End any back-off, as the agent is stopping."""
+        self._resume_at, self.progressed_at = 0, now
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def compact(self) -> None:
         """Merge small batches, so that a long outage costs few files and few requests after it."""
-        for queue in list(self.lane.queues.values()):
-            if not (batches := queue.find_mergeable(self._limit)):
+        for source in list(self.queue.sources.values()):
+            if not (batches := source.find_mergeable(self._limit)):
                 continue
-            old, runs = [], []
-            for batch in batches:
-                header, body = self._spool.read(self.lane, batch)
-                if not header or body is None:
-                    batch.merged = True  # It is counted as lost when its turn comes.
-                    return
-                old.append((batch, header))
-                runs += self._unpack(header, body)
+            old, blocks = [], []
             with suppress(OSError):
-                self._replace(queue, old, runs)
+                for batch in batches:
+                    header, body = self._spool.read(self.queue, batch)
+                    if not header or body is None:
+                        batch.merged = True  # It is counted as lost when its turn comes.
+                        return
+                    old.append((batch, header))
+                    blocks += self._unpack(header, body)
+                self._replace(source, old, blocks)
             return
 
-    def _prepare(self, now: float, unread_window: float) -> tuple[_Flight, bytes] | None:
-        self.resume_at = 0
+    def _prepare(self, now: float, unread_window: float) -> tuple[_SentBatch, bytes] | None:
+        self._resume_at = 0
         while len(self._unacknowledged) < _MAX_UNACKNOWLEDGED and (
-            chosen := self.lane.choose(unread_window, self._spool.released)
+            chosen := self.queue.choose(now, unread_window, self._spool.released)
         ):
             self.held_back = False
-            queue, batch = chosen
-            header, body = self._spool.read(self.lane, batch)
+            source, batch = chosen
+            header, body = self._spool.read(self.queue, batch)
             if not header or body is None:
-                self._losses.drop(self.lane, queue, batch, header, "damaged")
-                continue
-            if header.recipe != self._codec.recipe or (
+                self._losses.drop(self.queue, source, batch, header, "damaged")
+            elif header.encoding_key != self._codec.encoding_key or (
                 header.lines() > 1 and self._codec.uncompressed_size(body) > self._limit
             ):
-                self._replace(queue, [(batch, header)], self._unpack(header, body))
-                continue
-            batch.sent = True
-            return _Flight(queue, batch, header, now), body
+                self._replace(source, [(batch, header)], self._unpack(header, body))
+            else:
+                return _SentBatch(source, batch, header, now), body
         self.held_back = True
+        self._unblock_at = self.queue.next_retry_at(now)
         return None
 
-    def _conclude(self, outcome: SendResult, flight: _Flight, body: bytes, now: float) -> None:
-        queue, batch, header, _ = flight
-        batch.sent = False
-        match outcome:
-            case Accepted(refused, problem, receipt, slow_down):
-                self._recover(now)
-                self.resume_at = now + 1 if slow_down else 0
-                if problem:
-                    self._warn(f"{refused} lines were refused: " * bool(refused) + problem, now)
-                if refused:
-                    self._losses.refuse_some(self.lane.id, header.shares, refused)
-                if receipt is None:
-                    self._finish(flight, refused)
-                else:
-                    self._await(receipt, flight, now)
-            case TooLarge(problem) if header.lines() > 1:
-                self.lane.lowered_limit = max(self._codec.uncompressed_size(body) // 2, 1)
-                self._warn(f"sending at most {self._limit} bytes at once: {problem}", now)
-            case TooLarge(problem):
-                self._note_refusal(problem, now)
-                self._losses.drop(self.lane, queue, batch, header, "refused")
-            case Stopped(taken, hopeless, problem):
-                if taken or hopeless:
-                    rest = cut_runs(self._unpack(header, body), taken)[1]
-                    refused_runs, rest = cut_runs(rest, hopeless)
-                    for run in refused_runs:
-                        self._note_refusal(problem, now)
-                        self._losses.lose(self.lane.id, [Share(run.origin, 1, run.size)], "refused")
-                    self._counters.add(metrics.LINES_SENT, self.lane.id, taken)
-                    self._replace(queue, [(batch, header)], rest)
-                    self.progressed_at = now
-                if not hopeless:
-                    self._back_off(Retry("rejected", problem), now)
-            case Retry():
-                self._back_off(outcome, now)
+    def _conclude(self, result: SendResult, sent: _SentBatch, body: bytes, now: float) -> None:
+        source, batch, header, _ = sent
+        lines = header.lines()
+        containers = {container_of(count.origin) for count in header.counts}
+        progress = interpret(result, lines, len(containers))
+        if progress.retry and not progress.blocked:
+            return self._back_off(progress.retry, now)
+        if progress.split == "size":
+            self.queue.lowered_limit = max(self._codec.uncompressed_size(body) // 2, 1)
+            return self._warn(f"sending at most {self._limit} bytes at once: {result.problem}", now)
 
-    def _note_refusal(self, problem: str, now: float) -> None:
-        self._warn(f"a line was refused: {problem}", now)
-        self.lane.lowered_limit = None  # That one line may be what made batches fail.
+        is_whole = progress.done == lines
+        blocks = self._unpack(header, body) if progress.refused or not is_whole else []
+        rest = slice_lines(blocks, progress.done, lines)
+        if progress.done:
+            self._note_progress(source, now)
+            self._resume_at = now + 1 if progress.slow_down else 0
+        if progress.refused:
+            suspects = slice_lines(blocks, progress.refused_from, progress.done)
+            summary = self._losses.refuse(self.queue.id, suspects, progress, header.spooled_at)
+            self._warn(f"{summary}: {result.problem}", now)
+            if progress.refused == len(suspects[0]) == len(suspects) == 1:
+                self.queue.lowered_limit = None  # That one line may be what made batches fail.
+        elif is_whole and result.problem:
+            self._warn(result.problem, now)
+        if progress.retry:
+            self._block(destination_of(rest[0].origin), progress.retry, now)
 
-    def _await(self, receipt: int, flight: _Flight, now: float) -> None:
+        if progress.receipt is not None:
+            return self._await(progress.receipt, sent, now)
+        if is_whole:
+            self._spool.remove(self.queue, source, batch, header)
+        elif progress.split:
+            self._replace(source, [(batch, header)], rest, container_of)
+        elif progress.done or any(
+            destination_of(one.origin) != source.key.destination for one in rest
+        ):
+            self._replace(source, [(batch, header)], rest)
+        return self._counters.add(
+            metrics.LINES_SENT, self.queue.id, progress.done - progress.refused
+        )
+
+    def _await(self, receipt: int, sent: _SentBatch, now: float) -> None:
         if earlier := self._unacknowledged.get(receipt):
-            earlier.batch.sent = False  # The store restarted and numbers afresh: send that again.
+            earlier.batch.in_flight = False  # The store restarted and numbers afresh: resend that.
         if not self._unacknowledged:
             self._poll_at = now + ACK_POLL_SECONDS / 4
-        flight.batch.sent = True
-        self._unacknowledged[receipt] = flight
+        sent.batch.in_flight = True
+        self._unacknowledged[receipt] = sent
 
     def _acknowledge(self, receipts: set[int], now: float) -> None:
-        self._poll_at = now + ACK_POLL_SECONDS
-        for receipt, flight in list(self._unacknowledged.items()):
+        for receipt, sent in list(self._unacknowledged.items()):
             if receipt in receipts:
-                self._finish(self._unacknowledged.pop(receipt), 0)
+                del self._unacknowledged[receipt]
+                self._counters.add(metrics.LINES_SENT, self.queue.id, sent.header.lines())
+                self._spool.remove(self.queue, sent.source, sent.batch, sent.header)
                 self.progressed_at = now
-            elif now - flight.started > ACK_TIMEOUT_SECONDS:
-                self._unacknowledged.pop(receipt).batch.sent = False
+            elif now - sent.sent_at > ACK_TIMEOUT_SECONDS:
+                self._unacknowledged.pop(receipt).batch.in_flight = False
                 self._back_off(Retry("unacknowledged", "a batch was never acknowledged"), now)
 
-    def _finish(self, flight: _Flight, refused: int) -> None:
-        self._counters.add(metrics.LINES_SENT, self.lane.id, flight.header.lines() - refused)
-        self._spool.remove(self.lane, flight.queue, flight.batch, flight.header)
-
     def _unpack(self, header: Header, body: bytes) -> list[LineBlock]:
-        same = header.store == self.lane.id.store
-        codec = self._codec if same else open_codec(_ANY[header.store])
-        runs = unpack(codec, Packed(header.shares, body))
-        for run in runs:
-            if run.origin.install != self.lane.id.install:
-                run.origin = msgspec.structs.replace(run.origin, install=self.lane.id.install)
-        return runs
+        same = header.store == self.queue.id.store
+        decode = self._codec.decode if same else find_codec_class(header.store).decode
+        blocks = unpack(header.counts, *decode(body))
+        for block in blocks:
+            if block.origin.install != self.queue.id.install:
+                block.origin = msgspec.structs.replace(block.origin, install=self.queue.id.install)
+        return blocks
 
     def _replace(
-        self, queue: SourceQueue, old: Sequence[tuple[Batch, Header]], runs: list[LineBlock]
+        self,
+        source: SourceQueue,
+        old: Sequence[tuple[Batch, Header]],
+        blocks: list[LineBlock],
+        group_of: Callable[[Origin], Hashable] = destination_of,
     ) -> None:
-        new = pack(self._codec, runs, self._limit)
-        self._losses.carry_over(share.origin for packed in new for share in packed.shares)
-        self._spool.replace(self.lane, queue, old, new, self._codec.recipe)
+        """Encode *blocks* in the place of *old*. No new batch holds lines of two groups."""
+        groups = defaultdict(list)
+        for block in blocks:
+            groups[group_of(block.origin)].append(block)
+        new = [one for group in groups.values() for one in pack(self._codec, group, self._limit)]
+        self._losses.carry_over(block.origin for block in blocks)
+        self._spool.replace(self.queue, source, old, new, self._codec.encoding_key)
+
+    def _block(self, destination: str, retry: Retry, now: float) -> None:
+        """Make the lines for one destination wait, while those for the others go on."""
+        self._counters.add(metrics.SEND_ERRORS, (*self.queue.id, retry.reason))
+        self._warn(f"lines wait in the spool: {retry.problem}", now, destination)
+        self.queue.block(destination, lambda failures: now + _choose_pause(failures))
 
     def _back_off(self, retry: Retry, now: float) -> None:
-        self._counters.add(metrics.SEND_ERRORS, (*self.lane.id, retry.reason))
+        self._counters.add(metrics.SEND_ERRORS, (*self.queue.id, retry.reason))
         self._warn(f"lines wait in the spool: {retry.problem}", now)
-        pause = min(0.2 * 2 ** min(self._failures, 10), LONGEST_PAUSE) * random.uniform(0.5, 1)
-        self.resume_at = now + max(pause, retry.after_seconds)
+        self._resume_at = now + max(_choose_pause(self._failures), retry.after_seconds)
         self._failures += 1
 
-    def _recover(self, now: float) -> None:
+    def _note_progress(self, source: SourceQueue, now: float) -> None:
         if self._failures > 3:
             log.info("%s works again", self._name())
         self._failures = 0
         self.progressed_at = now
+        self.queue.unblock(source.key.destination)
 
-    def _warn(self, message: str, now: float) -> None:
-        if now - self._warned_at >= 60:
-            self._warned_at = now
+    def _warn(self, message: str, now: float, destination: str | None = None) -> None:
+        """Warn once a minute for the store, and as often for each destination that it refuses."""
+        recent = {key: at for key, at in self._warned_at.items() if now - at < _WARNING_SECONDS}
+        if destination not in recent:
+            self._warned_at = {**recent, destination: now}
             log.warning("%s: %s", self._name(), message)
 
     def _name(self) -> str:
-        install, store = self.lane.id
+        install, store = self.queue.id
         return f"{store} of install {install}" if install else "the exporter"
+
+
+def _choose_pause(failures: int) -> float:
+    return min(0.2 * (1 << min(failures, 10)), LONGEST_PAUSE) * random.uniform(0.5, 1)

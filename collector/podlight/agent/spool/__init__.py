@@ -1,1 +1,1 @@
-"""The bounded queue on disk between reading and sending."""
+"""This package is the bounded queue on disk between reading and sending."""

@@ -1,4 +1,4 @@
-"""One request's worth of lines, as a file: a sealed header, then the store's own body."""
+"""A batch is one request's worth of lines. Its file is a sealed header, then the store's body."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -8,15 +8,15 @@ import numpy as np
 from isal.isal_zlib import crc32
 
 from podlight.agent.spool.sealed import FRONT_BYTES, seal, sealed_size, unseal
-from podlight.model.origin import Origin
+from podlight.model.origin import Origin, StoredOrigin, restore_origin, store_origin
 from podlight.stores.writing import Codec, LineBlock
 
 WINDOW = 15 * 60 * 10**9
 """A batch's lines lie within one such span of time, which is how senders keep them in order."""
 
 
-class Share(msgspec.Struct, array_like=True, gc=False):
-    """Whose lines come next in a batch, and how many."""
+class OriginCount(NamedTuple):
+    """It says whose lines come next in a batch, how many, and with how many bytes of text."""
 
     origin: Origin
     lines: int
@@ -24,114 +24,156 @@ class Share(msgspec.Struct, array_like=True, gc=False):
 
 
 class Header(msgspec.Struct, kw_only=True):
+    """A header says all about a batch but its lines."""
+
     order: tuple[int, ...]
     """Its place: the window, the number it was first given, and its part if it has been split."""
     producer: str
     """The container whose lines alone it holds, or empty if it gathers a namespace's quiet ones."""
-    shares: list[Share]
+    counts: list[OriginCount]
+    spooled_at: float
+    store: str
+    encoding_key: str
+    all_stores: tuple[str, ...] = ()
+    """All the stores that these lines were spooled for."""
+    replaces: tuple[int, ...] = ()
+    """The files that this one makes obsolete."""
+
+    def lines(self) -> int:
+        return sum(count.lines for count in self.counts)
+
+
+class EncodedBatch(NamedTuple):
+    """This is a body, with whose lines it holds."""
+
+    counts: list[OriginCount]
+    body: bytes
+
+
+class _StoredHeader(msgspec.Struct, kw_only=True):
+    """This is version 1 of a header on disk. Its names are fixed; a new one needs a default."""
+
+    order: tuple[int, ...]
+    producer: str
+    shares: list[tuple[StoredOrigin, int, int]]
     spooled_at: float
     store: str
     recipe: str
     siblings: tuple[str, ...] = ()
-    """All the stores that these lines were spooled for."""
     replaces: tuple[int, ...] = ()
-    """The files that this one makes obsolete."""
     checksum: int = 0
-
-    def lines(self) -> int:
-        return sum(share.lines for share in self.shares)
+    """The body's CRC-32."""
 
 
-class Packed(NamedTuple):
-    shares: list[Share]
-    body: bytes
+_decode_stored = msgspec.msgpack.Decoder(_StoredHeader).decode
 
 
-_decode_header = msgspec.msgpack.Decoder(Header).decode
-
-
-def producer_of(origin: Origin) -> str:
+def container_of(origin: Origin) -> str:
     return f"{origin.pod_uid}/{origin.container}/{origin.restart}"
 
 
+def destination_of(origin: Origin) -> str:
+    """Return the place within a store that the pod chose, which the store may refuse alone."""
+    return origin.splunk_index
+
+
 def encode_header(header: Header, body: bytes) -> bytes:
-    header.checksum = crc32(body)
-    return seal(msgspec.msgpack.encode(header))
+    stored = _StoredHeader(
+        order=header.order,
+        producer=header.producer,
+        shares=[(store_origin(origin), lines, size) for origin, lines, size in header.counts],
+        spooled_at=header.spooled_at,
+        store=header.store,
+        recipe=header.encoding_key,
+        siblings=header.all_stores,
+        replaces=header.replaces,
+        checksum=crc32(body),
+    )
+    return seal(msgspec.msgpack.encode(stored))
 
 
 def read_header(path: str) -> Header:
     with open(path, "rb") as file:
         front = file.read(FRONT_BYTES)
-        return _decode_header(unseal(front + file.read(min(sealed_size(front), 1 << 26))))
+        return _decode_header(front + file.read(min(sealed_size(front), 1 << 26)))[0]
 
 
 def read_batch(path: str) -> tuple[Header, bytes | None]:
-    """The header and, unless it is damaged, the body."""
+    """Return the header and, unless it is damaged, the body."""
     with open(path, "rb", buffering=0) as file:
         data = file.readall()
-    header, body = _decode_header(unseal(data)), data[sealed_size(data) :]
-    return header, body if crc32(body) == header.checksum else None
+    (header, checksum), body = _decode_header(data), data[sealed_size(data) :]
+    return header, body if crc32(body) == checksum else None
 
 
-def split_by_window(run: LineBlock) -> Iterator[tuple[int, LineBlock]]:
-    while (window := int(run.times[0]) // WINDOW) != int(run.times[-1]) // WINDOW:
-        cut = int(run.times.searchsorted((window + 1) * WINDOW))
-        yield window, run[:cut]
-        run = run[cut:]
-    yield window, run
+def _decode_header(data: bytes) -> tuple[Header, int]:
+    stored = _decode_stored(unseal(data))
+    header = Header(
+        order=stored.order,
+        producer=stored.producer,
+        counts=[OriginCount(restore_origin(one), n, size) for one, n, size in stored.shares],
+        spooled_at=stored.spooled_at,
+        store=stored.store,
+        encoding_key=stored.recipe,
+        all_stores=stored.siblings,
+        replaces=stored.replaces,
+    )
+    return header, stored.checksum
 
 
-def pack(codec: Codec, runs: Sequence[LineBlock], limit: int) -> list[Packed]:
-    """Encode *runs*, in order, into bodies of at most *limit* bytes before compression."""
+def split_by_window(block: LineBlock) -> Iterator[tuple[int, LineBlock]]:
+    while (window := int(block.times[0]) // WINDOW) != int(block.times[-1]) // WINDOW:
+        cut = int(block.times.searchsorted((window + 1) * WINDOW))
+        yield window, block[:cut]
+        block = block[cut:]
+    yield window, block
+
+
+def pack(codec: Codec, blocks: Sequence[LineBlock], limit: int) -> list[EncodedBatch]:
+    """Encode *blocks*, in order, into bodies of at most *limit* bytes before compression."""
     packed = []
-    waiting = _divide(codec, [run.fit(codec.max_line_bytes) for run in runs], limit)[::-1]
+    waiting = _divide(codec, [block.fit(codec.max_line_bytes) for block in blocks], limit)[::-1]
     while waiting:
         group = waiting.pop()
         body = codec.encode(group)
         if (excess := codec.uncompressed_size(body) / limit) > 1 and sum(map(len, group)) > 1:
-            # Escapes made it larger than foreseen.
-            foreseen = sum(run.size + codec.overhead(run) * len(run) for run in group)
-            waiting += _divide(codec, group, int(foreseen / excess * 0.9))[::-1]
+            # Escapes made it larger than expected.
+            expected = sum(block.size + codec.overhead(block) * len(block) for block in group)
+            waiting += _divide(codec, group, int(expected / excess * 0.9))[::-1]
         else:
-            packed.append(Packed([Share(run.origin, len(run), run.size) for run in group], body))
+            packed.append(
+                EncodedBatch(
+                    [OriginCount(block.origin, len(block), block.size) for block in group], body
+                )
+            )
     return packed
 
 
-def _divide(codec: Codec, runs: Sequence[LineBlock], limit: int) -> list[list[LineBlock]]:
-    """The lines of *runs* in groups that are foreseen to stay within *limit*."""
+def _divide(codec: Codec, blocks: Sequence[LineBlock], limit: int) -> list[list[LineBlock]]:
+    """Return the lines of *blocks* in groups that are expected to stay within *limit*."""
     groups: list[list[LineBlock]] = [[]]
     room = limit
-    for run in runs:
-        overhead = codec.overhead(run)
-        while (weight := run.size + overhead * len(run)) > room - 1024:
-            count = int((run.sizes + overhead).cumsum().searchsorted(room - 1024, "right"))
+    for block in blocks:
+        overhead = codec.overhead(block)
+        while (size := block.size + overhead * len(block)) > room - 1024:
+            count = int((block.sizes + overhead).cumsum().searchsorted(room - 1024, "right"))
             if count := count or (not groups[-1]):
-                groups[-1].append(run[:count])
+                groups[-1].append(block[:count])
             groups.append([])
-            room, run = limit, run[count:]
-            if not run:
+            room, block = limit, block[count:]
+            if not block:
                 break
         else:
-            groups[-1].append(run)
-            room -= weight
+            groups[-1].append(block)
+            room -= size
     return list(filter(None, groups))
 
 
-def unpack(codec: Codec, packed: Packed) -> list[LineBlock]:
-    times, texts = codec.decode(packed.body)
-    runs, start = [], 0
-    for share in packed.shares:
-        end = start + share.lines
-        runs.append(LineBlock(share.origin, np.array(times[start:end], np.int64), texts[start:end]))
+def unpack(counts: Sequence[OriginCount], times: list[int], texts: list[bytes]) -> list[LineBlock]:
+    """Give the decoded lines of a batch their origins again."""
+    blocks, start = [], 0
+    for origin, lines, _ in counts:
+        end = start + lines
+        blocks.append(LineBlock(origin, np.array(times[start:end], np.int64), texts[start:end]))
         start = end
-    return runs
-
-
-def cut_runs(runs: Sequence[LineBlock], lines: int) -> tuple[list[LineBlock], list[LineBlock]]:
-    """The first *lines* lines, and the rest."""
-    before, after = [], []
-    for run in runs:
-        before.append(run[: max(lines, 0)])
-        after.append(run[max(lines, 0) :])
-        lines -= len(run)
-    return list(filter(None, before)), list(filter(None, after))
+    return blocks

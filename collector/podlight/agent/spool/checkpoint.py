@@ -1,4 +1,4 @@
-"""Saves the agent's state, so that a crash at any moment leaves a whole one.
+"""This module saves the agent's state, so that a crash at any moment leaves a whole one.
 
 Two files are overwritten in turn, without waiting for the disk: that is cheap, and survives the
 death of the process. They count only until the machine restarts, since they may then be ahead of
@@ -19,14 +19,18 @@ from podlight.agent.spool.sealed import Damaged, seal, unseal
 log = logging.getLogger(__name__)
 
 
-class _Saved(msgspec.Struct):
+class _StoredCheckpoint(msgspec.Struct):
+    """This is version 1 of a checkpoint on disk. Its names are fixed."""
+
     generation: int
     boot: str
     batches: int
     state: msgspec.Raw
 
 
-class Loaded(NamedTuple):
+class LoadedCheckpoint(NamedTuple):
+    """This is the newest checkpoint that can be trusted."""
+
     state: bytes | None
     batches: int
     """How many batches had been numbered."""
@@ -35,35 +39,37 @@ class Loaded(NamedTuple):
 
 
 class Checkpoint:
+    """It stores an encoded state, whose content is the caller's."""
+
     def __init__(self, folder: Path, boot: str) -> None:
         self._boot = boot
         self._slots = [folder / "checkpoint.0", folder / "checkpoint.1"]
         self._synced = folder / "checkpoint.synced"
         self._generation = 0
 
-    def load(self) -> Loaded:
+    def load(self) -> LoadedCheckpoint:
         found = []
         exact = True
         for path in (*self._slots, self._synced):
             try:
                 if data := path.read_bytes():
-                    saved = msgspec.msgpack.decode(unseal(data), type=_Saved)
+                    saved = msgspec.msgpack.decode(unseal(data), type=_StoredCheckpoint)
                     self._generation = max(self._generation, saved.generation)
                     if saved.boot == self._boot or path == self._synced:
                         found.append(saved)
             except FileNotFoundError:
                 continue
             except (Damaged, OSError):
-                log.warning("%s is damaged: some lines may be sent twice", path)
+                log.warning("%s is corrupt: some lines may be sent twice", path)
                 exact = False
         if not found:
-            return Loaded(None, 0, exact=False)
+            return LoadedCheckpoint(None, 0, exact=False)
         last = max(found, key=lambda saved: saved.generation)
-        return Loaded(bytes(last.state), last.batches, exact and last.boot == self._boot)
+        return LoadedCheckpoint(bytes(last.state), last.batches, exact and last.boot == self._boot)
 
     def save(self, state: bytes, batches: int) -> bytes:
-        """Returns what to pass to `sync`."""
-        saved = _Saved(self._generation + 1, self._boot, batches, msgspec.Raw(state))
+        """Save *state*, and return what to pass to `sync`."""
+        saved = _StoredCheckpoint(self._generation + 1, self._boot, batches, msgspec.Raw(state))
         data = seal(msgspec.msgpack.encode(saved))
         # Not truncated, so that it needs no new block on a full disk.
         descriptor = os.open(self._slots[saved.generation % 2], os.O_WRONLY | os.O_CREAT, 0o600)

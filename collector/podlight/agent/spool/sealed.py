@@ -1,4 +1,4 @@
-"""The envelope of every file that the agent keeps: a format version, and a checksum."""
+"""Every file that the agent keeps has this envelope: a format version, and a checksum."""
 
 import struct
 
@@ -22,7 +22,7 @@ def seal(content: bytes) -> bytes:
 
 
 def sealed_size(front: bytes) -> int:
-    """The size of the envelope that begins with *front*."""
+    """Return the size of the envelope that begins with *front*."""
     if len(front) < FRONT_BYTES or not front.startswith(_MAGIC):
         raise Damaged
     size: int = _FRONT.unpack_from(front)[2]
@@ -30,7 +30,7 @@ def sealed_size(front: bytes) -> int:
 
 
 def unseal(data: bytes) -> bytes:
-    """The content of the envelope at the start of *data*."""
+    """Return the content of the envelope at the start of *data*."""
     content = data[FRONT_BYTES : sealed_size(data)]
     _, version, size, checksum = _FRONT.unpack_from(data)
     if len(content) != size or crc32(content, version) != checksum:

@@ -1,65 +1,69 @@
-"""Keeps the lanes' batches as files, and knows whose lines still wait in them."""
+"""This module keeps the batches as files, and knows whose lines still wait in them."""
 
+import errno
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 
-from podlight.agent.spool.batch import Header, Packed, encode_header, read_batch, read_header
-from podlight.agent.spool.checkpoint import Loaded, flush
+from podlight.agent.spool.batch import EncodedBatch, Header, encode_header, read_batch, read_header
+from podlight.agent.spool.checkpoint import LoadedCheckpoint, flush
 from podlight.agent.spool.queues import FACTS, Batch, QueueId, SourceQueue, StoreQueue
 from podlight.agent.spool.sealed import Damaged
 from podlight.model.origin import Origin
 
 log = logging.getLogger(__name__)
 
-_DAMAGE = (Damaged, OSError)
+_TRANSIENT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+"""These failures to read a file say nothing about the file."""
 _FRESH_BYTES = 4 << 20
 
 
 class Spool:
-    """One thread uses it. A file is `<store>.<install>/<number>.batch`."""
+    """It keeps each batch as `<store>.<install>/<number>.batch`. One thread uses it.
 
-    def __init__(self, folder: Path, limit: int) -> None:
+    *on_drained* is called with each origin of which no line waits any more.
+    """
+
+    def __init__(self, folder: Path, limit: int, on_drained: Callable[[Origin], None]) -> None:
+        self._on_drained = on_drained
         self._folder = folder
         self.limit = limit
-        self.lanes: dict[QueueId, StoreQueue] = {}
+        self.queues: dict[QueueId, StoreQueue] = {}
         self.numbered = 0
         self.released = 0
         """Batches numbered below this are covered by the checkpoint, and so may be sent."""
         self.waiting: Counter[Origin] = Counter()
-        """The bytes of text that wait, plus one for each line, by origin and over all lanes."""
-        self.emptied: set[Origin] = set()
-        """Origins of which nothing waits any more. Whoever takes note of that clears it."""
-        self.unsynced: list[str] = []
+        """The bytes of text that wait, plus one for each line, by origin and over all queues."""
+        self._unsynced: list[str] = []
         self._unsaved: list[tuple[StoreQueue, Batch]] = []
         self._fresh: dict[Batch, tuple[Header, bytes]] = {}
         """The newest batches, which a prompt store takes without their being read back."""
         self._fresh_bytes = 0
 
-    def load(self, checkpoint: Loaded, on_damage: Callable[[QueueId], None]) -> None:
-        """Find the batches that an earlier run left."""
+    def load(self, checkpoint: LoadedCheckpoint, on_damage: Callable[[QueueId], None]) -> None:
+        """Find the batches that an earlier agent left."""
         self._folder.mkdir(exist_ok=True)
         self.numbered = checkpoint.batches
         for folder in self._folder.iterdir():
             store, dot, install = folder.name.partition(".")
             if not dot or not folder.is_dir():
                 continue
-            lane = self.lane(QueueId(install, store))
+            queue = self.open_queue(QueueId(install, store))
             names = (name.removesuffix(".batch") for name in os.listdir(folder))
             obsolete: set[int] = set()
             for number in sorted(map(int, filter(str.isdecimal, names)), reverse=True):
                 self.numbered = max(self.numbered, number + 1)
-                path = Path(lane.path(number))
+                path = Path(queue.path(number))
                 try:
                     header = read_header(str(path))
                 except Damaged:
                     if number < checkpoint.batches or not checkpoint.exact:
-                        on_damage(lane.id)
+                        on_damage(queue.id)
                     path.unlink()
                     continue
                 if number in obsolete or (
@@ -67,32 +71,47 @@ class Spool:
                 ):
                     path.unlink()
                 else:
-                    self._index(lane, number, header, path.stat().st_size)
+                    self._index(queue, number, header, path.stat().st_size)
                 obsolete.update(header.replaces)
             (folder / "unfinished").unlink(missing_ok=True)
+        self.release()
+
+    def open_queue(self, queue_id: QueueId) -> StoreQueue:
+        if queue_id not in self.queues:
+            self.queues[queue_id] = StoreQueue(
+                queue_id, self._folder / f"{queue_id.store}.{queue_id.install}"
+            )
+        return self.queues[queue_id]
+
+    def delete_queue(self, queue: StoreQueue) -> None:
+        """Forget an empty queue, and delete its folder."""
+        del self.queues[queue.id]
+        with suppress(OSError):
+            queue.folder.rmdir()
+
+    def release(self) -> None:
+        """Let all batches so far be sent."""
         self.released = self.numbered
 
-    def lane(self, lane_id: QueueId) -> StoreQueue:
-        if lane_id not in self.lanes:
-            self.lanes[lane_id] = StoreQueue(
-                lane_id, self._folder / f"{lane_id.store}.{lane_id.install}"
-            )
-        return self.lanes[lane_id]
+    def take_unsynced(self) -> list[str]:
+        """Return the files that were written since the last call."""
+        paths, self._unsynced = self._unsynced, []
+        return paths
 
     def disk_bytes(self) -> int:
-        return sum(lane.disk_bytes for lane in self.lanes.values())
+        return sum(queue.disk_bytes for queue in self.queues.values())
 
-    def add(self, lane: StoreQueue, header: Header, body: bytes) -> None:
+    def add(self, queue: StoreQueue, header: Header, body: bytes) -> None:
         """Append a batch. If the disk is full it stays in memory, from where it can be sent."""
         number = self._take_number()
         try:
-            batch = self._index(lane, number, header, self._write(lane, number, header, body))
+            batch = self._index(queue, number, header, self._write(queue, number, header, body))
         except OSError as error:
             if not self._unsaved:
                 log.warning("cannot write to the spool, so reading slows down: %s", error)
-            batch = self._index(lane, number, header, len(body))
+            batch = self._index(queue, number, header, len(body))
             batch.unsaved = header, body
-            self._unsaved.append((lane, batch))
+            self._unsaved.append((queue, batch))
         self._fresh[batch] = header, body
         self._fresh_bytes += batch.disk_bytes
         while self._fresh_bytes > _FRESH_BYTES:
@@ -100,54 +119,54 @@ class Spool:
 
     def save_unsaved(self) -> int:
         """Try again to write what is only in memory. Returns how many bytes still are."""
-        self._unsaved = [(lane, batch) for lane, batch in self._unsaved if batch.unsaved]
-        for lane, batch in self._unsaved:
+        self._unsaved = [(queue, batch) for queue, batch in self._unsaved if batch.unsaved]
+        for queue, batch in self._unsaved:
             try:
                 if batch.unsaved:
-                    self._write(lane, batch.number, *batch.unsaved)
+                    self._write(queue, batch.number, *batch.unsaved)
                     batch.unsaved = None
             except OSError:
                 break
         return sum(batch.disk_bytes for _, batch in self._unsaved if batch.unsaved)
 
-    def read_header(self, lane: StoreQueue, batch: Batch) -> Header | None:
-        """None if it is damaged."""
-        try:
-            return batch.unsaved[0] if batch.unsaved else read_header(lane.path(batch.number))
-        except _DAMAGE:
-            return None
+    def read_header(self, queue: StoreQueue, batch: Batch) -> Header | None:
+        """Return None if it is damaged. An `OSError` means that a later call may succeed."""
+        with _ignoring_damage():
+            return batch.unsaved[0] if batch.unsaved else read_header(queue.path(batch.number))
+        return None
 
-    def read(self, lane: StoreQueue, batch: Batch) -> tuple[Header | None, bytes | None]:
-        """The header and the body, with None for what is damaged."""
-        try:
-            return self._take_fresh(batch) or batch.unsaved or read_batch(lane.path(batch.number))
-        except _DAMAGE:
-            return None, None
+    def read(self, queue: StoreQueue, batch: Batch) -> tuple[Header | None, bytes | None]:
+        """Return the header and the body, with None for what is damaged."""
+        with _ignoring_damage():
+            return self._take_fresh(batch) or batch.unsaved or read_batch(queue.path(batch.number))
+        return None, None
 
     def remove(
-        self, lane: StoreQueue, queue: SourceQueue, batch: Batch, header: Header | None
+        self, queue: StoreQueue, source: SourceQueue, batch: Batch, header: Header | None
     ) -> None:
-        """Without its *header*, which was damaged, the other batches are counted afresh."""
-        lane.remove(queue, batch)
+        """Delete a batch. Without its *header*, which was damaged, the others are counted anew."""
+        waiting = self.waiting if header else self._recount(batch)
+        queue.remove(source, batch)
         batch.unsaved = None
         self._take_fresh(batch)
-        _unlink(lane.path(batch.number))
-        if not header:
-            return self._recount()
-        for share in header.shares:
-            self.waiting[share.origin] -= share.size + share.lines
-            if self.waiting[share.origin] <= 0:
-                del self.waiting[share.origin]
-                self.emptied.add(share.origin)
-        return None
+        _unlink(queue.path(batch.number))
+        counts = header.counts if header else []
+        for origin, lines, size in counts:
+            waiting[origin] -= size + lines
+        origins = [count.origin for count in counts] or list(self.waiting)
+        self.waiting = waiting
+        for origin in origins:
+            if waiting[origin] <= 0:
+                del waiting[origin]
+                self._on_drained(origin)
 
     def replace(
         self,
-        lane: StoreQueue,
-        queue: SourceQueue,
+        queue: StoreQueue,
+        source: SourceQueue,
         old: Sequence[tuple[Batch, Header]],
-        new: Sequence[Packed],
-        recipe: str,
+        new: Sequence[EncodedBatch],
+        encoding_key: str,
     ) -> None:
         """Put *new* in the place of *old*. After a crash or an `OSError`, no line is missing."""
         first = old[0][1]
@@ -157,56 +176,56 @@ class Spool:
                 header = msgspec.structs.replace(
                     first,
                     order=(*first.order, part) if len(new) > 1 else first.order,
-                    shares=packed.shares,
-                    store=lane.id.store,
-                    recipe=recipe,
+                    counts=packed.counts,
+                    store=queue.id.store,
+                    encoding_key=encoding_key,
                     replaces=tuple(batch.number for batch, _ in old) * (part == len(new) - 1),
                 )
                 number = self._take_number()
-                written.append((number, header, self._write(lane, number, header, packed.body)))
-                flush(lane.path(number))
+                written.append((number, header, self._write(queue, number, header, packed.body)))
+                flush(queue.path(number))
         except OSError:
             for number, _, _ in written:
-                _unlink(lane.path(number))
+                _unlink(queue.path(number))
             raise
         for number, header, size in written:
-            self._index(lane, number, header, size).merged = True
+            self._index(queue, number, header, size).merged = True
         for batch, header in old:
-            self.remove(lane, queue, batch, header)
+            self.remove(queue, source, batch, header)
 
     def move(
         self,
-        lane: StoreQueue,
-        queue: SourceQueue,
+        queue: StoreQueue,
+        source: SourceQueue,
         batch: Batch,
         header: Header,
         to: list[StoreQueue],
     ) -> None:
-        """Hand a batch to other lanes. Each encodes it anew when its turn comes."""
+        """Hand a batch to other queues. Each encodes it anew when its turn comes."""
         for other in to:
             other.folder.mkdir(exist_ok=True)
             with suppress(FileExistsError):
-                os.link(lane.path(batch.number), other.path(batch.number))
+                os.link(queue.path(batch.number), other.path(batch.number))
                 self._index(other, batch.number, header, batch.file_bytes)
-        self.remove(lane, queue, batch, header)
+        self.remove(queue, source, batch, header)
 
-    def choose_victim(
+    def choose_to_drop(
         self, abandoned: Callable[[QueueId], bool]
     ) -> tuple[StoreQueue, SourceQueue, Batch] | None:
-        """What to drop when over the limit: the largest producer's oldest lines, and facts last."""
+        """When over the limit, return the largest producer's oldest batch. Facts go last."""
         if self.disk_bytes() <= self.limit:
             return None
         candidates = [
-            (lane, queue, batch)
-            for lane in self.lanes.values()
-            for queue in lane.queues.values()
-            if (batch := queue.first_unsent())
+            (queue, source, batch)
+            for queue in self.queues.values()
+            for source in queue.sources.values()
+            if (batch := source.first_unsent())
         ]
 
         def rank(candidate: tuple[StoreQueue, SourceQueue, Batch]) -> tuple[bool, bool, bool, int]:
-            lane, queue, _ = candidate
-            large = bool(queue.producer) and queue.disk_bytes > self.quiet_bytes
-            return lane.id != FACTS, abandoned(lane.id), large, queue.disk_bytes
+            queue, source, _ = candidate
+            large = bool(source.key.producer) and source.disk_bytes > self.quiet_bytes
+            return queue.id != FACTS, abandoned(queue.id), large, source.disk_bytes
 
         return max(candidates, key=rank, default=None)
 
@@ -224,13 +243,13 @@ class Spool:
         self.numbered += 1
         return self.numbered - 1
 
-    def _write(self, lane: StoreQueue, number: int, header: Header, body: bytes) -> int:
-        path = lane.path(number)
+    def _write(self, queue: StoreQueue, number: int, header: Header, body: bytes) -> int:
+        path = queue.path(number)
         content = encode_header(header, body) + body
-        if not lane.queues:
-            os.makedirs(lane.folder, exist_ok=True)
+        if not queue.sources:
+            os.makedirs(queue.folder, exist_ok=True)
         # Any other file cut short by a crash lies beyond the checkpoint, and so is discarded.
-        target = f"{lane.folder}/unfinished" if header.order[1] != number else path
+        target = f"{queue.folder}/unfinished" if header.order[1] != number else path
         try:
             with open(target, "wb") as file:
                 file.write(content)
@@ -239,28 +258,38 @@ class Spool:
         except OSError:
             _unlink(target)
             raise
-        self.unsynced.append(path)
+        self._unsynced.append(path)
         return len(content)
 
-    def _index(self, lane: StoreQueue, number: int, header: Header, size: int) -> Batch:
-        text = self._count(header)
+    def _index(self, queue: StoreQueue, number: int, header: Header, size: int) -> Batch:
+        text = _count(header, self.waiting)
         batch = Batch(number, header.order, size, text, header.spooled_at, bool(header.replaces))
-        lane.insert(batch, header)
+        queue.insert(batch, header)
         return batch
 
-    def _count(self, header: Header) -> int:
-        for share in header.shares:
-            self.waiting[share.origin] += share.size + share.lines
-        return sum(share.size for share in header.shares)
+    def _recount(self, without: Batch) -> Counter[Origin]:
+        waiting: Counter[Origin] = Counter()
+        for queue in self.queues.values():
+            for batch in [batch for source in queue.sources.values() for batch in source.batches]:
+                if batch is not without and (header := self.read_header(queue, batch)):
+                    _count(header, waiting)
+        return waiting
 
-    def _recount(self) -> None:
-        before = set(self.waiting)
-        self.waiting.clear()
-        for lane in self.lanes.values():
-            for batch in [batch for queue in lane.queues.values() for batch in queue.batches]:
-                if header := self.read_header(lane, batch):
-                    self._count(header)
-        self.emptied |= before - set(self.waiting)
+
+def _count(header: Header, waiting: Counter[Origin]) -> int:
+    """Add a batch's lines to *waiting*, and return the bytes of their text."""
+    for origin, lines, size in header.counts:
+        waiting[origin] += size + lines
+    return sum(count.size for count in header.counts)
+
+
+@contextmanager
+def _ignoring_damage() -> Iterator[None]:
+    try:
+        yield
+    except (Damaged, OSError) as error:
+        if isinstance(error, OSError) and error.errno in _TRANSIENT:
+            raise
 
 
 def _unlink(path: str) -> None:

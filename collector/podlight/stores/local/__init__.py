@@ -1,1 +1,1 @@
-"""The local store: one SQLite file in a folder of this machine."""
+"""This package is the local store: one SQLite file in a folder of this machine."""

@@ -1,4 +1,4 @@
-"""The local store's file and its format.
+"""This module defines the local store's file and its format.
 
 The journal is SQLite's default, not WAL, so that a reader needs no right to write the folder.
 """
@@ -44,7 +44,7 @@ def open_for_writing(file: Path) -> sqlite3.Connection:
 
 
 def open_for_reading(file: Path) -> sqlite3.Connection | None:
-    """None if nothing has been written yet."""
+    """Return None if nothing has been written yet."""
     if not file.exists():
         return None
     # SQLite falls back to reading if it may not write. If it may, it can undo a crashed write.

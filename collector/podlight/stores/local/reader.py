@@ -1,4 +1,4 @@
-"""Reads lines from the local store, in pages, so that no reader holds up a writer."""
+"""This module reads lines from the local store, in pages, so that no reader holds up a writer."""
 
 import heapq
 import sqlite3
@@ -10,7 +10,7 @@ import msgspec
 from podlight.config.stores import Local
 from podlight.model.errors import PodlightError
 from podlight.stores.local.database import locate, open_for_reading
-from podlight.stores.reading import LineSource, Match, StoredLine, is_match
+from podlight.stores.reading import LineSource, Match, StoredLine, StoreReader, is_match
 
 _LINES_IN_MEMORY = 2000
 # An origin is named by its fields, as its id can pass to another once all its lines are dropped.
@@ -21,7 +21,9 @@ _LINES = """
 """
 
 
-class LocalReader:
+class LocalReader(StoreReader):
+    """It merges the lines of the matching origins by time."""
+
     def __init__(self, settings: Local) -> None:
         self._file = locate(settings)
         self.name = f"the local store in {self._file.parent}"
@@ -61,7 +63,7 @@ class LocalReader:
 
 
 def _find_sources(connection: sqlite3.Connection, match: Match) -> dict[str, LineSource]:
-    """The matching origins, by their fields' JSON."""
+    """Return the matching origins, by their fields' JSON."""
     if dag_id := match.get("dag_id"):
         query = "SELECT fields FROM origins WHERE json_extract(fields, '$.dag_id') = ?"
         rows = connection.execute(query, [dag_id])

@@ -1,4 +1,4 @@
-"""Loki's push request: protobuf, compressed as one raw snappy block."""
+"""This module encodes Loki's push request: protobuf, compressed as one raw snappy block."""
 
 import functools
 import itertools
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from podlight.config.stores import Loki
 from podlight.model.origin import Origin
-from podlight.stores.block import LineBlock, pool
+from podlight.stores.block import LineBlock, concatenate
 from podlight.stores.copying import lay_out, scatter, stamp
+from podlight.stores.protobuf import begin_field, encode_field
 
 # Protobuf lets a varint be padded, so all that precedes a line's text can have one width: the
 # entry's tag and length, the timestamp with its seconds and nanoseconds, the line's tag and length.
@@ -23,16 +24,20 @@ _CONTINUATION_BITS = np.array([[0x8080], [0x80808080], [0x80808080], [0x8080]])
 
 
 class LokiCodec:
+    """It encodes lines as entries with structured metadata."""
+
+    empty_body = b"\0"
+
     def __init__(self, settings: Loki) -> None:
         self.max_line_bytes = settings.max_line_bytes
         self.batch_bytes = settings.batch_bytes
-        self.recipe = f"loki {settings.max_line_bytes}"
+        self.encoding_key = f"loki {settings.max_line_bytes}"
 
-    def overhead(self, run: LineBlock) -> int:
-        return len(_HEAD) + len(_constants(run.origin)[1])
+    def overhead(self, block: LineBlock) -> int:
+        return len(_HEAD) + len(_constants(block.origin)[1])
 
-    def encode(self, runs: Sequence[LineBlock]) -> bytes:
-        streams = itertools.groupby(runs, lambda run: _constants(run.origin)[0])
+    def encode(self, blocks: Sequence[LineBlock]) -> bytes:
+        streams = itertools.groupby(blocks, lambda block: _constants(block.origin)[0])
         request = [_encode_stream(labels, list(group)) for labels, group in streams]
         body = request[0] if len(request) == 1 else np.concatenate(request)
         room = np.empty(cramjam.snappy.compress_raw_max_len(body.data), np.uint8)
@@ -41,7 +46,8 @@ class LokiCodec:
     def uncompressed_size(self, body: bytes) -> int:
         return _read_varint(body, 0)[0]
 
-    def decode(self, body: bytes) -> tuple[list[int], list[bytes]]:
+    @staticmethod
+    def decode(body: bytes) -> tuple[list[int], list[bytes]]:
         times, texts = [], []
         for _, stream in _read_fields(bytes(cramjam.snappy.decompress_raw(body))):
             for number, entry in _read_fields(stream):
@@ -52,14 +58,14 @@ class LokiCodec:
         return times, texts
 
 
-def _encode_stream(labels: bytes, runs: list[LineBlock]) -> NDArray[np.uint8]:
+def _encode_stream(labels: bytes, blocks: list[LineBlock]) -> NDArray[np.uint8]:
     """Copy the texts to their places, then write a head before each and the metadata after it."""
-    lines = pool(runs)
-    metadata = [_constants(run.origin)[1] for run in runs]
-    counts = [len(run) for run in runs]
+    lines = concatenate(blocks)
+    metadata = [_constants(block.origin)[1] for block in blocks]
+    counts = [len(block) for block in blocks]
     lengths = lines.sizes + np.repeat([len(_HEAD) + len(one) for one in metadata], counts)
     ends = lengths.cumsum()
-    opening = b"\x0a" + _varint(len(labels) + int(ends[-1])) + labels
+    opening = begin_field(1, len(labels) + int(ends[-1])) + labels
     offsets = ends - lengths + (len(opening) + len(_HEAD))
     stream = lay_out(lines.data, lines.starts, lines.sizes, offsets, len(opening) + int(ends[-1]))
 
@@ -73,7 +79,7 @@ def _encode_stream(labels: bytes, runs: list[LineBlock]) -> NDArray[np.uint8]:
 
 
 def _fill_heads(values: NDArray[np.int64]) -> NDArray[np.uint8]:
-    """One `_HEAD` for each column of *values*, whose rows go into its four slots."""
+    """Return one `_HEAD` for each column of *values*, whose rows go into its four slots."""
     # Adding its own upper part to a number moves that part up a bit: seven bits to a byte.
     for byte in range(1, 5):
         values += values & -(1 << (8 * byte - 1))
@@ -90,24 +96,16 @@ def _fill_heads(values: NDArray[np.int64]) -> NDArray[np.uint8]:
 
 @functools.lru_cache(maxsize=2048)
 def _constants(origin: Origin) -> tuple[bytes, bytes]:
-    """The stream's labels field, and an entry's metadata fields."""
+    """Return the stream's labels field, and an entry's metadata fields."""
     labels = b", ".join(
         b"%b=%b" % (name.encode(), msgspec.json.encode(value))
         for name, value in sorted(origin.labels().items())
     )
     pairs = b"".join(
-        _field(3, _field(1, name.encode()) + _field(2, value.encode()))
+        encode_field(3, encode_field(1, name.encode()) + encode_field(2, value.encode()))
         for name, value in origin.metadata().items()
     )
-    return _field(1, b"{%b}" % labels), pairs
-
-
-def _field(number: int, payload: bytes) -> bytes:
-    return bytes([number << 3 | 2]) + _varint(len(payload)) + payload
-
-
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
+    return encode_field(1, b"{%b}" % labels), pairs
 
 
 def _read_varint(data: bytes, at: int) -> tuple[int, int]:

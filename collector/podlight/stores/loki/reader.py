@@ -1,19 +1,30 @@
-"""Reads lines from Loki's `query_range`, a page at a time."""
+"""This module reads lines from Loki's `query_range`, a page at a time."""
 
 import re
 from collections.abc import Iterator
 from operator import attrgetter
 
 import msgspec
+from urllib3 import BaseHTTPResponse
 
 from podlight.config.stores import Loki
 from podlight.model.errors import PodlightError
 from podlight.model.origin import JOB
-from podlight.net.client import Client
-from podlight.stores.reading import SECOND, LineSource, Match, StoredLine, drop_repeats, is_match
-from podlight.stores.replies import describe_reply
+from podlight.net.client import Client, ReplyTimedOut, ReplyTooLarge
+from podlight.stores.loki import describe_failure
+from podlight.stores.reading import (
+    SECOND,
+    LineSource,
+    Match,
+    StoredLine,
+    StoreLink,
+    StoreReader,
+    drop_repeats,
+    is_match,
+)
 
 _LABELS = ("job", "cluster", "install", "namespace", "node", "component")
+_MAX_PAGE_BYTES = 32 << 20
 _WIDEST_RANGE = 720 * 3600 * SECOND
 
 
@@ -35,7 +46,7 @@ _decode = msgspec.json.Decoder(_Reply).decode
 
 
 def format_query(match: Match) -> str:
-    """LogQL for *match*. Metadata must follow the braces: within them it matches nothing."""
+    """Return LogQL for *match*. Metadata must follow the braces: within them it matches nothing."""
     # A JSON string is a valid Go string, which is what LogQL takes.
     terms = {
         name: f"{name}={msgspec.json.encode(value).decode()}"
@@ -45,10 +56,13 @@ def format_query(match: Match) -> str:
     return " | ".join([f"{{{selector}}}", *terms.values()])
 
 
-class LokiReader:
+class LokiReader(StoreReader):
+    """It asks for smaller pages when Loki cannot serve one, and shows a repeated line once."""
+
     def __init__(self, settings: Loki) -> None:
         self._client = Client(settings.read or settings)
         self._headers = {"X-Scope-OrgID": settings.tenant} if settings.tenant else {}
+        self._grafana_url = settings.grafana_url
         self._page_lines = settings.page_lines
         self.name = f"Loki at {self._client.url}"
 
@@ -62,6 +76,13 @@ class LokiReader:
             if lines := self._fetch(match, since, until, 1, "backward")[0]:
                 return lines[-1]
         return None
+
+    def link(self, match: Match, start: int, end: int | None) -> StoreLink | None:
+        if not self._grafana_url:
+            return None
+        query = {f"var-{name}": value for name, value in match.items() if value}
+        query |= {"from": f"{start // SECOND}000", "to": f"{end // SECOND}000" if end else "now"}
+        return StoreLink.build("Grafana", self._grafana_url, "/d/podlight-logs", query)
 
     def _read_pages(self, match: Match, start: int, end: int) -> Iterator[StoredLine]:
         """Each page begins at the last one's greatest time, which may have more lines to give."""
@@ -84,19 +105,9 @@ class LokiReader:
     def _fetch(
         self, match: Match, start: int, end: int, limit: int, direction: str
     ) -> tuple[list[StoredLine], bool, int]:
-        """A page in order of time, whether it is full, and the limit that Loki could meet."""
+        """Return a page in order of time, whether it is full, and the limit that Loki met."""
         query = {"query": format_query(match), "start": str(start), "end": str(end)}
-        while True:
-            reply = self._client.request(
-                "GET",
-                "/loki/api/v1/query_range",
-                query={**query, "limit": str(limit), "direction": direction},
-                headers=self._headers,
-            )
-            if reply.status == 200:
-                break
-            if not (limit := _lower_limit(limit, reply.status, reply.data)):
-                raise PodlightError(describe_reply(self.name, reply.status, reply.data))
+        reply, limit = self._request_page({**query, "direction": direction}, limit)
         try:
             streams = _decode(reply.data).data.result
             lines = [line for one in streams for line in _list_lines(one, match, start, end)]
@@ -106,6 +117,35 @@ class LokiReader:
         if is_full and not lines:
             raise PodlightError(f"{self.name} answered with lines that were not asked for")
         return sorted(lines, key=attrgetter("time")), is_full, limit
+
+    def _request_page(self, query: dict[str, str], limit: int) -> tuple[BaseHTTPResponse, int]:
+        """Halve the page until Loki can serve it. One over 4 MiB often ends in a time-out."""
+        is_alive = False
+        while True:
+            try:
+                reply = self._request(query, limit)
+                if reply.status == 200:
+                    return reply, limit
+                failure = PodlightError(describe_failure(self.name, reply.status, reply.data))
+                smaller = _lower_limit(limit, reply.status, reply.data)
+                timed_out = reply.status == 504
+            except (ReplyTimedOut, ReplyTooLarge) as error:
+                failure, smaller, timed_out = error, limit // 2, isinstance(error, ReplyTimedOut)
+            if smaller and timed_out and not is_alive:
+                # If a single line fails too, the size is not the cause: do not wait ten times more.
+                is_alive = self._request(query, 1).status == 200
+            if not smaller or (timed_out and not is_alive):
+                raise failure
+            limit = smaller
+
+    def _request(self, query: dict[str, str], limit: int) -> BaseHTTPResponse:
+        return self._client.request(
+            "GET",
+            "/loki/api/v1/query_range",
+            query={**query, "limit": str(limit)},
+            headers=self._headers,
+            max_bytes=_MAX_PAGE_BYTES,
+        )
 
 
 def _list_lines(stream: _Stream, match: Match, start: int, end: int) -> list[StoredLine]:
@@ -120,8 +160,8 @@ def _list_lines(stream: _Stream, match: Match, start: int, end: int) -> list[Sto
 
 
 def _lower_limit(limit: int, status: int, body: bytes) -> int:
-    """A smaller page that may succeed where this one failed, or zero."""
-    if status == 413 or (status == 500 and b"larger than max" in body):
+    """Return a smaller page that may succeed where this one failed, or zero."""
+    if status in (413, 504) or (status == 500 and b"larger than max" in body):
         return limit // 2
     allowed = re.search(rb"max entries limit.*\(\d+ > (\d+)\)", body[:500])
     return min(int(allowed[1]), limit - 1) if allowed else 0

@@ -1,17 +1,17 @@
-"""Splunk's HEC request: JSON events back to back, gzipped."""
+"""This module encodes Splunk's HEC request: JSON events back to back, gzipped."""
 
 import functools
 from collections.abc import Sequence
 
 import msgspec
 import numpy as np
-from isal import igzip_lib
 from numpy.typing import NDArray
 
 from podlight.config.stores import Splunk
 from podlight.model.origin import Origin
-from podlight.stores.block import LineBlock, Times, pool
+from podlight.stores.block import LineBlock, Times, concatenate
 from podlight.stores.copying import BLOCK, Offsets, append, gather, lay_out, scatter, stamp
+from podlight.stores.gzipped import GzipCodec, compress, decompress
 from podlight.stores.splunk import BLANK
 
 _OPENING = b'{"event":"'
@@ -38,7 +38,9 @@ class _Event(msgspec.Struct):
     fields: _Fields
 
 
-class SplunkCodec:
+class SplunkCodec(GzipCodec):
+    """It encodes lines as events with indexed fields."""
+
     def __init__(self, settings: Splunk) -> None:
         self._settings = settings
         self._closing = functools.lru_cache(maxsize=2048)(self._encode_closing)
@@ -50,18 +52,18 @@ class SplunkCodec:
             settings.sourcetype,
             settings.container_details,
         )
-        self.recipe = f"splunk {settings.max_line_bytes} {built_in} {settings.field_names}"
+        self.encoding_key = f"splunk {settings.max_line_bytes} {built_in} {settings.field_names}"
 
-    def overhead(self, run: LineBlock) -> int:
+    def overhead(self, block: LineBlock) -> int:
         # Escapes seldom make a line of JSON longer by more than a fifth.
-        return len(self._closing(run.origin)) + max(run.size // (5 * len(run)), 8)
+        return len(self._closing(block.origin)) + max(block.size // (5 * len(block)), 8)
 
-    def encode(self, runs: Sequence[LineBlock]) -> bytes:
+    def encode(self, blocks: Sequence[LineBlock]) -> bytes:
         """Escape all the texts as one string, copy them to their places, and fill in the rest."""
-        lines = _mark_blanks(pool(runs))
+        lines = _mark_blanks(concatenate(blocks))
         escaped, starts, sizes = _escape(lines)
-        closings = [self._closing(run.origin) for run in runs]
-        counts = [len(run) for run in runs]
+        closings = [self._closing(block.origin) for block in blocks]
+        counts = [len(block) for block in blocks]
         lengths = sizes + np.repeat([len(one) for one in closings], counts)
         ends = lengths.cumsum() + len(_OPENING)
         body = lay_out(escaped, starts, sizes, ends - lengths, int(ends[-1]))
@@ -69,14 +71,11 @@ class SplunkCodec:
         body[: len(_OPENING)] = memoryview(_OPENING)
         stamp(body, ends - lengths + sizes, closings, counts)
         scatter(body, ends - len(_STAMP + _NEXT), _fill_stamps(lines.times))
-        return igzip_lib.compress(body[: -len(_OPENING)].data, 1, igzip_lib.COMP_GZIP)
+        return compress(body[: -len(_OPENING)].data)
 
-    def uncompressed_size(self, body: bytes) -> int:
-        return int.from_bytes(body[-4:], "little")
-
-    def decode(self, body: bytes) -> tuple[list[int], list[bytes]]:
-        data = igzip_lib.decompress(body, igzip_lib.DECOMP_GZIP)
-        events = msgspec.json.Decoder(_Event).decode_lines(data)
+    @staticmethod
+    def decode(body: bytes) -> tuple[list[int], list[bytes]]:
+        events = msgspec.json.Decoder(_Event).decode_lines(decompress(body))
         bare = [event.event.removesuffix(BLANK) for event in events]
         texts = [
             (event.event if text.strip() else text).encode()
@@ -85,7 +84,7 @@ class SplunkCodec:
         return [int(event.fields.seq) for event in events], texts
 
     def _encode_closing(self, origin: Origin) -> bytes:
-        """All that stands between one event's text and the next one's."""
+        """Return all that stands between one event's text and the next one's."""
         settings = self._settings
         chosen = origin.splunk_index if origin.splunk_index in settings.allowed_indexes else ""
         container = origin.container or origin.component
@@ -105,23 +104,23 @@ class SplunkCodec:
         return b'",' + event[1 : -len(b'"}}')] + _STAMP + _NEXT
 
 
-def _mark_blanks(run: LineBlock) -> LineBlock:
-    """The same lines, with `BLANK` after each that has nothing but white space."""
-    first = np.frombuffer(run.data, np.uint8).take(run.starts)
-    unsure = (_MAY_BEGIN_BLANK.take(first) | (run.sizes == 0)).nonzero()[0]
-    last = gather(run.data, run.starts[unsure] + run.sizes[unsure] - 1, 1)[:, 0]
-    unsure = unsure[(last <= 32) | (last >= 128) | (run.sizes[unsure] == 0)]
-    starts, sizes = run.starts.copy(), run.sizes.copy()
+def _mark_blanks(block: LineBlock) -> LineBlock:
+    """Return the same lines, with `BLANK` after each that has nothing but white space."""
+    first = np.frombuffer(block.data, np.uint8).take(block.starts)
+    unsure = (_MAY_BEGIN_BLANK.take(first) | (block.sizes == 0)).nonzero()[0]
+    last = gather(block.data, block.starts[unsure] + block.sizes[unsure] - 1, 1)[:, 0]
+    unsure = unsure[(last <= 32) | (last >= 128) | (block.sizes[unsure] == 0)]
+    starts, sizes = block.starts.copy(), block.sizes.copy()
     for at in unsure.tolist():
-        text = run.data[starts[at] : starts[at] + sizes[at]].decode()
+        text = block.data[starts[at] : starts[at] + sizes[at]].decode()
         if not text.strip():
             marked = (text + BLANK).encode()
-            starts[at], sizes[at] = append(run.data, marked), len(marked)
-    return LineBlock.within(run.origin, run.times, run.data, starts, sizes)
+            starts[at], sizes[at] = append(block.data, marked), len(marked)
+    return LineBlock.within(block.origin, block.times, block.data, starts, sizes)
 
 
 def _escape(lines: LineBlock) -> tuple[bytearray, Offsets, Offsets]:
-    """The texts as JSON escapes them, in one buffer, with each one's start and size."""
+    """Return the texts as JSON escapes them, in one buffer, with each one's start and size."""
     marks = (lines.sizes + 1).cumsum() - 1
     length = int(marks[-1]) + 1
     joined = lay_out(lines.data, lines.starts, lines.sizes, marks - lines.sizes, length + BLOCK)
@@ -144,7 +143,7 @@ def _escape(lines: LineBlock) -> tuple[bytearray, Offsets, Offsets]:
 
 
 def _fill_stamps(times: Times) -> NDArray[np.uint8]:
-    """One `_STAMP` for each time: its 19 digits as `seq`, then its seconds and microseconds."""
+    """Return a `_STAMP` for each time: 19 digits as `seq`, then its seconds and microseconds."""
     groups = np.empty((5, len(times)), np.int64)
     for place in range(4, -1, -1):
         upper = times // 10_000
@@ -174,11 +173,7 @@ def _otel_fields(origin: Origin) -> tuple[dict[str, str], dict[str, str]]:
     if not colon or "/" in tag:
         image, tag = image + colon + tag, ""
     names = {
-        "k8s.cluster.name": origin.cluster,
-        "k8s.node.name": origin.node,
-        "k8s.namespace.name": origin.namespace,
-        "k8s.pod.name": origin.pod,
-        "k8s.container.name": origin.container,
+        **origin.otel_attributes(),
         **{f"k8s.pod.labels.{key}": value for key, value in origin.pod_labels},
     }
     return names, {

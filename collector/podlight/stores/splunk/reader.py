@@ -1,7 +1,10 @@
-"""Reads lines from Splunk's search export, as they stream in."""
+"""This module reads lines from Splunk's search export, as they stream in."""
 
 import io
 import itertools
+import random
+import threading
+import time
 from collections.abc import Iterator
 from operator import attrgetter
 from urllib.parse import urlencode
@@ -11,13 +14,27 @@ import urllib3
 
 from podlight.config.stores import Splunk
 from podlight.model.errors import PodlightError
-from podlight.net.client import Client
-from podlight.stores.reading import SECOND, LineSource, Match, StoredLine, drop_repeats, is_match
-from podlight.stores.replies import describe_reply
+from podlight.net.client import Client, describe_reply
+from podlight.stores.reading import (
+    SECOND,
+    LineSource,
+    Match,
+    StoredLine,
+    StoreLink,
+    StoreReader,
+    drop_repeats,
+    is_match,
+)
 from podlight.stores.splunk import BLANK
 from podlight.stores.splunk.search import Row, format_search, read_indexed
 
 _MILLISECOND = SECOND // 1000
+_MAX_ROW_BYTES = 16 << 20
+_MAX_SORTED_ROWS = 100_000
+_QUOTA_REACHED = "maximum number of concurrent"
+
+_slots: dict[str, threading.Semaphore] = {}
+"""By search API. All the readers of a process share one, as installs often share one user."""
 
 
 class _Message(msgspec.Struct):
@@ -34,10 +51,14 @@ class _Reply(msgspec.Struct):
 _decode = msgspec.json.Decoder(_Reply).decode
 
 
-class SplunkReader:
+class SplunkReader(StoreReader):
+    """It runs at most `splunk.max_searches` at once, and waits while Splunk's quota is used up."""
+
     def __init__(self, settings: Splunk) -> None:
         self._settings = settings
         self._client = Client(settings.read or settings)
+        self._wait_seconds = (settings.read or settings).timeout_seconds
+        self._slot = _slots.setdefault(self._client.url, threading.Semaphore(settings.max_searches))
         self.name = f"Splunk at {self._client.url}"
 
     def read(self, match: Match, start: int, end: int) -> Iterator[StoredLine]:
@@ -46,17 +67,49 @@ class SplunkReader:
     def find_newest(self, match: Match, start: int, end: int) -> StoredLine | None:
         return max(self._read(match, "head 100", start, end), default=None)
 
+    def link(self, match: Match, start: int, end: int | None) -> StoreLink | None:
+        if not self._settings.web_url:
+            return None
+        query = {
+            "q": f"{format_search(self._settings, match)} | sort 0 _time seq",
+            "earliest": str(start // SECOND),
+            "latest": str(end // SECOND if end else "now"),
+        }
+        return StoreLink.build("Splunk", self._settings.web_url, "/app/search/search", query)
+
     def _read(self, match: Match, command: str, start: int, end: int) -> Iterator[StoredLine]:
         names = list(dict.fromkeys([*LineSource._fields, *match]))
         table = f"table _time _raw seq {' '.join(names)}"
         search = f"{format_search(self._settings, match)} | {command} | {table}"
         # Splunk orders by its coarse time. A line's text could spoil a sort by `seq`, so that part
         # is done here.
-        for _, rows in itertools.groupby(self._export(search, start, end), _get_time):
-            lines = filter(None, (_to_line(row, match, names) for row in rows))
-            yield from sorted(
-                (line for line in lines if start <= line.time < end), key=attrgetter("time")
-            )
+        for _, group in itertools.groupby(self._search(search, start, end), _get_time):
+            while rows := list(itertools.islice(group, _MAX_SORTED_ROWS)):
+                lines = filter(None, (_to_line(row, match, names) for row in rows))
+                yield from sorted(
+                    (line for line in lines if start <= line.time < end), key=attrgetter("time")
+                )
+
+    def _search(self, search: str, start: int, end: int) -> Iterator[Row]:
+        """Other processes use the same quota, so Splunk may refuse a search despite the slot."""
+        deadline, pause = time.monotonic() + self._wait_seconds, 0.1
+        if not self._slot.acquire(timeout=self._wait_seconds):
+            raise PodlightError(f"{self.name} is busy with other searches: see splunk.max_searches")
+        try:
+            while True:
+                rows = self._export(search, start, end)
+                try:
+                    first = list(itertools.islice(rows, 1))
+                    break
+                except PodlightError as error:
+                    if _QUOTA_REACHED not in str(error) or time.monotonic() + pause > deadline:
+                        raise
+                time.sleep(pause * random.uniform(0.5, 1))
+                pause = min(pause * 2, 2)
+            yield from first
+            yield from rows
+        finally:
+            self._slot.release()
 
     def _export(self, search: str, start: int, end: int) -> Iterator[Row]:
         form = {
@@ -76,11 +129,16 @@ class SplunkReader:
         try:
             if reply.status != 200:
                 raise PodlightError(describe_reply(self.name, reply.status, reply.read(2000)))
-            for text in io.BufferedReader(reply, 1 << 16):
+            rows = io.BufferedReader(reply, 1 << 16)
+            while text := rows.readline(_MAX_ROW_BYTES):
+                if len(text) == _MAX_ROW_BYTES:
+                    raise PodlightError(f"{self.name} answered with a row of over 16 MiB")
                 if row := self._parse(text):
                     yield row
         except (urllib3.exceptions.HTTPError, OSError):
-            raise PodlightError(f"{self.name} broke off its answer") from None
+            raise PodlightError(
+                f"{self.name} broke off its answer, or sent it too slowly"
+            ) from None
         finally:
             reply.close()
             reply.release_conn()
@@ -93,7 +151,7 @@ class SplunkReader:
         except (msgspec.DecodeError, UnicodeError):
             raise PodlightError(f"{self.name} answered, but not as a search API does") from None
         for message in reply.messages:
-            if message.type in ("ERROR", "FATAL"):
+            if message.type in ("ERROR", "FATAL") or _QUOTA_REACHED in message.text:
                 raise PodlightError(describe_reply(self.name, 200, message.text.encode()))
         return None if reply.preview else reply.result
 
@@ -102,8 +160,8 @@ def _get_time(row: Row) -> object:
     return row.get("_time")
 
 
-def _format_time(time: int) -> str:
-    return f"{time // SECOND}.{time % SECOND // _MILLISECOND:03}"
+def _format_time(nanos: int) -> str:
+    return f"{nanos // SECOND}.{nanos % SECOND // _MILLISECOND:03}"
 
 
 def _to_line(row: Row, match: Match, names: list[str]) -> StoredLine | None:

@@ -1,9 +1,9 @@
-"""The SPL that selects lines, and how to tell a row's indexed values from what its text says.
+"""This module writes the SPL that selects lines, and tells indexed values from a line's text.
 
 Splunk also makes fields of `name=value` pairs and JSON in an event's text, so `name="value"`
 would let a line claim any id. Only `name::value` sees the indexed field alone, but it ignores
 case, takes `*` for a wildcard and has no documented quoting. So it narrows the search with a
-wildcard for every odd character, `where` makes it exact, and `read_indexed` has the last word.
+wildcard for every odd character, `where` makes it exact, and `read_indexed` checks each row.
 """
 
 import re
@@ -35,7 +35,7 @@ def format_search(settings: Splunk, match: Match) -> str:
 
 
 def read_indexed(row: Row, name: str, wanted: str | None = None) -> str:
-    """The indexed value of a field, to which the event's text may have added others."""
+    """Return the indexed value of a field, to which the event's text may have added others."""
     values = row.get(name, "")
     text = row.get("_raw", "")
     if isinstance(values, str):

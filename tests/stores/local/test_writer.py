@@ -10,7 +10,7 @@ from podlight.model.attempt import AttemptId
 from podlight.model.errors import PodlightError
 from podlight.stores.local.codec import LocalCodec
 from podlight.stores.local.database import FORMAT, locate
-from podlight.stores.local.sender import LocalSender
+from podlight.stores.local.writer import LocalWriter
 from tests.stores.sample import START, make_origin, make_run, read, send, write
 
 
@@ -20,7 +20,7 @@ def local(tmp_path):
 
 
 def test_a_body_decodes_to_what_went_in():
-    codec = LocalCodec()
+    codec = LocalCodec(Local(path="unused"))
     body = codec.encode([make_run("ab", step=1), make_run(["c" * 999], start=START + 5)])
     assert codec.decode(body) == ([START, START + 1, START + 5], [b"a", b"b", b"c" * 999])
     assert len(body) < 999 < codec.uncompressed_size(body)
@@ -43,7 +43,7 @@ def test_the_oldest_lines_make_room(local):
 
 
 def test_a_deleted_store_starts_anew(local):
-    sender = LocalSender(local)
+    sender = LocalWriter(local)
     send(local, make_run(["old"]), sender=sender)
     shutil.rmtree(local.path)
     send(local, make_run(["new"]), sender=sender)

@@ -1,16 +1,17 @@
-"""Posts bodies to Splunk's HTTP Event Collector, and says what each reply means."""
+"""This module posts bodies to Splunk's HTTP Event Collector, and says what each reply means."""
 
 import itertools
 import uuid
 from collections.abc import Collection
 
 import msgspec
+from urllib3 import BaseHTTPResponse
 
 from podlight.config.stores import Splunk
 from podlight.model.errors import PodlightError
-from podlight.net.client import Client
-from podlight.stores.replies import describe_reply
-from podlight.stores.retrying import retry_error, retry_status
+from podlight.net.client import Client, describe_reply
+from podlight.stores.gzipped import decompress
+from podlight.stores.http_writer import HttpWriter, retry_status
 from podlight.stores.writing import Accepted, Retry, SendResult, Stopped, TooLarge
 
 _TAKEN = (0, 17)
@@ -33,36 +34,38 @@ class _Reply(msgspec.Struct):
 _decode = msgspec.json.Decoder(_Reply, strict=False).decode
 
 
-class SplunkSender:
+class SplunkWriter(HttpWriter):
+    """It posts events and, with `splunk.ack`, asks whether they have been indexed."""
+
     def __init__(self, settings: Splunk) -> None:
-        self._client = Client(settings, token_scheme="Splunk")
         self._ack = settings.ack
-        self._headers = {"Content-Type": "application/json"}
+        self._ack_headers = {"Content-Type": "application/json"}
         if settings.ack:
-            self._headers["X-Splunk-Request-Channel"] = str(uuid.uuid4())
+            self._ack_headers["X-Splunk-Request-Channel"] = str(uuid.uuid4())
+        headers = {**self._ack_headers, "Content-Encoding": "gzip"}
+        super().__init__(Client(settings, "Splunk"), "/services/collector/event", headers)
         # Splunk's ids start again from 0 when it restarts or a channel expires; receipts never do.
         self._receipts = itertools.count()
         self._ack_ids: dict[int, int] = {}
         self._last_ack_id = -1
 
     def send(self, body: bytes, lines: int) -> SendResult:
-        headers = {**self._headers, "Content-Encoding": "gzip"}
-        try:
-            reply = self._client.request(
-                "POST", "/services/collector/event", body=body, headers=headers
-            )
-        except PodlightError as error:
-            return retry_error(error)
+        result = super().send(body, lines)
+        if isinstance(result, Stopped) and result.taken < lines:
+            return result._replace(problem=f"{result.problem} {_name_event(body, result.taken)}")
+        return result
+
+    def _judge(self, reply: BaseHTTPResponse, lines: int) -> SendResult:
         if not lines and _parse(reply.data).code == _NO_DATA:
             return Accepted()
-        outcome = judge_reply(reply.status, reply.data, lines, reply.headers.get("Retry-After", ""))
-        if not isinstance(outcome, Accepted):
-            return outcome
+        result = judge_reply(reply.status, reply.data, lines)
+        if not isinstance(result, Accepted):
+            return result
         if not self._ack:
-            return outcome._replace(receipt=None)
-        if outcome.receipt is None:
-            return outcome._replace(problem="splunk.ack is set, but the token gives no ack ids")
-        return outcome._replace(receipt=self._issue_receipt(outcome.receipt))
+            return result._replace(receipt=None)
+        if result.receipt is None:
+            return result._replace(problem="splunk.ack is set, but the token gives no ack ids")
+        return result._replace(receipt=self._issue_receipt(result.receipt))
 
     def _issue_receipt(self, ack_id: int) -> int:
         if ack_id <= self._last_ack_id:
@@ -80,17 +83,15 @@ class SplunkSender:
             return set()
         body = msgspec.json.encode({"acks": list(asked)})
         try:
-            reply = self._client.request(
-                "POST", "/services/collector/ack", body=body, headers=self._headers
-            )
+            reply = self._post("/services/collector/ack", body, self._ack_headers)
         except PodlightError:
             return set()
         acks = _parse(reply.data).acks
         return {receipt for ack_id, receipt in asked.items() if acks.get(ack_id)}
 
 
-def judge_reply(status: int, body: bytes, lines: int, retry_after: str = "") -> SendResult:
-    """What to do about a reply to *lines* events. An `Accepted` holds Splunk's own ack id."""
+def judge_reply(status: int, body: bytes, lines: int) -> SendResult:
+    """Judge a reply to *lines* events. An `Accepted` holds Splunk's own ack id."""
     reply = _parse(body)
     if status == 200 and reply.code in _TAKEN + _NEARLY_FULL:
         return Accepted(receipt=reply.ack_id, slow_down=reply.code in _NEARLY_FULL)
@@ -98,7 +99,7 @@ def judge_reply(status: int, body: bytes, lines: int, retry_after: str = "") -> 
     if status == 413:
         return TooLarge(problem)
     if status != 400:
-        return retry_status(status, problem, retry_after)
+        return retry_status(status, problem)
     if reply.code == _BAD_INDEX:
         # For this code alone, the number is one past the event at fault.
         taken = max(0, min(reply.event or 0, lines) - 1)
@@ -110,6 +111,16 @@ def judge_reply(status: int, body: bytes, lines: int, retry_after: str = "") -> 
     if reply.code in _NO_CHANNEL:
         return Retry("rejected", f"{problem}; this token needs splunk.ack")
     return Retry("credentials" if reply.code in _BAD_TOKEN else "rejected", problem)
+
+
+def _name_event(body: bytes, position: int) -> str:
+    """Name the index and the pod of an event, which Splunk's reply gives only by position."""
+    event = msgspec.json.decode(decompress(body).split(b"\n", position + 1)[position])
+    index = f"index {event['index']}" if "index" in event else "the token's default index"
+    fields = event["fields"]
+    return (
+        f"({index}, pod {fields['namespace']}/{fields['pod']})" if "pod" in fields else f"({index})"
+    )
 
 
 def _parse(body: bytes) -> _Reply:

@@ -1,7 +1,7 @@
 import pytest
 
 from podlight.config.stores import Loki
-from podlight.stores.loki.sender import LokiSender, judge_failure
+from podlight.stores.loki.writer import LokiWriter, judge_failure
 from podlight.stores.writing import Accepted, Retry, TooLarge
 from tests.servers.loki_wire import decode_push
 from tests.servers.store import Fault
@@ -33,13 +33,14 @@ def test_a_push_carries_the_tenant_and_the_credentials(loki, path):
         (200, b"", "blocked"),
         (302, b"", "rejected"),
         (400, b"snappy: corrupt input", "rejected"),
-        (400, b"no org id", "credentials"),
+        (400, b"no org id", "tenant"),
         (
             400,
             b"stream '{}' includes structured metadata, but this feature is disallowed",
             "rejected",
         ),
-        (401, b"no org id", "credentials"),
+        (401, b"no org id", "tenant"),
+        (401, b"invalid token", "credentials"),
         (403, b"", "credentials"),
         (404, b"404 page not found", "rejected"),
         (429, b"Per stream rate limit exceeded, total ignored: 1 out of 2", "rate_limited"),
@@ -63,8 +64,9 @@ def test_a_dead_store_and_an_unreadable_token_are_retried(tmp_path):
 
 
 @pytest.mark.parametrize(("header", "seconds"), [("7", 7), ("9" * 400, 300), ("tomorrow", 0)])
-def test_retry_after_is_honoured_within_a_bound(header, seconds):
-    assert judge_failure(429, b"", 1, header).after_seconds == seconds
+def test_retry_after_is_honoured_within_a_bound(loki, header, seconds):
+    loki.outage = Fault(429, headers={"Retry-After": header})
+    assert send(Loki(url=loki.url), make_run(["a"])).after_seconds == seconds
 
 
 def test_a_partial_400_counts_each_refused_line(loki):
@@ -78,6 +80,7 @@ def test_a_partial_400_counts_each_refused_line(loki):
         make_run(["kept", "much too long"], start=START + SECOND),
     )
     assert outcome.refused == loki.refused.total() == 29
+    assert outcome.too_old == 28
     assert loki.lines() == ["newest", "kept"]
 
 
@@ -93,7 +96,7 @@ def test_only_a_push_that_may_never_fit_the_burst_is_split_in_the_end(loki, rate
     loki.rate = rate
     loki.limited.add("fake")
     settings = Loki(url=loki.url)
-    sender = LokiSender(settings)
+    sender = LokiWriter(settings)
     outcomes = [send(settings, make_run(["x" * 1000] * 2), sender=sender) for _ in range(3)]
     assert list(map(type, outcomes)) == [Retry, Retry, last]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from podlight.stores.splunk.sender import SplunkSender, judge_reply
+from podlight.stores.splunk.writer import SplunkWriter, judge_reply
 from podlight.stores.writing import Accepted, Retry, TooLarge
 from tests.servers.splunk import hec_reply
 from tests.stores.sample import ATTEMPT, make_origin, make_run, send, splunk_settings
@@ -65,7 +65,7 @@ def test_an_oversize_request_is_split(splunk, cloud):
 def test_a_receipt_is_confirmed_once_the_events_are_indexed(splunk):
     splunk.ack, splunk.indexing = True, False
     settings = splunk_settings(splunk, ack=True)
-    sender = SplunkSender(settings)
+    sender = SplunkWriter(settings)
     receipts = {send(settings, make_run([text]), sender=sender).receipt for text in "ab"}
     assert sender.confirm(receipts) == set()
     splunk.indexing = True
@@ -76,7 +76,7 @@ def test_a_receipt_is_confirmed_once_the_events_are_indexed(splunk):
 def test_an_ack_id_used_again_after_a_restart_does_not_confirm_the_lost_events(splunk):
     splunk.ack, splunk.indexing = True, False
     settings = splunk_settings(splunk, ack=True)
-    sender = SplunkSender(settings)
+    sender = SplunkWriter(settings)
     lost = send(settings, make_run(["lost"]), sender=sender).receipt
     splunk.restart()
     splunk.indexing = True

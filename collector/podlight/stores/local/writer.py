@@ -1,8 +1,7 @@
-"""Writes bodies into the local store. Several processes may do so at once."""
+"""This module writes bodies into the local store. Several processes may do so at once."""
 
 import sqlite3
 import zlib
-from collections.abc import Collection
 from contextlib import closing
 from itertools import repeat
 
@@ -11,12 +10,14 @@ import msgspec
 
 from podlight.config.stores import Local
 from podlight.model.errors import PodlightError
-from podlight.stores.local.codec import Part, unpack
+from podlight.stores.local.codec import StoredBlock, unpack
 from podlight.stores.local.database import locate, open_for_writing
-from podlight.stores.writing import Accepted, Retry, SendResult
+from podlight.stores.writing import Accepted, Retry, SendResult, StoreWriter
 
 
-class LocalSender:
+class LocalWriter(StoreWriter):
+    """It inserts each body in one transaction, and keeps the file within its size."""
+
     def __init__(self, settings: Local) -> None:
         self._file = locate(settings)
         self._max_bytes = settings.max_mib << 20
@@ -40,12 +41,9 @@ class LocalSender:
             return Retry("server_error", f"cannot write {self._file}: {cause}")
         return Accepted()
 
-    def confirm(self, receipts: Collection[int]) -> set[int]:
-        return set(receipts)
 
-
-def _insert(connection: sqlite3.Connection, part: Part) -> None:
-    fields, times, texts = part
+def _insert(connection: sqlite3.Connection, part: StoredBlock) -> None:
+    fields, times, texts = part.fields, part.times, part.texts
     connection.execute("INSERT OR IGNORE INTO origins (fields) VALUES (?)", [fields])
     (origin,) = connection.execute("SELECT id FROM origins WHERE fields = ?", [fields]).fetchone()
     connection.executemany(
