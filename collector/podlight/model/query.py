@@ -1,51 +1,73 @@
-"""A question to the ledger, and the API's answer."""
+"""A query of the ledger's attempts, and the types of the API's responses to one."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from podlight.model.cause import CauseKind
+from podlight.model.errors import PodlightError
 from podlight.model.states import State
 from podlight.model.summary import Summary
 
 MAX_LIMIT = 10_000
 
 Sort = Literal["began", "duration", "cpu", "memory"]
-_Name = Annotated[str, msgspec.Meta(pattern=r"^[^\x00\ud800-\udfff]*$")]
+Name = Annotated[str, msgspec.Meta(pattern=r"^[^\x00\ud800-\udfff]*$")]
 _Index = Annotated[int, msgspec.Meta(ge=-1, lt=2**31)]
+_BROADEST = ("install", "installs", "team")
 
 
-class Query(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """The attempts for which every given part holds, greatest first by `sort`."""
+class InvalidRequest(PodlightError):
+    """The request is at fault and not the ledger, so the API answers 400."""
 
-    install: _Name | None = None
-    dag_id: _Name | None = None
-    task_id: _Name | None = None
-    run_id: _Name | None = None
+
+class AttemptFilters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What a user's request for attempts and the ledger's query have in common."""
+
+    install: Name | None = None
+    owner: Name | None = None
+    """One of the task's owners."""
+    dag_id: Name | None = None
+    task_id: Name | None = None
+    run_id: Name | None = None
     map_index: _Index | None = None
     try_number: _Index | None = None
-    loop: _Name | None = None
+    loop: Name | None = None
+    execution: _Index | None = None
+    """1, or more for a run that was deleted and created again with the same id."""
     state: State | None = None
     cause: CauseKind | None = None
-    since: float | None = None
-    until: float | None = None
-    """With `since`, the bounds of when it began."""
     sort: Sort = "began"
     limit: Annotated[int, msgspec.Meta(ge=1, le=MAX_LIMIT)] = 50
 
-    def filters(self) -> dict[str, str | float]:
+    def filters(self) -> dict[str, Any]:
         """The parts that were given and narrow the answer, broadest first."""
-        parts = msgspec.structs.asdict(self)
+        parts = dict.fromkeys(_BROADEST) | msgspec.structs.asdict(self)
         del parts["sort"], parts["limit"]
         return {name: value for name, value in parts.items() if value is not None}
 
 
-class Answer(msgspec.Struct, frozen=True):
+class Query(AttemptFilters, frozen=True, kw_only=True):
+    """The attempts for which every given part holds, greatest first by `sort`."""
+
+    installs: tuple[str, ...] | None = None
+    """Any of these, as for a team."""
+    since: float | None = None
+    until: float | None = None
+    """With `since`, the bounds of when it began."""
+
+
+class AttemptList(msgspec.Struct, frozen=True):
+    """The attempts that a query found."""
+
     attempts: list[Summary]
 
 
-class Absence(msgspec.Struct, frozen=True):
+class FailedFilter(msgspec.Struct, frozen=True):
     """Why a query finds nothing."""
 
     filter: str
     """The first of its filters after which no attempt is left. Empty if there is none."""
+
+
+Answer, Absence = AttemptList, FailedFilter

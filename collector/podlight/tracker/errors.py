@@ -1,7 +1,5 @@
-"""The error that the exporter's API tells apart from an outage."""
+"""The former name of `InvalidRequest`, until the API has moved to it."""
 
-from podlight.model.errors import PodlightError
+from podlight.model.query import InvalidRequest
 
-
-class WrongQuestion(PodlightError):
-    """The question is at fault, and not the ledger."""
+WrongQuestion = InvalidRequest

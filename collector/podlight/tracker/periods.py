@@ -1,15 +1,15 @@
-"""Days, weeks and months by the clock on the wall, which may go forward or back within them."""
+"""Reads times from options, and counts days and months in a time zone whose clock may change."""
 
 import re
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
-from podlight.tracker.errors import WrongQuestion
+from podlight.model.query import InvalidRequest
 
 WEEK = timedelta(days=7)
 _YEARS = range(2000, 2200)
 _MOST_DAYS = 1000
-_UNITS = {"m": "minutes", "h": "hours", "d": "days"}
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class Period(NamedTuple):
@@ -34,11 +34,6 @@ def go_back(at: float, length: timedelta, zone: tzinfo) -> float:
     return (datetime.fromtimestamp(at, zone) - length).timestamp()
 
 
-def format_moment(at: float, zone: tzinfo) -> str:
-    moment = datetime.fromtimestamp(at, zone)
-    return f"{moment.day} {moment:%b %Y}" + (f", {moment:%H:%M}" if moment.time() != time() else "")
-
-
 def _span_month(first: date, zone: tzinfo) -> Period:
     after = (first + timedelta(days=31)).replace(day=1)
     return Period(*(datetime.combine(day, time(), zone).timestamp() for day in (first, after)))
@@ -53,32 +48,33 @@ def find_previous(period: Period, zone: tzinfo) -> Period:
 
 
 def parse_period(since: str, until: str, month: str, now: float, zone: tzinfo) -> Period:
-    """From a command's options. With none, the last seven days."""
+    """The period that a command's options name. With none, the last seven days."""
     if month:
         if since or until:
-            raise WrongQuestion("give --month, or --since and --until, but not both")
+            raise InvalidRequest("give --month, or --since and --until, but not both")
         found = re.fullmatch(r"(\d{4})-(0[1-9]|1[0-2])", month)
         if not found or int(found[1]) not in _YEARS:
-            raise WrongQuestion(f"--month must look like 2027-03, not {month!r}")
+            raise InvalidRequest(f"--month must look like 2027-03, not {month!r}")
         return _span_month(date(int(found[1]), int(found[2]), 1), zone)
-    end = _parse_time("--until", until, now, zone) if until else now
-    start = _parse_time("--since", since, now, zone) if since else go_back(end, WEEK, zone)
+    end = parse_time("--until", until, now, zone) if until else now
+    start = parse_time("--since", since, now, zone) if since else go_back(end, WEEK, zone)
     if start >= end:
-        raise WrongQuestion("--since must be before --until, which is now unless it is given")
+        raise InvalidRequest("--since must be before --until, which is now unless it is given")
     if end - start > _MOST_DAYS * 86400:
-        raise WrongQuestion(f"a report covers at most {_MOST_DAYS} days")
+        raise InvalidRequest(f"a report covers at most {_MOST_DAYS} days")
     return Period(start, end)
 
 
-def _parse_time(option: str, text: str, now: float, zone: tzinfo) -> float:
-    if age := re.fullmatch(r"(\d{1,4})([mhd])", text):
-        length = timedelta(**{_UNITS[age[2]]: int(age[1])})
-        return go_back(now, length, zone) if age[2] == "d" else now - length.total_seconds()
+def parse_time(option: str, text: str, now: float, zone: tzinfo) -> float:
+    """The Unix time of a date, a time or an age. Days go by the local clock."""
+    if age := re.fullmatch(r"([0-9]{1,9})([smhd])", text):
+        seconds = min(int(age[1]) * _UNITS[age[2]], now)
+        return go_back(now, timedelta(seconds=seconds), zone) if age[2] == "d" else now - seconds
     try:
         moment = datetime.fromisoformat(text)
         if moment.year in _YEARS:
             return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
     except ValueError:
         pass
-    forms = "2027-03-01, 2027-03-01T08:00 or 30d"
-    raise WrongQuestion(f"{option} must look like {forms}, not {text!r}")
+    forms = "2027-03-01, 2027-03-01T08:00, 90m, 12h or 30d"
+    raise InvalidRequest(f"{option} must look like {forms}, not {text!r}")

@@ -1,26 +1,83 @@
-"""What `report` and `advise` ask, of the exporter or of the ledger itself."""
+"""The requests that commands make, which the exporter or the ledger itself answers alike.
 
-from typing import TYPE_CHECKING, Annotated
+Times stay as they were typed, since only the exporter may know the time zone. A command that asks
+the exporter needs no SQL or NumPy, so those are imported only to answer.
+"""
+
+import math
+from contextlib import suppress
+from typing import TYPE_CHECKING, ClassVar
 
 import msgspec
 
 from podlight.config.settings import Settings
-from podlight.tracker.advice.types import Advice
-from podlight.tracker.periods import parse_period
-from podlight.tracker.report.types import Report
+from podlight.explain.advice import Advice
+from podlight.explain.attempt import name_fields
+from podlight.explain.report import Report
+from podlight.model.query import AttemptFilters, AttemptList, FailedFilter, Name, Query
+from podlight.tracker.periods import parse_period, parse_time
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
     from podlight.tracker.scope import Scope
 
-_Name = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*$")]
+
+class _AttemptsParameters(AttemptFilters, frozen=True, kw_only=True):
+    team: Name | None = None
+    since: str | None = None
+    until: str | None = None
+    """Each of these is in Unix seconds, or a date, a time or an age."""
+
+    def _make_query(self, settings: Settings, now: float) -> Query:
+        from podlight.tracker.validation import check_team
+
+        parts = msgspec.structs.asdict(self)
+        if team := parts.pop("team"):
+            check_team(settings, team, (self.install,) if self.install else ())
+            installs = settings.installs.items()
+            parts["installs"] = tuple(name for name, one in installs if one.team == team)
+        for name in ("since", "until"):
+            parts[name] = _read_time(f"--{name}", parts[name], settings, now)
+        return Query(**parts)
 
 
-class _Question(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    install: _Name | None = None
-    team: _Name | None = None
-    owner: _Name | None = None
+def _read_time(option: str, text: str | None, settings: Settings, now: float) -> float | None:
+    if text is None:
+        return None
+    with suppress(ValueError):
+        if math.isfinite(seconds := float(text)):
+            return seconds
+    return parse_time(option, text, now, settings.tracker.load_zone())
+
+
+class AttemptsRequest(_AttemptsParameters, frozen=True, kw_only=True):
+    """Asks for the attempts that match some filters."""
+
+    PATH: ClassVar = "/v1/attempts"
+
+    def answer(self, connection: "Connection", settings: Settings, now: float) -> AttemptList:
+        from podlight.ledger.queries import find_attempts
+
+        return AttemptList(find_attempts(connection, self._make_query(settings, now)))
+
+
+class AbsenceRequest(_AttemptsParameters, frozen=True, kw_only=True):
+    """Asks which filter is the reason that no attempt matches."""
+
+    PATH: ClassVar = "/v1/absence"
+
+    def answer(self, connection: "Connection", settings: Settings, now: float) -> FailedFilter:
+        from podlight.ledger.queries import find_absence
+
+        name = find_absence(connection, self._make_query(settings, now)).filter
+        return FailedFilter("team" if name == "installs" else name)
+
+
+class _ScopeParameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    install: Name | None = None
+    team: Name | None = None
+    owner: Name | None = None
 
     def _find_scope(
         self, connection: "Connection", settings: Settings, dag_id: str = "", task_id: str = ""
@@ -36,8 +93,10 @@ class _Question(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
         return scope
 
 
-class ReportQuestion(_Question, frozen=True, kw_only=True):
-    """The period stays as it was typed, since only the exporter may know the time zone."""
+class ReportRequest(_ScopeParameters, frozen=True, kw_only=True):
+    """Asks for the report of a period."""
+
+    PATH: ClassVar = "/v1/report"
 
     since: str = ""
     until: str = ""
@@ -52,12 +111,37 @@ class ReportQuestion(_Question, frozen=True, kw_only=True):
         return build_report(connection, settings, scope, period, now)
 
 
-class AdviceQuestion(_Question, frozen=True, kw_only=True):
-    dag_id: _Name = ""
-    task_id: _Name = ""
+class AdviceRequest(_ScopeParameters, frozen=True, kw_only=True):
+    """Asks for the advice as it stands now."""
+
+    PATH: ClassVar = "/v1/advice"
+
+    dag_id: Name = ""
+    task_id: Name = ""
 
     def answer(self, connection: "Connection", settings: Settings, now: float) -> Advice:
-        from podlight.tracker.advice.advising import advise
+        from podlight.tracker.advice import advise
 
         scope = self._find_scope(connection, settings, self.dag_id, self.task_id)
         return advise(connection, settings, scope, now)
+
+
+ApiRequest = AttemptsRequest | AbsenceRequest | ReportRequest | AdviceRequest
+AdviceQuestion, ReportQuestion = AdviceRequest, ReportRequest
+
+
+def encode_answer(answer: msgspec.Struct) -> bytes:
+    """The API's JSON for what a request's `answer` returned.
+
+    An attempt has the fields that `--json` names, and also the arrays that `Summary` decodes from.
+    """
+    if not isinstance(answer, AttemptList):
+        return msgspec.json.encode(answer)
+    attempts = []
+    for summary in answer.attempts:
+        fields = name_fields(summary) | {"attempt": summary.attempt, "measured": summary.measured}
+        for interval, named in zip(summary.stays, fields["stays"], strict=True):
+            named.update({f"pod_{name}": value for name, value in named["pod"].items()})
+            named["pod"] = interval.pod
+        attempts.append(msgspec.json.encode(fields))
+    return b'{"attempts":[%b]}' % b",".join(attempts)

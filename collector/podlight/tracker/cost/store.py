@@ -17,7 +17,7 @@ from podlight.ledger.schema import attempts, pods
 from podlight.ledger.writer import Ledger, Transaction
 from podlight.model.metrics import cost as metrics
 from podlight.tracker import schema
-from podlight.tracker.advice.sample import take_sample
+from podlight.tracker.advice import take_sample
 from podlight.tracker.cost.charges import Charge, CostDimensions, Totals, add_totals, charge_attempt
 from podlight.tracker.cost.pricing import Cost
 from podlight.tracker.periods import start_day

@@ -10,11 +10,12 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from podlight.config.settings import Settings
-from podlight.tracker.advice.advising import advise
+from podlight.model.units import format_moment
+from podlight.tracker.advice import advise
 from podlight.tracker.cost.charges import CostDimensions, Totals, add_totals
 from podlight.tracker.cost.store import BEGAN, DETAIL, KEEP_DAYS
-from podlight.tracker.periods import Period, end_day, find_previous, format_moment, start_day
-from podlight.tracker.report.types import ComponentRow, Day, Figures, Report, Share, Span, TaskRow
+from podlight.tracker.periods import Period, end_day, find_previous, start_day
+from podlight.explain.report import ComponentRow, DayTotals, Figures, Report, GroupTotals, PeriodTotals, TaskRow
 from podlight.tracker.schema import charges, days
 from podlight.tracker.scope import Scope, Selection, find_team
 from podlight.tracker.storage import read_time
@@ -30,7 +31,7 @@ _CLOCK_SLACK_SECONDS = 60
 def build_report(
     connection: sa.Connection, settings: Settings, scope: Scope, period: Period, now: float
 ) -> Report:
-    reader = _Reader(connection, settings, scope, now)
+    reader = _TotalsQuery(connection, settings, scope, now)
     previous = reader.fit(find_previous(period, reader.zone))
     period = reader.fit(period)
     previous = previous._replace(until=min(previous.until, period.since))
@@ -41,10 +42,10 @@ def build_report(
     of_tasks = [entry for entry in entries if not entry[0].component]
     of_components = [entry for entry in entries if entry[0].component]
 
-    def share(
+    def total_by(
         name: Callable[[CostDimensions], str], some: Iterable[Entry] = of_tasks
-    ) -> list[Share]:
-        shares = [Share(name=key, **_figure(own)) for key, own in _group(some, name).items() if key]
+    ) -> list[GroupTotals]:
+        shares = [GroupTotals(name=key, **_figure(own)) for key, own in _group(some, name).items() if key]
         return sorted(shares, key=_BY_ATTEMPTS, reverse=True)
 
     tasks = [
@@ -66,27 +67,27 @@ def build_report(
         )
         for (install, name), own in by_component.items()
     ]
-    teams = share(lambda one: find_team(settings, one.install) or one.install, entries)
+    teams = total_by(lambda one: find_team(settings, one.install) or one.install, entries)
     return Report(
         cluster=settings.cluster,
         scope=scope.describe(),
         currency=settings.tracker.prices.currency,
         timezone=settings.tracker.timezone,
         # PostgreSQL may show each query a later state, and the tables must add up to this.
-        period=replace(reader.read_span(period), totals=Figures(**_figure(entries))),
-        previous=reader.read_span(previous),
+        period=replace(reader.read_period(period), totals=Figures(**_figure(entries))),
+        previous=reader.read_period(previous),
         tasks=sorted(tasks, key=_BY_COST, reverse=True),
         components=sorted(components, key=_BY_COST, reverse=True),
         teams=sorted(teams, key=_BY_COST, reverse=True),
-        outcomes=share(_name_outcome),
-        pod_sizes=share(attrgetter("size")),
-        capacity_types=share(attrgetter("capacity")),
-        airflow_versions=share(attrgetter("version")),
+        outcomes=total_by(_name_outcome),
+        pod_sizes=total_by(attrgetter("size")),
+        capacity_types=total_by(attrgetter("capacity")),
+        airflow_versions=total_by(attrgetter("version")),
         advice=advise(connection, settings, scope, min(period.until, now)),
     )
 
 
-class _Reader:
+class _TotalsQuery:
     def __init__(
         self, connection: sa.Connection, settings: Settings, scope: Scope, now: float
     ) -> None:
@@ -125,7 +126,7 @@ class _Reader:
                 rows.append((row[: len(keys)], Totals(*row[len(keys) :])))
         return rows
 
-    def read_span(self, period: Period) -> Span:
+    def read_period(self, period: Period) -> PeriodTotals:
         by_date: dict[str, list[Entry]] = {}
         at = period.since
         while at < period.until:
@@ -135,13 +136,13 @@ class _Reader:
             entry = (CostDimensions("", component=component, state=state), totals)
             by_date.setdefault(_name_date(day, self.zone), []).append(entry)
         why = self._explain_gap(period)
-        return Span(
+        return PeriodTotals(
             since=period.since,
             until=period.until,
             partial=bool(why),
             why_partial=why,
             totals=Figures(**_figure([one for own in by_date.values() for one in own])),
-            days=[Day(date=date, **_figure(own)) for date, own in sorted(by_date.items())],
+            days=[DayTotals(date=date, **_figure(own)) for date, own in sorted(by_date.items())],
         )
 
     def _explain_gap(self, period: Period) -> str:

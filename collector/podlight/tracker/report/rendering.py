@@ -1,4 +1,4 @@
-"""A report as HTML, as CSV and as a message."""
+"""Renders a report as HTML, as CSV and as a message."""
 
 import csv
 import io
@@ -12,12 +12,22 @@ from zoneinfo import ZoneInfo
 
 import jinja2
 
+from podlight.explain.advice import count_no_advice, describe_saving
+from podlight.explain.report import (
+    DayTotals,
+    Figures,
+    Report,
+    choose_recommendations,
+    describe_change,
+    describe_outcome_name,
+    describe_period,
+    has_several_installs,
+    list_failures,
+    name_previous_period,
+)
 from podlight.model import units
-from podlight.tracker.advice.wording import Tip, describe_saving, list_tips
-from podlight.tracker.cost.pricing import format_amount
+from podlight.model.units import format_money
 from podlight.tracker.message import Message, Text
-from podlight.tracker.periods import format_moment
-from podlight.tracker.report.types import Day, Figures, Report, Span
 
 PARTS = ("used", "idle", "startup", "failed", "components")
 _PAGE_TASKS = 200
@@ -29,7 +39,7 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _CSV_NAMES = ("install", "team", "owner", "dag_id", "task_id", "component")
 
 
-class Bar(NamedTuple):
+class ChartColumn(NamedTuple):
     """One column of a chart, in pixels, beside that of the period before."""
 
     label: str
@@ -38,11 +48,11 @@ class Bar(NamedTuple):
     before: int
 
 
-def _chart(report: Report, parts: dict[str, Any]) -> list[Bar]:
+def _chart(report: Report, parts: dict[str, Any]) -> list[ChartColumn]:
     """*parts* gives, for the name of each, its value on a day."""
     step = math.ceil(len(report.period.days) / _MOST_COLUMNS)
 
-    def add(days: Sequence[Day], at: int) -> dict[str, float]:
+    def add(days: Sequence[DayTotals], at: int) -> dict[str, float]:
         return {name: sum(map(value, days[at : at + step])) for name, value in parts.items()}
 
     starts = range(0, len(report.period.days), step)
@@ -54,31 +64,8 @@ def _chart(report: Report, parts: dict[str, Any]) -> list[Bar]:
         label = f"{day:%a} {day.day}" if len(starts) <= 8 else f"{day.day} {day:%b}"
         heights = [(name, round(value * scale)) for name, value in reversed(own.items())]
         stack = [(name, pixels) for name, pixels in heights if pixels > 0]
-        bars.append(Bar(label, sum(own.values()), stack, round(sum(earlier.values()) * scale)))
+        bars.append(ChartColumn(label, sum(own.values()), stack, round(sum(earlier.values()) * scale)))
     return bars
-
-
-def _describe_span(span: Span, report: Report) -> str:
-    zone = ZoneInfo(report.timezone)
-    return f"{format_moment(span.since, zone)} to {format_moment(span.until, zone)}"
-
-
-def _name_previous(report: Report) -> str:
-    days = round((report.period.until - report.period.since) / 86400, 1)
-    return "the week before" if days == 7 else "the period before"
-
-
-def _compare(report: Report, name: str) -> str:
-    """A change is given only between two periods that the data covers."""
-    now, before = (getattr(span.totals, name) for span in (report.period, report.previous))
-    if report.period.partial or report.previous.partial or not before:
-        return ""
-    change = round((now - before) / before * 100)
-    return f"{'▲' if change > 0 else '▼'} {abs(change):,}%" if change else "no change"
-
-
-def _list_savings(report: Report) -> list[Tip]:
-    return [tip for tip in list_tips(report.advice, 6) if tip.weekly_saving > 0][:5]
 
 
 @cache
@@ -91,7 +78,9 @@ def _load_template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        amount=format_amount,
+        amount=format_money,
+        saving=describe_saving,
+        outcome=describe_outcome_name,
         number=units.format_number,
         bytes=units.format_bytes,
         seconds=units.format_seconds,
@@ -107,17 +96,18 @@ def render_html(report: Report, most_tasks: int = _PAGE_TASKS) -> str:
         "used": lambda day: day.attempts - day.failures,
         "failed": lambda day: day.failures,
     }
-    installs = {row.install for row in report.tasks} | {row.install for row in report.components}
     page = _load_template().render(
         report=report,
-        span=_describe_span(report.period, report),
-        previous_name=_name_previous(report),
-        compare=lambda name: _compare(report, name),
+        period=describe_period(report),
+        previous_name=name_previous_period(report),
+        compare=lambda name: describe_change(report, name),
         cost_bars=_chart(report, costs),
         attempt_bars=_chart(report, attempts),
-        savings=_list_savings(report),
+        recommendations=choose_recommendations(report),
+        no_advice=count_no_advice(report.advice),
+        failures=list_failures(report),
         most_tasks=most_tasks,
-        several=len(installs) > 1,
+        several=has_several_installs(report),
     )
     return _CONTROL.sub("\ufffd", page)
 
@@ -155,20 +145,24 @@ def _keep_text(cell: str) -> str:
 def write_message(report: Report) -> Message:
     """Mail gets the whole report, and a chat its headlines."""
     totals, currency = report.period.totals, report.currency
-    cost = f"{format_amount(totals.cost)} {currency}"
-    change = _compare(report, "cost")
+    cost, change = format_money(totals.cost, currency), describe_change(report, "cost")
     lines = [
-        f"{_describe_span(report.period, report)} ({report.timezone})",
+        f"{describe_period(report)} ({report.timezone})",
         f"Partial: {report.period.why_partial}" if report.period.partial else "",
-        f"Estimated cost: {cost}" + (f" ({change} on {_name_previous(report)})" if change else ""),
+        f"Estimated cost: {cost}" + (change and f" ({change} on {name_previous_period(report)})"),
         f"{totals.attempts:,} attempts, of which {totals.failures:,} failed",
         *(
-            f"{row.dag_id}.{row.task_id} ({row.install}): {format_amount(row.cost)} {currency}"
+            f"{row.dag_id}.{row.task_id} ({row.install}): {format_money(row.cost, currency)}"
             for row in report.tasks[:5]
         ),
         *(
-            f"{tip.title} ({tip.install}): {describe_saving(tip.weekly_saving, currency)}"
-            for tip in _list_savings(report)[:3]
+            f"{one.task.dag_id}.{one.task.task_id} ({one.task.install}): "
+            f"{units.format_count(one.attempts, 'failure')}, {one.cause}"
+            for one in list_failures(report)[:3]
+        ),
+        *(
+            f"{one.title} ({one.install}): {describe_saving(one.weekly_saving, currency)}"
+            for one in choose_recommendations(report)[:3]
         ),
     ]
     partial = " (partial)" if report.period.partial else ""

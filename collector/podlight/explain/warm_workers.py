@@ -1,4 +1,4 @@
-"""A model: what short tasks would have come to on a pool of warm, autoscaled workers."""
+"""Models what short tasks would have come to on a pool of warm, autoscaled workers."""
 
 from collections.abc import Iterable, Iterator
 from heapq import heappop, heappush
@@ -7,15 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from podlight.config.tracker import WarmWorkers
-from podlight.tracker.advice.samples import Column, Samples
-from podlight.tracker.advice.types import Outcome, WarmPool
-from podlight.tracker.cost.pricing import Rates, Size
+from podlight.explain.advice import PoolFigures, WarmPool
+from podlight.explain.samples import Column, Samples
 
 _LEAST_SLOT_CORES = 0.1
+_NOTABLY_SOONER = 0.9
+"""The share of the recorded start-up time below which a pool counts as saving time."""
 _CHUNK = 65536
 
 
 class Replay(NamedTuple):
+    """What a pool came to when a week's attempts were replayed on it."""
+
     workers: int
     start_seconds: float
     worker_seconds: float
@@ -30,7 +33,7 @@ def replay(
     is none, it starts a worker. A worker stops when it has been idle for `idle_seconds`.
     """
     slots, idle, task_start = pool.slots, pool.idle_seconds, pool.task_start_seconds
-    born: list[float] = []
+    started: list[float] = []
     last_end: list[float] = []
     busy: list[int] = []
     ends: list[tuple[float, int]] = []
@@ -46,23 +49,23 @@ def replay(
         while free and last_end[free[0]] + idle <= at:
             heappop(free)
         if not free:
-            free.append(len(born))
-            born.append(at)
+            free.append(len(started))
+            started.append(at)
             last_end.append(at)
             busy.append(0)
         worker = free[0]
         busy[worker] += 1
         if busy[worker] == slots:
             heappop(free)
-        ready = born[worker] + worker_start_seconds
+        ready = started[worker] + worker_start_seconds
         start = (ready if ready > at else at) + task_start
         waited += start - at
         end = start + seconds
         heappush(ends, (end, worker))
         if end > last_end[worker]:
             last_end[worker] = end
-    lives = sum(end + idle - birth for birth, end in zip(born, last_end, strict=True))
-    return Replay(len(born), waited, lives)
+    worker_seconds = sum(end + idle - start for start, end in zip(started, last_end, strict=True))
+    return Replay(len(started), waited, worker_seconds)
 
 
 def can_move(samples: Samples, pool: WarmWorkers) -> bool:
@@ -82,28 +85,33 @@ def _list_memory(samples: Samples) -> Column:
 
 def model_pool(
     install: str, queue: str, tasks: list[tuple[str, str]], samples: Samples, pool: WarmWorkers
-) -> WarmPool:
-    """A slot has the attempts' mean CPU and greatest memory. A worker starts as their pods did."""
+) -> WarmPool | None:
+    """The pool for these tasks, or None if it would save neither money nor time.
+
+    A slot has the attempts' mean CPU and greatest memory. A worker starts as their pods did.
+    """
     cores = np.where(np.isnan(samples["cores"]), samples["request_cores"], samples["cores"])
     slot = max(float(np.average(cores, weights=samples["run_seconds"] + 1e-3)), _LEAST_SLOT_CORES)
-    worker = Size(slot * pool.slots, float(_list_memory(samples).max()) * pool.slots)
+    worker_cores, worker_gib = slot * pool.slots, float(_list_memory(samples).max()) * pool.slots
     core_rate, gib_rate = (samples.total(one) / len(samples) for one in ("core_rate", "gib_rate"))
     starting = float(np.median(samples["start_seconds"]))
     result = replay(_iterate_arrivals(samples), starting, pool)
-    spent = samples.total("cost")
-    cost = Rates(core_rate, gib_rate, 0).price(worker, result.worker_seconds)
+    spent, waited = samples.total("cost"), samples.total("start_seconds")
+    cost = (core_rate * worker_cores + gib_rate * worker_gib) * result.worker_seconds / 3600
+    if cost >= spent and result.start_seconds >= waited * _NOTABLY_SOONER:
+        return None
     return WarmPool(
         install=install,
         queue=queue,
         tasks=tasks,
         attempts=len(samples),
         worker_slots=pool.slots,
-        worker_cores=round(worker.cores, 2),
-        worker_gib=round(worker.gib, 2),
-        recorded=Outcome(
-            pods=len(samples), start_seconds=samples.total("start_seconds"), cost=spent
+        worker_cores=round(worker_cores, 2),
+        worker_gib=round(worker_gib, 2),
+        recorded=PoolFigures(
+            pods=len(samples), start_seconds=waited, cost=spent
         ),
-        model=Outcome(pods=result.workers, start_seconds=result.start_seconds, cost=cost),
+        model=PoolFigures(pods=result.workers, start_seconds=result.start_seconds, cost=cost),
         weekly_saving=spent - cost,
     )
 

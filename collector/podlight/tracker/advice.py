@@ -1,0 +1,148 @@
+"""Takes a sample of each attempt for the ledger, and loads the samples to draw advice from them."""
+
+import math
+from collections import defaultdict
+from operator import attrgetter
+
+import numpy as np
+import sqlalchemy as sa
+
+from podlight.config.settings import Settings
+from podlight.config.tracker import Prices
+from podlight.explain.advice import Advice, NoAdvice, Sizing
+from podlight.explain.samples import DTYPE, AttemptSample, Samples, pack_sample, split_by_task
+from podlight.explain.sizing import WEEK_SECONDS, advise_deferral, size_task
+from podlight.explain.warm_workers import can_move, model_pool
+from podlight.model.cause import OOM_KINDS
+from podlight.model.resources import PodInterval, find_principal
+from podlight.model.summary import Summary
+from podlight.tracker.cost.pricing import GIB, measure_stay, price_attempt, time_startup
+from podlight.tracker.schema import charges, days
+from podlight.tracker.scope import Scope, Selection
+from podlight.tracker.storage import hash_key
+
+MAX_SAMPLES = 1_000_000
+"""Beyond this the oldest are left out, but none of the last week and no OOM kill."""
+_ACTIVE_SECONDS = 6 * WEEK_SECONDS
+"""A task with no attempt in this time is no longer mentioned."""
+_THROTTLED = 0.25
+_QUIET_CORES = 0.1
+_STARTING = ("unscheduled", "pull_and_init", "boot")
+_CHUNK = 500
+"""Few enough rows not to set off the garbage collector, which would double the time to load."""
+_BY_SAVING = attrgetter("weekly_saving")
+
+
+def _hash_names(*names: str) -> int:
+    """The number that stands for an install's task or queue in a sample."""
+    return int.from_bytes(hash_key(*names)[:8], signed=True)
+
+
+def take_sample(summary: Summary, prices: Prices) -> bytes | None:
+    """The packed sample, or None unless the work was done in a pod of the attempt's own."""
+    interval, now = find_principal(summary.stays, ""), summary.ended_at or 0
+    if not interval or interval.role == "shared" or interval.started_at is None:
+        return None
+    billed, phases = measure_stay(interval, prices, now), summary.phase_seconds()
+    lifetime = max(billed.since + billed.seconds - interval.started_at, 1)
+    waited, saving = _time_launcher(summary, interval, prices)
+    peak = interval.peak_memory_bytes
+    sample = AttemptSample(
+        _hash_names(summary.install, summary.attempt.dag_id, summary.attempt.task_id),
+        _hash_names(summary.install, summary.context.queue),
+        next((phase.start for phase in summary.timeline if phase.name in _STARTING), billed.since),
+        operator=interval.role == "operator",
+        alone=len(summary.stays) == 1 and interval.role == "executor",
+        succeeded=summary.state == "success",
+        oom=summary.cause is not None and summary.cause.kind in OOM_KINDS,
+        throttled=(summary.used.throttled_ratio or 0) >= _THROTTLED,
+        start_seconds=sum(seconds for name, seconds in phases.items() if name in _STARTING),
+        run_seconds=phases.get("execution", 0),
+        held_seconds=billed.seconds,
+        cores=math.nan if interval.cpu_seconds is None else interval.cpu_seconds / lifetime,
+        peak_gib=peak / GIB if peak else math.nan,
+        request_cores=interval.requests.cores or 0,
+        request_gib=(interval.requests.memory_bytes or 0) / GIB,
+        limit_cores=interval.limits.cores or 0,
+        limit_gib=(interval.limits.memory_bytes or 0) / GIB,
+        gpus=billed.held.gpus,
+        core_rate=billed.rates.core,
+        gib_rate=billed.rates.gib,
+        cost=sum(price_attempt(summary, prices)),
+        launcher_seconds=waited,
+        launcher_saving=saving,
+    )
+    return pack_sample(*sample)
+
+
+def _time_launcher(summary: Summary, child: PodInterval, prices: Prices) -> tuple[float, float]:
+    """Deferring frees the launcher's pod while the child runs, and starts one more at the end."""
+    launchers = [interval for interval in summary.stays if interval.role == "executor"]
+    if child.role != "operator" or len(launchers) != 1 or "deferred" in summary.phase_seconds():
+        return 0, 0
+    own, other = (measure_stay(one, prices, summary.ended_at or 0) for one in (*launchers, child))
+    starting = time_startup(summary, launchers[0], own)
+    end = min(own.since + own.seconds, other.since + other.seconds)
+    waited = end - max(own.since + starting, other.since)
+    if waited <= starting or (launchers[0].cpu_seconds or 0) > starting + _QUIET_CORES * waited:
+        return 0, 0
+    return waited, own.rates.price(own.held, waited - starting)
+
+
+def advise(connection: sa.Connection, settings: Settings, scope: Scope, until: float) -> Advice:
+    """The advice as it stands at *until*. All but sizes comes from the week before that."""
+    tracker, selection = settings.tracker, Selection(connection, settings, scope)
+    packed = _load_samples(connection, selection, until)
+    named = sa.select(days.c.install, days.c.dag_id, days.c.task_id, days.c.queue).distinct()
+    recent = days.c.day.between(until - _ACTIVE_SECONDS, until), days.c.task_id != ""
+    names = connection.execute(named.where(*recent, *selection.narrow(days))).all()
+    tasks = {_hash_names(*name[:3]): (name[0], name[1], name[2]) for name in names}
+    queues = {_hash_names(name[0], name[3]): name[3] for name in names}
+
+    sized: dict[tuple[str, str, str], Sizing | NoAdvice] = {
+        name: NoAdvice(install=name[0], dag_id=name[1], task_id=name[2], reason="no_own_pod")
+        for name in sorted(tasks.values())
+    }
+    deferrals = []
+    movable: defaultdict[int, dict[tuple[str, str, str], Samples]] = defaultdict(dict)
+    for own in split_by_task(packed):
+        latest, week = own.latest, own.where(own["arrived_at"] >= until - WEEK_SECONDS)
+        if not (name := tasks.get(latest.task)):
+            continue
+        sized[name] = size_task(name, own, until, tracker.min_samples)
+        if deferral := advise_deferral(name, week):
+            deferrals.append(deferral)
+        if len(week) and latest.queue in queues and can_move(own, tracker.warm_workers):
+            movable[latest.queue][name] = week
+    pools = []
+    for queue, members in movable.items():
+        if len(joined := Samples.join(list(members.values()))) >= tracker.min_samples:
+            install, moved = next(iter(members))[0], sorted(name[1:] for name in members)
+            pools.append(model_pool(install, queues[queue], moved, joined, tracker.warm_workers))
+    sizing = [one for one in sized.values() if isinstance(one, Sizing)]
+    return Advice(
+        currency=tracker.prices.currency,
+        min_samples=tracker.min_samples,
+        sizing=sorted(sizing, key=_BY_SAVING, reverse=True),
+        warm_pools=sorted(filter(None, pools), key=_BY_SAVING, reverse=True),
+        deferrals=sorted(deferrals, key=_BY_SAVING, reverse=True),
+        no_advice=[one for one in sized.values() if isinstance(one, NoAdvice)],
+    )
+
+
+def _load_samples(connection: sa.Connection, selection: Selection, until: float) -> bytearray:
+    packed, at, since = bytearray(), charges.c.at, until - WEEK_SECONDS
+    select = sa.select(charges.c.sample).where(
+        charges.c.sample.is_not(None), *selection.narrow(charges)
+    )
+
+    def load(some: "sa.Select[bytes]") -> None:
+        for chunk in connection.scalars(some.execution_options(yield_per=_CHUNK)).partitions():
+            packed.extend(b"".join(chunk))
+
+    load(select.where(at >= since, at < until))
+    older = select.where(at < since).order_by(at.desc())
+    oom = charges.c.cause.in_(OOM_KINDS)
+    load(older.where(oom))
+    load(older.where(~oom).limit(max(MAX_SAMPLES - len(packed) // DTYPE.itemsize, 0)))
+    return packed

@@ -1,1 +1,0 @@
-"""Where money can be saved."""
