@@ -15,7 +15,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from podlight.tracker.advice.sample import CODES, Sample, pack_sample, take_sample
+from podlight.explain.samples import CODES, AttemptSample, pack_sample
+from podlight.tracker.advice import take_sample
 from podlight.tracker.cost.charges import charge_attempt
 from podlight.tracker.cost.store import CostStore
 from tests.support.exporter import InProcessExporter
@@ -40,7 +41,7 @@ def make_patterns(prices, rng):
                 node=SPOT if variant % 2 else ON_DEMAND,
                 owner=f"owner_{task % 30}",
             )
-            sample = Sample(*struct.unpack(f"<{CODES}", take_sample(summary, prices)))
+            sample = AttemptSample(*struct.unpack(f"<{CODES}", take_sample(summary, prices)))
             yield charge_attempt(summary, prices, None), sample
 
 

@@ -3,7 +3,7 @@ from itertools import pairwise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from podlight.explain.attempt import compose_lines
+from podlight.explain.closing import compose_lines
 from podlight.model.facts import Abandoned, Fact
 from podlight.model.facts.pod import NodeLabels, NodeState, PodMissing, PodWarning
 from podlight.model.facts.scheduler import Scheduled

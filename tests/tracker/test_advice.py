@@ -3,17 +3,18 @@ import random
 
 import pytest
 from kubernetes.client import models as k8s
+from msgspec.structs import replace
 
 from podlight.config.tracker import Prices, WarmWorkers
-from podlight.tracker.advice.sample import take_sample
-from podlight.tracker.advice.samples import split_by_task
-from podlight.tracker.advice.sizing import size_task
-from podlight.tracker.advice.warm import replay
-from podlight.tracker.advice.wording import list_tips
+from podlight.explain.advice import describe_no_advice, list_recommendations
+from podlight.explain.samples import split_by_task
+from podlight.explain.sizing import size_task
+from podlight.explain.warm_workers import replay
+from podlight.tracker.advice import take_sample
 from tests.support.exporter import InProcessExporter
 from tests.support.facts import NOON
 from tests.tracker.asking import ask_advice
-from tests.tracker.seeding import DAY, HOUR, WEEK, book, make_summary
+from tests.tracker.seeding import DAY, HOUR, book, make_summary
 from tests.tracker.workloads import SHAPES, try_advice
 
 
@@ -23,7 +24,7 @@ def run_hourly(count=24, end=NOON, **details):
 
 def size(summaries):
     (samples,) = split_by_task(b"".join(take_sample(one, Prices()) for one in summaries))
-    return size_task(("airflow", "etl", "load"), samples, NOON - WEEK, 20)
+    return size_task(("airflow", "etl", "load"), samples, NOON, 20)
 
 
 def paste(snippet):
@@ -46,14 +47,67 @@ def test_an_operators_pod_is_sized_through_the_operator():
     assert resources.requests["cpu"] == "600m"
 
 
-def test_nothing_is_said_on_too_few_samples():
-    assert size(run_hourly(19)) is None
-    assert size([*run_hourly(19), *run_hourly(19, NOON - DAY, cause="exception")]) is None
+def test_too_few_samples_are_counted():
+    assert describe_no_advice(size(run_hourly(18))) == "18 of 20 samples"
+    failures = run_hourly(19, NOON - DAY, cause="exception")
+    assert describe_no_advice(size([*run_hourly(19), *failures])) == "19 of 20 samples"
+
+
+def test_every_task_without_advice_has_its_reason(sqlite_desk):
+    shared = replace(make_summary(NOON - HOUR, "celery"), intervals=())
+    fitted = run_hourly(task="fitted", cores=0.6, gib=1248 / 1024, limit=1.5)
+    book(
+        sqlite_desk, [shared, *fitted, *run_hourly(2), *run_hourly(24, NOON - 9 * DAY, task="old")]
+    )
+    assert {one.task_id: one.reason for one in ask_advice(sqlite_desk).no_advice} == {
+        "celery": "no_own_pod",
+        "fitted": "well_sized",
+        "load": "few_samples",
+        "old": "inactive",
+    }
+
+
+@pytest.mark.parametrize("kills", [1, 40])
+def test_one_oom_kill_is_enough_to_advise_a_higher_limit(kills):
+    sizing = size(run_hourly(kills, cause="oom_killed", peak=0.2))
+    assert (sizing.oom_kills, sizing.advised.limit_mib) == (kills, 6144)
+    assert sizing.advised.request_mib >= 4096
+    assert sizing.confidence == ("low" if kills == 1 else "high")
+
+
+def test_an_oom_kill_that_no_agent_measured_is_enough_too():
+    killed = make_summary(NOON - HOUR, cause="oom_killed", cores=0)
+    unmeasured = replace(killed.intervals[0], cpu_seconds=None, peak_memory_bytes=None)
+    sizing = size([replace(killed, intervals=(unmeasured,))])
+    (container,) = paste(sizing.snippet)["executor_config"]["pod_override"].spec.containers
+    assert container.resources.requests == {"memory": "4Gi"}
+    assert container.resources.limits == {"memory": "6Gi"}
+
+
+def test_an_oom_kill_with_no_limit_raises_the_request():
+    sizing = size(run_hourly(1, cause="oom_killed", limit=0, gib=1, peak=5))
+    assert (sizing.advised.request_mib, sizing.advised.limit_mib) == (6144, 0)
+
+
+@pytest.mark.parametrize(
+    ("days_apart", "runs", "confidence"),
+    [(7, 4, "low"), (7, 10, "medium"), (7, 30, "high"), (30, 3, "low")],
+)
+def test_a_weekly_or_monthly_task_gets_advice_with_its_confidence(
+    sqlite_desk, days_apart, runs, confidence
+):
+    times = (NOON - (run + 0.9) * days_apart * DAY for run in range(runs))
+    book(sqlite_desk, [make_summary(at, startup=0, seconds=HOUR) for at in times])
+    (sizing,) = ask_advice(sqlite_desk).sizing
+    assert (sizing.confidence, sizing.advised.request_mib) == (confidence, 1248)
+    assert sizing.advised.limit_mib == (1536 if confidence == "high" else 4096)
+    each_run = 1.4 * 0.04 + (4 - 1248 / 1024) * 0.005
+    assert sizing.weekly_saving == pytest.approx(each_run * 7 / days_apart)
 
 
 def test_nothing_is_said_of_a_task_that_has_taken_the_advice():
     taken = make_summary(NOON - HOUR, cores=0.6, gib=1248 / 1024, limit=1.5)
-    assert size([*run_hourly(), taken]) is None
+    assert size([*run_hourly(), taken]).reason == "well_sized"
 
 
 def test_memory_is_never_lowered_after_an_oom_kill(in_process):
@@ -69,7 +123,7 @@ def test_a_task_killed_at_its_limit_is_told_to_raise_it_though_no_sample_saw_the
     killed = make_summary(NOON - 2 * DAY, cause="oom_killed", peak=0.2, **fitted)
     assert size([killed, *run_hourly(**fitted)]).advised.limit_mib == 2304
     raised = make_summary(NOON - HOUR, **fitted | {"limit": 2.25})
-    assert size([killed, *run_hourly(**fitted), raised]) is None
+    assert size([killed, *run_hourly(**fitted), raised]).reason == "well_sized"
 
 
 def test_a_task_close_to_its_limit_is_told_to_raise_it_though_that_saves_nothing():
@@ -139,7 +193,12 @@ def test_only_short_small_tasks_are_named_for_a_queues_pool(sqlite_desk):
     assert (pool.model.pods, pool.model.start_seconds) == (1, 31 + 21 + 11 + 97)
     assert pool.recorded.cost == pytest.approx(100 * 35 / HOUR * 0.1)
     assert pool.model.cost == pytest.approx((996 + 300) / HOUR * (5 * 0.04 + 2.5 * 0.005))
-    assert any("(a model)" in tip.title for tip in list_tips(advice))
+    assert any("(a model)" in one.title for one in list_recommendations(advice))
+
+
+def test_warm_workers_that_cost_more_and_save_no_time_are_not_advised(sqlite_desk):
+    book(sqlite_desk, run_hourly(seconds=5, startup=30, peak=0.25))
+    assert ask_advice(sqlite_desk).warm_pools == []
 
 
 def test_a_launcher_that_only_waits_is_told_to_defer(tmp_path):

@@ -3,10 +3,14 @@ import io
 import random
 from datetime import UTC, datetime
 from html.parser import HTMLParser
+from typing import get_args
 
 import pytest
 
+from podlight.cli.report_views import format_report
 from podlight.config.tracker import Prices
+from podlight.explain.report import describe_outcome_name
+from podlight.model.cause import CauseKind
 from podlight.tracker.cost.pricing import price_attempt
 from podlight.tracker.report.rendering import render_csv, render_html, write_message
 from tests.support.exporter import InProcessExporter
@@ -24,7 +28,7 @@ from tests.tracker.seeding import (
 )
 
 
-class Page(HTMLParser):
+class ParsedHtml(HTMLParser):
     def __init__(self, html):
         super().__init__()
         self.tags, self.attributes, self.text = set(), set(), ""
@@ -101,8 +105,8 @@ def test_a_period_that_the_data_does_not_cover_is_partial(tmp_path):
     assert month.period.why_partial == (
         "Recording began on 2 Jan 2027, 12:00. The period is not over."
     )
-    assert "Partial." in Page(render_html(month)).text
-    assert "Partial." not in Page(render_html(week)).text
+    assert "Partial." in ParsedHtml(render_html(month)).text
+    assert "Partial." not in ParsedHtml(render_html(week)).text
 
 
 def test_an_empty_week_says_so(sqlite_desk):
@@ -125,12 +129,31 @@ def test_a_full_week_adds_up_in_every_table_and_needs_nothing_from_outside(tmp_p
     assert {row.install for row in (*finance.tasks, *finance.components)} == {"payments"}
     assert {one.install for one in finance.advice.sizing} == {"payments"}
 
-    page = Page(write_message(report).html)
+    page = ParsedHtml(write_message(report).html)
     change = round(100 * totals.cost / report.previous.totals.cost - 100)
     assert f"▲ {change}% from" in page.text
     assert "Resize ledger.reconcile" in page.text
     assert not page.tags & {"script", "img", "link", "svg", "style"}
     assert not page.attributes & {"src", "href", "background"}
+
+
+def test_failures_are_in_words_and_oom_kills_get_advice_though_it_costs_money(sqlite_desk):
+    book(
+        sqlite_desk,
+        [make_summary(NOON - DAY + n, cause="oom_killed", cores=0.6) for n in range(40)],
+    )
+    report = ask_report(sqlite_desk)
+    for text in (ParsedHtml(render_html(report)).text, "\n".join(format_report(report))):
+        assert "Give etl.load more memory: costs " in text
+        assert "memory limit 4Gi → 6Gi" in text
+        assert ": out of memory" in text
+        assert "podlight attempts etl load --cause oom_killed --since 2026-12-26" in text
+        assert text.count("oom_killed") == 1
+
+
+def test_every_cause_has_words():
+    for kind in get_args(CauseKind):
+        assert describe_outcome_name(f"failed: {kind}") != f"failed: {kind}"
 
 
 def test_markup_stays_text_in_the_page_and_a_formula_in_csv(tmp_path):
@@ -139,9 +162,10 @@ def test_markup_stays_text_in_the_page_and_a_formula_in_csv(tmp_path):
     with InProcessExporter(tmp_path) as in_process:
         book(in_process, [make_summary(NOON - DAY + n, markup, **names) for n in range(20)])
         report = ask_report(in_process)
-    page = Page(render_html(report))
+    page = ParsedHtml(render_html(report))
     assert "img" not in page.tags
     assert page.text.count('<img src="x">\ufffd') >= 3
+    assert "\x1b" not in "".join(format_report(report))
     (row,) = csv.DictReader(io.StringIO(render_csv(report)))
     assert (row["dag_id"], row["owner"]) == (f"'{formula}", "' @cmd")
 

@@ -5,9 +5,10 @@ import random
 from typing import NamedTuple
 
 from podlight.config.tracker import Prices
-from podlight.tracker.advice.sample import take_sample
-from podlight.tracker.advice.samples import split_by_task
-from podlight.tracker.advice.sizing import size_task
+from podlight.explain.advice import Sizing
+from podlight.explain.samples import split_by_task
+from podlight.explain.sizing import size_task
+from podlight.tracker.advice import take_sample
 from podlight.tracker.cost.pricing import Size, find_rates
 from tests.support.facts import NOON
 from tests.tracker.seeding import WEEK, make_summary
@@ -54,7 +55,8 @@ def try_advice(shape, tasks):
         )
         (samples,) = split_by_task(b"".join(take_sample(one, Prices()) for one in summaries))
         old = new = Size(2, gib)
-        if sizing := size_task(("airflow", "etl", "load"), samples, NOON, 20):
+        sizing = size_task(("airflow", "etl", "load"), samples, NOON + WEEK, 20)
+        if isinstance(sizing, Sizing):
             sizes = sizing.advised
             new = Size(sizes.request_millicores / 1000, sizes.request_mib / 1024)
             advised, attempts = advised + 1, attempts + runs

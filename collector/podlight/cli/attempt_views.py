@@ -1,90 +1,94 @@
-"""Prints attempts as a table or as JSON."""
+"""Renders attempts for a terminal: as a table, or one of them explained."""
 
-import json
-import sys
-import time
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-import msgspec
-
-from podlight.cli.text import escape_control_chars
+from podlight.cli.text import format_cell, format_table
+from podlight.explain.attempt import name_task
+from podlight.explain.explanation import Explanation, MappedTask, Rows
 from podlight.model.summary import Summary
-from podlight.model.units import format_bytes, format_seconds
+from podlight.model.units import format_bytes, format_seconds, format_time
 
-_FIGURES = ("TRY", "DURATION", "CPU", "PEAK MEMORY")
-
-
-def flatten(summary: Summary) -> dict[str, Any]:
-    """With names for what the API sends by position, and the main figures at the top."""
-    fields = msgspec.to_builtins(summary)
-    del fields["attempt"], fields["measured"]
-    for stay, flat in zip(summary.stays, fields["stays"], strict=True):
-        flat["pod"] = msgspec.structs.asdict(stay.pod)
-    for phase, flat in zip(summary.timeline, fields["timeline"], strict=True):
-        flat["seconds"] = None if phase.end is None else round(phase.end - phase.start, 6)
-    return {
-        "install": summary.install,
-        **msgspec.structs.asdict(summary.attempt),
-        "state": summary.state,
-        "duration_seconds": summary.duration,
-        "cpu_seconds": summary.used.cpu_seconds,
-        "peak_memory_bytes": summary.used.peak_memory_bytes,
-        **fields,
-    }
+_FIGURES = ("EXECUTION", "TRY", "WAIT", "DURATION", "CPU", "PEAK MEMORY")
+_BAR = 40
 
 
-def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2))
-
-
-def format_time(at: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(at))
-
-
-def format_cell(text: str) -> str:
-    return escape_control_chars(" ".join(text.split()))
-
-
-def print_attempts(summaries: Sequence[Summary], now: float, more: bool = False) -> None:
-    """No cell is cut or wrapped, so that ids can be copied and lines searched."""
+def format_attempts(summaries: Sequence[Summary], now: float) -> list[str]:
+    """A table, without the columns that tell these attempts apart in no way."""
     rows = [_make_row(summary, now) for summary in summaries]
-    names = [name for name in rows[0] if any(row[name] for row in rows)]
-    if len({summary.install for summary in summaries}) == 1:
-        names.remove("INSTALL")
-    widths = {name: max(len(name), *(len(row[name]) for row in rows)) for name in names}
-    for row in ({name: name for name in names}, *rows):
-        cells = (
-            format(row[name], f"{'>' if name in _FIGURES else '<'}{widths[name]}") for name in names
-        )
-        print("  ".join(cells).rstrip())
-    if more:
-        print("there may be more: raise --limit, or filter", file=sys.stderr)
-
-
-def name_task(summary: Summary) -> str:
-    attempt = summary.attempt
-    index = f"[{attempt.map_index}]" if attempt.map_index >= 0 else ""
-    return f"{attempt.task_id}{index}{f' pass {attempt.loop}' if attempt.loop else ''}"
+    hidden = {
+        "INSTALL": len({summary.install for summary in summaries}) == 1,
+        "EXECUTION": not any(summary.execution for summary in summaries),
+        "CAUSE": not any(summary.cause for summary in summaries),
+    }
+    names = [name for name in rows[0] if not hidden.get(name)]
+    right = [number for number, name in enumerate(names) if name in _FIGURES]
+    return format_table([names, *([row[name] for name in names] for row in rows)], right)
 
 
 def _make_row(summary: Summary, now: float) -> dict[str, str]:
-    used, cause, duration = summary.used, summary.cause, summary.duration
+    used, wait, duration = summary.used, summary.wait_seconds, summary.duration
     if summary.ended_at is None and summary.started_at:
         duration = max(now - summary.started_at, 0)
-    row = {
-        "BEGAN (UTC)": format_time(summary.began_at),
+    elif summary.ended_at is None:
+        wait = max(now - summary.began_at, 0)
+    peak = used.peak_memory_bytes
+    return {
+        "STARTED (UTC)": format_time(summary.started_at) if summary.started_at else "-",
         "INSTALL": summary.install,
         "DAG": summary.attempt.dag_id,
-        "TASK": name_task(summary),
+        "TASK": name_task(summary.attempt),
         "RUN": summary.attempt.run_id,
+        "EXECUTION": str(summary.execution),
         "TRY": str(summary.attempt.try_number),
         "STATE": summary.state,
+        "WAIT": "-" if wait is None else format_seconds(wait),
         "DURATION": "-" if duration is None else format_seconds(duration),
         "CPU": "-" if used.cpu_seconds is None else format_seconds(used.cpu_seconds),
-        "PEAK MEMORY": "-"
-        if used.peak_memory_bytes is None
-        else format_bytes(used.peak_memory_bytes),
-        "CAUSE": cause.kind if cause else "",
+        "PEAK MEMORY": "-" if peak is None else format_bytes(peak),
+        "CAUSE": summary.cause.kind if summary.cause else "",
     }
-    return {name: format_cell(text) for name, text in row.items()}
+
+
+def format_mapped_task(task: MappedTask) -> Iterator[str]:
+    yield from (format_cell(task.title), "", task.outcome)
+    for indexes, outcome in task.problems:
+        yield f"  {indexes} {format_cell(outcome)}"
+    if task.durations:
+        yield format_cell(task.durations)
+
+
+def format_explanation(explanation: Explanation) -> Iterator[str]:
+    yield from (format_cell(explanation.title), "", format_cell(explanation.outcome))
+    yield from (f"  - {format_cell(evidence)}" for evidence in explanation.evidence)
+    if explanation.advice:
+        yield explanation.advice
+    if explanation.last_lines:
+        yield from ("", "Last lines of the container")
+        yield from (f"  | {format_cell(line)}" for line in explanation.last_lines)
+    yield from _format_section("Timeline", _draw_timeline(explanation), right=[1])
+    yield from _format_section("Used", explanation.usage)
+    yield from _format_section("Airflow", explanation.context)
+    yield from _format_section("Pods", explanation.pods)
+    if explanation.log:
+        yield from ("", format_cell(explanation.log))
+
+
+def _format_section(
+    title: str, rows: Rows | list[list[str]], right: Sequence[int] = ()
+) -> Iterator[str]:
+    if rows:
+        yield from ("", title)
+        yield from (f"  {line}" for line in format_table(rows, right))
+
+
+def _draw_timeline(explanation: Explanation) -> list[list[str]]:
+    whole = sum(row.seconds for row in explanation.timeline)
+    rows, elapsed = [], 0.0
+    for name, seconds, is_open in explanation.timeline:
+        left, right = (round(at / (whole or 1) * _BAR) for at in (elapsed, elapsed + seconds))
+        left = min(left, _BAR - 1)
+        bar = ("·" * left + "█" * max(right - left, 1)).ljust(_BAR, "·")
+        rows.append([name, format_seconds(seconds), f"{bar} so far" if is_open else bar])
+        elapsed += seconds
+    total = ["in all", format_seconds(whole), f"from {format_time(explanation.began_at)} UTC"]
+    return [*rows, total] if rows else []

@@ -1,37 +1,40 @@
-"""Puts a command's question to the exporter, or to the ledger itself."""
+"""Sends a command's request to the exporter, or answers it from the ledger itself."""
 
 import re
 import time
 from itertools import takewhile
-from typing import TypeVar, cast, get_args
+from typing import Any, TypeVar, cast, get_args
 
 import msgspec
 
 from podlight.config.base import Endpoint
 from podlight.config.settings import Settings
+from podlight.explain.fields import decode_attempts
 from podlight.model.cause import CauseKind
 from podlight.model.errors import PodlightError
-from podlight.model.query import Absence, Answer, Query, Sort
+from podlight.model.query import AttemptList, FailedFilter, Sort
 from podlight.model.states import State
 from podlight.model.summary import Summary
-from podlight.tracker.requests import AdviceQuestion, ReportQuestion
+from podlight.tracker.requests import AbsenceRequest, ApiRequest, AttemptsRequest
 
 T = TypeVar("T")
 
 _CHOICES = {"state": State, "cause": CauseKind, "sort": Sort}
 _OPTIONS = {"dag_id": "DAG", "task_id": "TASK", "run_id": "--run", "try_number": "--try"}
+_TIMES = {"since": "that began so recently", "until": "that began so early"}
 
 
-class _Refusal(msgspec.Struct):
+class _ErrorBody(msgspec.Struct):
     description: str
 
 
-def make_query(**parts: object) -> Query:
+def make_request(**options: object) -> AttemptsRequest:
+    """The request for a command's options. An error names the option that is wrong."""
     for name, choices in _CHOICES.items():
-        if parts.get(name) not in (None, *get_args(choices)):
+        if options.get(name) not in (None, *get_args(choices)):
             raise PodlightError(f"--{name} must be one of {', '.join(get_args(choices))}")
     try:
-        return msgspec.convert(parts, Query)
+        return msgspec.convert(options, AttemptsRequest)
     except msgspec.ValidationError as error:
         problem, _, name = re.sub("`", "", str(error)).partition(" - at $.")
         problem = "it is not UTF-8 text" if "regex" in problem else problem
@@ -42,57 +45,42 @@ def _name_option(field: str) -> str:
     return _OPTIONS.get(field, f"--{field.replace('_', '-')}")
 
 
-def ask_ledger(settings: Settings, query: Query) -> list[Summary]:
-    if settings.exporter.url:
-        return _ask_exporter(settings, "/v1/attempts", query, Answer).attempts
-    from podlight.ledger.database import read_ledger
-    from podlight.ledger.queries import find_attempts
-
-    with read_ledger(settings) as connection:
-        return find_attempts(connection, query)
+def fetch_attempts(settings: Settings, request: AttemptsRequest) -> list[Summary]:
+    return fetch_answer(settings, request, AttemptList).attempts
 
 
-def explain_absence(settings: Settings, query: Query) -> str:
-    """Of a *query* that found nothing: the first of its filters after which nothing is left."""
-    filters = query.filters()
-    if not filters:
+def explain_absence(settings: Settings, request: AttemptsRequest) -> str:
+    """Why *request* found nothing: the first of its filters after which no attempt is left."""
+    if not (filters := request.filters()):
         return "the ledger is empty"
-    if not (name := _ask_absence(settings, query).filter):
+    absence = AbsenceRequest(**msgspec.structs.asdict(request))
+    if not (name := fetch_answer(settings, absence, FailedFilter).filter):
         return "the ledger had no such attempt until now"
     if name not in filters:
         return "the ledger has no attempt of this token's install"
-    wanted = "that began so recently" if name == "since" else f"with {_show({name: filters[name]})}"
-    if passed := dict(takewhile(lambda item: item[0] != name, filters.items())):
-        return f"the ledger has attempts with {_show(passed)}, but none {wanted}"
+    wanted = _TIMES.get(name) or f"with {_list_options({name: filters[name]})}"
+    passed = dict(takewhile(lambda item: item[0] != name, filters.items()))
+    passed.pop("since", None)
+    if passed:
+        return f"the ledger has attempts with {_list_options(passed)}, but none {wanted}"
     return f"the ledger has no attempt {wanted}"
 
 
-def _ask_absence(settings: Settings, query: Query) -> Absence:
-    if settings.exporter.url:
-        return _ask_exporter(settings, "/v1/absence", query, Absence)
-    from podlight.ledger.database import read_ledger
-    from podlight.ledger.queries import find_absence
-
-    with read_ledger(settings) as connection:
-        return find_absence(connection, query)
-
-
-def _show(filters: dict[str, str | float]) -> str:
+def _list_options(filters: dict[str, Any]) -> str:
     return ", ".join(f"{_name_option(name)} {value!r}" for name, value in filters.items())
 
 
-def ask_tracker(
-    settings: Settings, path: str, question: ReportQuestion | AdviceQuestion, kind: type[T]
-) -> T:
+def fetch_answer(settings: Settings, request: ApiRequest, kind: type[T]) -> T:
+    """From the exporter if the settings have its address, and otherwise from the ledger."""
     if settings.exporter.url:
-        return _ask_exporter(settings, path, question, kind)
+        return _call_exporter(settings, request, kind)
     from podlight.ledger.database import read_ledger
 
     with read_ledger(settings) as connection:
-        return cast(T, question.answer(connection, settings, time.time()))
+        return cast(T, request.answer(connection, settings, time.time()))
 
 
-def _ask_exporter(settings: Settings, path: str, query: msgspec.Struct, kind: type[T]) -> T:
+def _call_exporter(settings: Settings, request: ApiRequest, kind: type[T]) -> T:
     from podlight.net.client import Client
 
     exporter = settings.exporter
@@ -105,15 +93,17 @@ def _ask_exporter(settings: Settings, path: str, query: msgspec.Struct, kind: ty
             timeout_seconds=120,
         )
     )
-    parts = msgspec.structs.asdict(query)
+    parts = msgspec.structs.asdict(request)
     given = {name: str(value) for name, value in parts.items() if value is not None}
-    reply = client.request("GET", path, query=given)
+    reply = client.request("GET", request.PATH, query=given)
     if reply.status == 401:
         raise PodlightError(f"{client.url} needs a valid token: set PODLIGHT_EXPORTER__TOKEN")
     try:
+        if reply.status == 200 and kind is AttemptList:
+            return cast(T, decode_attempts(reply.data))
         if reply.status == 200:
             return msgspec.json.decode(reply.data, type=kind)
-        why = msgspec.json.decode(reply.data, type=_Refusal).description
+        why = msgspec.json.decode(reply.data, type=_ErrorBody).description
     except (msgspec.DecodeError, UnicodeError):
         why = "is it a Podlight exporter, of this version?"
     raise PodlightError(f"{client.url} answered {reply.status}: {why}")

@@ -1,20 +1,12 @@
-"""Text on its way from and to a terminal."""
+"""Reads ids as users type them, and formats text so that it is safe for a terminal."""
 
+import json
 import re
 import sys
+from collections.abc import Collection, Sequence
 
-from podlight.model.errors import PodlightError
-
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def parse_age(option: str, text: str) -> int:
-    """In seconds."""
-    if not (age := re.fullmatch(r"(\d{1,9})([smhd])", text)):
-        raise PodlightError(f"{option} must look like 90m, 12h or 30d, not {text!r}")
-    return int(age[1]) * _UNITS[age[2]]
 
 
 def split_task(task: str | None, map_index: int | None) -> tuple[str | None, int | None]:
@@ -25,7 +17,7 @@ def split_task(task: str | None, map_index: int | None) -> tuple[str | None, int
 
 
 def escape_control_chars(text: str) -> str:
-    """With control characters spelled out, so that a terminal obeys none. Tab and newline stay."""
+    """Spell out control characters, so that a terminal obeys none. Tab and newline stay."""
     return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
 
 
@@ -34,6 +26,26 @@ def make_printable(text: str) -> str:
     return escape_control_chars(_COLOUR.sub("", text))
 
 
-def say(text: str) -> None:
-    """Remark on a command's output, without becoming part of it."""
+def format_cell(text: str) -> str:
+    """As `escape_control_chars`, and on one line."""
+    return escape_control_chars(" ".join(text.split()))
+
+
+def format_table(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> list[str]:
+    """Align the columns, those numbered in *right* to the right.
+
+    No cell is cut or wrapped, so that ids can be copied and lines searched.
+    """
+    cells = [list(map(format_cell, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    formats = [f"{'>' if at in right else '<'}{width}" for at, width in enumerate(widths)]
+    return ["  ".join(map(format, row, formats)).rstrip() for row in cells]
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_note(text: str) -> None:
+    """Remark on a command's output on stderr, without becoming part of it."""
     print(f"podlight: {escape_control_chars(text)}", file=sys.stderr)

@@ -1,43 +1,29 @@
-"""The lines that the exporter adds to an attempt's own log."""
+"""The sentences that say how an attempt ended, what it used and whether its log is complete."""
 
-from typing import Literal
-
+from podlight.explain.advice import format_memory, raise_limit
+from podlight.model.attempt import AttemptId
 from podlight.model.cause import OOM_KINDS, WAIT_KINDS, Cause
 from podlight.model.completeness import LogStatus
-from podlight.model.evaluation import ClosingLine
 from podlight.model.summary import Summary
 from podlight.model.timeline import RUN_PHASES
 from podlight.model.units import format_bytes, format_count, format_number, format_seconds
 
-_KILLS = ("oom_killed", "killed", "evicted", "preempted", "node_lost", "deadline", "pod_deleted")
+_KILLS = (
+    *("oom_killed", "killed", "evicted", "preempted"),
+    *("node_lost", "deadline", "pod_deleted", "worker_died"),
+)
 _NOTABLE_THROTTLING = 0.05
 
 
-def compose_lines(summary: Summary) -> list[ClosingLine]:
-    """Why it waits or, once it is over, why it died, what it used and whether the log is whole."""
-    cause = summary.cause
-    if summary.ended_at is None:
-        if not cause:
-            return []
-        topic = f"wait {cause.kind} {cause.pod_uid}"
-        return [ClosingLine(topic, "warning", describe_outcome(summary), cause.kind)]
-    if not (cause or summary.stays or summary.log.lines):
-        return []  # Only the scheduler knows of it, as of an EmptyOperator.
-    lines = [ClosingLine("outcome", _rate(summary), describe_outcome(summary), _gist(summary))]
-    if used := " ".join(filter(None, (describe_time(summary), describe_usage(summary)))):
-        lines.append(ClosingLine("usage", "info", used, describe_usage(summary) or "time"))
-    whole = summary.log.state in ("complete", "empty", "shipping")
-    return [*lines, ClosingLine("log", "info" if whole else "warning", describe_log(summary.log))]
+def name_task(attempt: AttemptId) -> str:
+    """The task as tables show it, such as `load[3]`."""
+    index = f"[{attempt.map_index}]" if attempt.map_index >= 0 else ""
+    return f"{attempt.task_id}{index}{f' pass {attempt.loop}' if attempt.loop else ''}"
 
 
-def _rate(summary: Summary) -> Literal["info", "warning", "error"]:
-    if summary.state == "failed":
-        return "error"
-    return "info" if summary.state in ("success", "skipped") and not summary.cause else "warning"
-
-
-def _gist(summary: Summary) -> str:
-    return f"{summary.state} {summary.cause.kind if summary.cause else ''}"
+def name_phase(name: str, count: int = 1) -> str:
+    """A phase as people read it, such as `execution (110 times)`."""
+    return name.replace("_", " ") + (f" ({count:,} times)" if count > 1 else "")
 
 
 def describe_outcome(summary: Summary) -> str:
@@ -49,19 +35,19 @@ def describe_outcome(summary: Summary) -> str:
     elif not cause:
         return "Succeeded." if state == "success" else f"{state.capitalize()}."
     elif cause.kind == "exception":
-        return _end(": ".join(filter(None, ("Failed", cause.text, cause.detail))))
+        return _add_full_stop(": ".join(filter(None, ("Failed", cause.text, cause.detail))))
     elif state in ("success", "skipped"):
         text = f"{'Succeeded' if state == 'success' else 'Skipped'}, but {cause.text}."
     else:
-        text = f"{_name_verdict(summary, cause)}: {cause.text}."
+        text = f"{_name_outcome(summary, cause)}: {cause.text}."
     if cause and cause.detail:
-        text += f" {_end(cause.detail)}"
+        text += f" {_add_full_stop(cause.detail)}"
     if cause and cause.kind in OOM_KINDS and (memory := _describe_oom(summary)):
         text += f" {memory}"
     return text
 
 
-def _name_verdict(summary: Summary, cause: Cause) -> str:
+def _name_outcome(summary: Summary, cause: Cause) -> str:
     if summary.ended_at is None:
         return "Waiting"
     if summary.state == "stopped":
@@ -71,7 +57,7 @@ def _name_verdict(summary: Summary, cause: Cause) -> str:
     return "Killed" if cause.kind in _KILLS else "Failed"
 
 
-def _end(sentence: str) -> str:
+def _add_full_stop(sentence: str) -> str:
     return sentence if sentence.endswith((".", "!", "?")) else f"{sentence}."
 
 
@@ -85,15 +71,30 @@ def _describe_oom(summary: Summary) -> str:
     return f"Peak {format_bytes(peak)}." if peak else ""
 
 
+def advise_memory(summary: Summary) -> str:
+    """What to do about an OOM kill. Empty for any other cause."""
+    if not (cause := summary.cause) or cause.kind not in OOM_KINDS:
+        return ""
+    if summary.intervals and all(one.role == "shared" for one in summary.intervals):
+        return "Raise the worker's memory limit, or run the task in a pod of its own."
+    if "init container" in cause.detail:
+        return "Raise that container's memory limit."
+    if limit := summary.limits.memory_bytes:
+        return f"Raise its memory limit to {format_memory(raise_limit(limit >> 20))} or more."
+    return "It has no memory limit, so its node ran out: raise its memory request."
+
+
 def describe_time(summary: Summary) -> str:
+    """A sentence on the whole time of an attempt that has ended, by phase."""
     phases = {
         name: seconds for name, seconds in summary.phase_seconds().items() if name not in RUN_PHASES
     }
-    parts = [f"{name.replace('_', ' ')} {format_seconds(took)}" for name, took in phases.items()]
+    parts = [f"{name_phase(name)} {format_seconds(took)}" for name, took in phases.items()]
     return f"Took {format_seconds(sum(phases.values()))}: {', '.join(parts)}." if parts else ""
 
 
 def describe_usage(summary: Summary) -> str:
+    """A sentence on the resources that were measured, if any was."""
     parts = [f"{name} {text}" for name, text in list_usage(summary, brief=True)]
     return f"Used: {'; '.join(parts)}." if parts else ""
 
@@ -136,6 +137,16 @@ def _with_notes(text: str, notes: list[str]) -> str:
 
 
 def describe_log(log: LogStatus) -> str:
+    """Whether the log is complete, and which containers' lines are not stored."""
+    sidecars = [
+        f"Not stored: {format_count(lines, 'line')} of container {name}, which Airflow does not "
+        "mask. Add the container to `ship_unmasked` to store them."
+        for name, lines in sorted(log.withheld_sidecars.items())
+    ]
+    return " ".join([_describe_completeness(log), *sidecars])
+
+
+def _describe_completeness(log: LogStatus) -> str:
     if log.state == "complete":
         return f"Log complete: {format_count(log.lines, 'line')}."
     if log.state == "empty":

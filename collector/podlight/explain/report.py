@@ -10,6 +10,13 @@ import msgspec
 from podlight.explain.advice import Advice, Recommendation, list_recommendations
 from podlight.model.units import format_moment
 
+COST_PARTS = {
+    "used": "Used",
+    "idle": "Idle",
+    "startup": "Start-up",
+    "failed": "Failed",
+    "components": "Airflow itself",
+}
 _CAUSES = {
     "exception": "the task raised an exception",
     "timeout": "it ran past its execution_timeout",
@@ -24,7 +31,13 @@ _CAUSES = {
     "pod_deleted": "its pod was deleted",
     "start_error": "its pod could not start",
     "heartbeat_lost": "its heartbeats stopped",
-    "stopped": "stopped in Airflow",
+    "worker_died": "its worker died",
+    "cleared": "cleared in Airflow",
+    "marked_failed": "marked failed in Airflow",
+    "marked_success": "marked success in Airflow",
+    "marked_skipped": "marked skipped in Airflow",
+    "deleted": "deleted in Airflow",
+    "stopped": "cleared or marked in Airflow",
     "unschedulable": "no node could take its pod",
     "image_pull": "its image could not be pulled",
     "missing_volume": "a volume could not be mounted",

@@ -108,9 +108,7 @@ def model_pool(
         worker_slots=pool.slots,
         worker_cores=round(worker_cores, 2),
         worker_gib=round(worker_gib, 2),
-        recorded=PoolFigures(
-            pods=len(samples), start_seconds=waited, cost=spent
-        ),
+        recorded=PoolFigures(pods=len(samples), start_seconds=waited, cost=spent),
         model=PoolFigures(pods=result.workers, start_seconds=result.start_seconds, cost=cost),
         weekly_saving=spent - cost,
     )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 import sqlalchemy as sa
 
 from podlight.config.settings import Settings
-from podlight.explain.attempt import compose_lines
+from podlight.explain.closing import compose_lines
 from podlight.exporter.consumers.closing import ClosingLines
 from podlight.exporter.metrics import counts, gauges
 from podlight.exporter.metrics.self_metrics import SelfMetrics

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from operator import attrgetter
 
-import numpy as np
 import sqlalchemy as sa
 
 from podlight.config.settings import Settings
@@ -40,7 +39,7 @@ def _hash_names(*names: str) -> int:
 
 def take_sample(summary: Summary, prices: Prices) -> bytes | None:
     """The packed sample, or None unless the work was done in a pod of the attempt's own."""
-    interval, now = find_principal(summary.stays, ""), summary.ended_at or 0
+    interval, now = find_principal(summary.intervals, ""), summary.ended_at or 0
     if not interval or interval.role == "shared" or interval.started_at is None:
         return None
     billed, phases = measure_stay(interval, prices, now), summary.phase_seconds()
@@ -52,7 +51,7 @@ def take_sample(summary: Summary, prices: Prices) -> bytes | None:
         _hash_names(summary.install, summary.context.queue),
         next((phase.start for phase in summary.timeline if phase.name in _STARTING), billed.since),
         operator=interval.role == "operator",
-        alone=len(summary.stays) == 1 and interval.role == "executor",
+        alone=len(summary.intervals) == 1 and interval.role == "executor",
         succeeded=summary.state == "success",
         oom=summary.cause is not None and summary.cause.kind in OOM_KINDS,
         throttled=(summary.used.throttled_ratio or 0) >= _THROTTLED,
@@ -77,7 +76,7 @@ def take_sample(summary: Summary, prices: Prices) -> bytes | None:
 
 def _time_launcher(summary: Summary, child: PodInterval, prices: Prices) -> tuple[float, float]:
     """Deferring frees the launcher's pod while the child runs, and starts one more at the end."""
-    launchers = [interval for interval in summary.stays if interval.role == "executor"]
+    launchers = [interval for interval in summary.intervals if interval.role == "executor"]
     if child.role != "operator" or len(launchers) != 1 or "deferred" in summary.phase_seconds():
         return 0, 0
     own, other = (measure_stay(one, prices, summary.ended_at or 0) for one in (*launchers, child))

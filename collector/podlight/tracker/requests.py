@@ -12,7 +12,7 @@ import msgspec
 
 from podlight.config.settings import Settings
 from podlight.explain.advice import Advice
-from podlight.explain.attempt import name_fields
+from podlight.explain.fields import encode_attempts
 from podlight.explain.report import Report
 from podlight.model.query import AttemptFilters, AttemptList, FailedFilter, Name, Query
 from podlight.tracker.periods import parse_period, parse_time
@@ -131,17 +131,7 @@ AdviceQuestion, ReportQuestion = AdviceRequest, ReportRequest
 
 
 def encode_answer(answer: msgspec.Struct) -> bytes:
-    """The API's JSON for what a request's `answer` returned.
-
-    An attempt has the fields that `--json` names, and also the arrays that `Summary` decodes from.
-    """
-    if not isinstance(answer, AttemptList):
-        return msgspec.json.encode(answer)
-    attempts = []
-    for summary in answer.attempts:
-        fields = name_fields(summary) | {"attempt": summary.attempt, "measured": summary.measured}
-        for interval, named in zip(summary.stays, fields["stays"], strict=True):
-            named.update({f"pod_{name}": value for name, value in named["pod"].items()})
-            named["pod"] = interval.pod
-        attempts.append(msgspec.json.encode(fields))
-    return b'{"attempts":[%b]}' % b",".join(attempts)
+    """The API's JSON for what a request's `answer` returned."""
+    if isinstance(answer, AttemptList):
+        return encode_attempts(answer)
+    return msgspec.json.encode(answer)

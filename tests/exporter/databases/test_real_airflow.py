@@ -11,12 +11,11 @@ import pytest
 import sqlalchemy as sa
 import urllib3
 
-from podlight.cli.client import ask_ledger
+from podlight.cli.client import fetch_attempts, make_request
 from podlight.config.databases import Login
 from podlight.config.load import load_settings
 from podlight.exporter.sources.databases.scheduler.view import SchedulerView
 from podlight.exporter.sources.databases.session import Session, parse_url
-from podlight.model.query import Query
 from tests.exporter.databases.airflow_tables import define_tables, grant_reading
 from tests.exporter.databases.recorder import Recorder
 from tests.servers.otelcol import otelcol
@@ -95,7 +94,7 @@ def night(request, postgres, tmp_path_factory):
                 url=postgres.url(database),
                 query=lambda sql: postgres.execute(sql, database=database),
                 rows=ledger.attempts(),
-                ask=lambda: ask_ledger(settings, Query(limit=100)),
+                ask=lambda: fetch_attempts(settings, make_request(limit=100)),
                 scrape=scrape,
                 spans=collector.spans,
                 wait_for=lambda probe: airflow.processes.wait_for(probe, "Podlight", 90),

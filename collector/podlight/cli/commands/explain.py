@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from podlight.cli.options import Config, Json
-from podlight.cli.text import split_task
+from podlight.cli.options import Config, ExecutionNumber, Json
+from podlight.cli.text import print_json, print_note, split_task
 from podlight.model.errors import PodlightError
 
 
@@ -14,22 +14,27 @@ def command(
     dag: Annotated[str, Argument(help="The DAG's id.")],
     task: Annotated[str, Argument(help="The task's id.")],
     run: Annotated[str | None, Option(help="The run's id. Default: the latest.")] = None,
-    map_index: Annotated[int | None, Option(help="Default: the latest to begin.")] = None,
+    map_index: Annotated[int | None, Option(help="Default: a summary of them all.")] = None,
     try_number: Annotated[int | None, Option("--try", help="Default: the latest.")] = None,
     loop: Annotated[str | None, Option(help="The pass of a looping task group.")] = None,
+    execution: ExecutionNumber = None,
     install: Annotated[str | None, Option(help="Default: the configured one, or any.")] = None,
     json: Json = False,
     config: Config = None,
 ) -> None:
     """Say where an attempt's time went, what it used and why it died."""
-    from podlight.cli import attempt_views
-    from podlight.cli.client import ask_ledger, explain_absence, make_query
-    from podlight.cli.explanation import explain
+    from msgspec.structs import replace
+
+    from podlight.cli.attempt_views import format_explanation, format_mapped_task
+    from podlight.cli.client import explain_absence, fetch_attempts, make_request
     from podlight.config.load import load_settings
+    from podlight.explain.explanation import explain_attempt, summarize_instances
+    from podlight.explain.fields import name_fields
+    from podlight.model.query import MAX_LIMIT
 
     settings = load_settings(config)
     task_id, map_index = split_task(task, map_index)
-    query = make_query(
+    request = make_request(
         install=install or settings.install or None,
         dag_id=dag,
         task_id=task_id,
@@ -37,11 +42,25 @@ def command(
         map_index=map_index,
         try_number=try_number,
         loop=loop,
+        execution=execution,
         limit=1,
     )
-    if not (found := ask_ledger(settings, query)):
-        raise PodlightError(explain_absence(settings, query))
+    if not (found := fetch_attempts(settings, request)):
+        raise PodlightError(explain_absence(settings, request))
+    summary, mapped = found[0], None
+    if map_index is None and summary.attempt.map_index >= 0:
+        ids = {"run_id": summary.attempt.run_id, "loop": summary.attempt.loop}
+        every = replace(request, install=summary.install, limit=MAX_LIMIT, **ids)
+        found = fetch_attempts(settings, every)
+        if len(found) == MAX_LIMIT:
+            print_note(f"only the latest {MAX_LIMIT:,} attempts of this task are counted")
+        mapped = summarize_instances(found)
+        summary = mapped.first
+    if summary.execution and execution is None:
+        print_note("this run was deleted and created again: --execution 0 is its first execution")
     if json:
-        attempt_views.print_json(attempt_views.flatten(found[0]))
-    else:
-        print("\n".join(explain(found[0], time.time())))
+        print_json(name_fields(summary) | ({"instances": mapped.states} if mapped else {}))
+        return
+    if mapped:
+        print(*format_mapped_task(mapped), "", sep="\n")
+    print(*format_explanation(explain_attempt(summary, time.time())), sep="\n")

@@ -6,8 +6,8 @@ from typing import Annotated, get_args
 
 from typer import Argument, Option
 
-from podlight.cli.options import Config, Json
-from podlight.cli.text import parse_age, say, split_task
+from podlight.cli.options import Config, ExecutionNumber, Json
+from podlight.cli.text import print_note, split_task
 from podlight.model.errors import PodlightError
 
 _IDS = ("dag_id", "task_id", "run_id", "map_index", "try_number", "loop")
@@ -21,22 +21,24 @@ def command(
     map_index: Annotated[int | None, Option(help="Default: every index.")] = None,
     try_number: Annotated[int | None, Option("--try", help="Default: every try.")] = None,
     loop: Annotated[str | None, Option(help="The pass of a looping task group.")] = None,
+    execution: ExecutionNumber = None,
     component: Annotated[
         str | None, Option(help="Instead of a DAG: scheduler, worker, triggerer and so on.")
     ] = None,
     install: Annotated[str | None, Option(help="Default: the configured one.")] = None,
     store: Annotated[str | None, Option(help="loki, splunk or local, if several are set.")] = None,
-    since: Annotated[str, Option(help="How far back to look: 90m, 12h, 30d.")] = "7d",
+    since: Annotated[str, Option(help="A date, a time, or an age such as 90m.")] = "7d",
     follow: Annotated[bool, Option("--follow", "-f", help="Keep printing new lines.")] = False,
     json: Json = False,
     config: Config = None,
 ) -> None:
     """Print what a DAG's tasks logged."""
-    from podlight.cli import log_lines, log_search
+    from podlight.cli import log_lines
     from podlight.config.load import load_settings
     from podlight.model.origin import Component
     from podlight.stores.readers import choose_store, name_own_install, open_reader
     from podlight.stores.reading import SECOND, Match, join_parts
+    from podlight.tracker.periods import parse_time
 
     if not (dag or component):
         raise PodlightError("name a DAG, as in `podlight logs my_dag my_task`, or a --component")
@@ -45,13 +47,17 @@ def command(
     is_own = component not in (None, "", "task", "exporter")
     if is_own and (dag or run or loop or map_index is not None or try_number is not None):
         raise PodlightError(f"the lines of --component {component} belong to no DAG, run or try")
-    start = max(0, time.time_ns() - parse_age("--since", since) * SECOND)
+    if execution is not None and (follow or not dag):
+        raise PodlightError("--execution needs a DAG, and cannot be given with --follow")
 
     settings = load_settings(config)
+    zone = settings.tracker.load_zone()
+    start = max(0, int(parse_time("--since", since, time.time(), zone) * SECOND))
     task, map_index = split_task(task, map_index)
     install = install or name_own_install(settings)
-    if settings.installs and install not in settings.installs:
-        raise PodlightError(f"choose an --install: {', '.join(settings.installs)}")
+    if (settings.installs and not install) or (install and not settings.collects_install(install)):
+        names = settings.only_installs or settings.installs
+        raise PodlightError(f"choose an --install: {', '.join(names)}")
     reader = open_reader(choose_store(settings.resolve_install(install), store))
     given = {
         "cluster": settings.cluster,
@@ -69,11 +75,11 @@ def command(
         match = {**dict.fromkeys(_IDS, ""), **match}
 
     if follow:
-        lines = log_search.follow(reader, match, start)
+        lines = log_lines.follow(reader, match, start)
     else:
-        match, lines = log_search.read_latest(reader, match, start)
+        match, lines = log_lines.read_latest(reader, match, start, execution)
         if dag and not (run and install):
-            say(f"install {match['install']}, run {match['run_id']}")
+            print_note(f"install {match['install']}, run {match['run_id']}")
     lines = join_parts(lines)
     texts = map(log_lines.format_json, lines) if json else log_lines.format_for_people(lines, match)
     sys.stdout.writelines(f"{text}\n" for text in texts)

@@ -7,11 +7,11 @@ from typing import Annotated
 
 from typer import Option
 
-from podlight.cli.options import Config, Json
-from podlight.cli.text import say
+from podlight.cli.options import Config, InstallName, Json, Owner, Team
+from podlight.cli.text import print_note
 from podlight.model.errors import PodlightError
 
-_FORMATS = ("html", "json", "csv")
+_FORMATS = ("text", "html", "json", "csv")
 
 
 def command(
@@ -20,11 +20,16 @@ def command(
     ] = "",
     until: Annotated[str, Option(help="The first moment left out. Default: now.")] = "",
     month: Annotated[str, Option(help="A calendar month, such as 2027-03.")] = "",
-    install: Annotated[str | None, Option(help="Default: the configured one, or all.")] = None,
-    team: Annotated[str | None, Option(help="Only this team's installs.")] = None,
-    owner: Annotated[str | None, Option(help="Only the tasks of this Airflow owner.")] = None,
+    install: InstallName = None,
+    team: Team = None,
+    owner: Owner = None,
     form: Annotated[
-        str, Option("--format", help="html, json or csv. Default: as --output ends, or html.")
+        str,
+        Option(
+            "--format",
+            help="text, html, json or csv. Default: as --output ends; or else "
+            "text on a terminal, and html elsewhere.",
+        ),
     ] = "",
     output: Annotated[
         Path | None, Option("--output", "-o", help="The file to write. Default: standard output.")
@@ -35,20 +40,23 @@ def command(
     """Report what tasks cost in a period, how they ended, and what could be saved."""
     import msgspec
 
-    from podlight.cli.client import ask_tracker
+    from podlight.cli.client import fetch_answer
+    from podlight.cli.report_views import format_report
     from podlight.config.load import load_settings
-    from podlight.tracker.report import rendering
-    from podlight.tracker.report.types import Report
-    from podlight.tracker.requests import ReportQuestion
+    from podlight.explain.report import Report
+    from podlight.tracker.requests import ReportRequest
 
     if json and form.lower() not in ("", "json"):
         raise PodlightError(f"give --json or --format {form}, but not both")
     suffix = output.suffix[1:].lower() if output else ""
-    form = "json" if json else form.lower() or {"": "html", "htm": "html"}.get(suffix, suffix)
+    to_stdout = not output or str(output) == "-"
+    default = "text" if to_stdout and sys.stdout.isatty() else "html"
+    by_suffix = {"": default, "htm": "html", "txt": "text"}.get(suffix, suffix)
+    form = "json" if json else form.lower() or by_suffix
     if form not in _FORMATS:
         raise PodlightError(f"a report is one of {', '.join(_FORMATS)}, not {form}: see --format")
     settings = load_settings(config)
-    question = ReportQuestion(
+    request = ReportRequest(
         install=install or settings.install or None,
         team=team,
         owner=owner,
@@ -56,14 +64,18 @@ def command(
         until=until,
         month=month,
     )
-    report = ask_tracker(settings, "/v1/report", question, Report)
+    report = fetch_answer(settings, request, Report)
     if not (report.tasks or report.components):
-        say(f"nothing ran in that period for {report.scope}")
+        print_note(f"nothing ran in that period for {report.scope}")
     if form == "json":
         text = dumps(msgspec.to_builtins(report), indent=2) + "\n"
+    elif form == "text":
+        text = "".join(f"{line}\n" for line in format_report(report))
     else:
+        from podlight.tracker.report import rendering
+
         text = rendering.render_csv(report) if form == "csv" else rendering.render_html(report)
-    if not output or str(output) == "-":
+    if not output or to_stdout:
         sys.stdout.buffer.write(text.encode())
         return
     try:

@@ -10,12 +10,20 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from podlight.config.settings import Settings
+from podlight.explain.report import (
+    ComponentRow,
+    DayTotals,
+    Figures,
+    GroupTotals,
+    PeriodTotals,
+    Report,
+    TaskRow,
+)
 from podlight.model.units import format_moment
 from podlight.tracker.advice import advise
 from podlight.tracker.cost.charges import CostDimensions, Totals, add_totals
 from podlight.tracker.cost.store import BEGAN, DETAIL, KEEP_DAYS
 from podlight.tracker.periods import Period, end_day, find_previous, start_day
-from podlight.explain.report import ComponentRow, DayTotals, Figures, Report, GroupTotals, PeriodTotals, TaskRow
 from podlight.tracker.schema import charges, days
 from podlight.tracker.scope import Scope, Selection, find_team
 from podlight.tracker.storage import read_time
@@ -45,7 +53,9 @@ def build_report(
     def total_by(
         name: Callable[[CostDimensions], str], some: Iterable[Entry] = of_tasks
     ) -> list[GroupTotals]:
-        shares = [GroupTotals(name=key, **_figure(own)) for key, own in _group(some, name).items() if key]
+        shares = [
+            GroupTotals(name=key, **_figure(own)) for key, own in _group(some, name).items() if key
+        ]
         return sorted(shares, key=_BY_ATTEMPTS, reverse=True)
 
     tasks = [

@@ -14,6 +14,7 @@ import jinja2
 
 from podlight.explain.advice import count_no_advice, describe_saving
 from podlight.explain.report import (
+    COST_PARTS,
     DayTotals,
     Figures,
     Report,
@@ -29,7 +30,6 @@ from podlight.model import units
 from podlight.model.units import format_money
 from podlight.tracker.message import Message, Text
 
-PARTS = ("used", "idle", "startup", "failed", "components")
 _PAGE_TASKS = 200
 _MAIL_TASKS = 25
 """Gmail cuts a message off at about 100 kB."""
@@ -64,7 +64,9 @@ def _chart(report: Report, parts: dict[str, Any]) -> list[ChartColumn]:
         label = f"{day:%a} {day.day}" if len(starts) <= 8 else f"{day.day} {day:%b}"
         heights = [(name, round(value * scale)) for name, value in reversed(own.items())]
         stack = [(name, pixels) for name, pixels in heights if pixels > 0]
-        bars.append(ChartColumn(label, sum(own.values()), stack, round(sum(earlier.values()) * scale)))
+        bars.append(
+            ChartColumn(label, sum(own.values()), stack, round(sum(earlier.values()) * scale))
+        )
     return bars
 
 
@@ -91,13 +93,14 @@ def _load_template() -> jinja2.Template:
 
 def render_html(report: Report, most_tasks: int = _PAGE_TASKS) -> str:
     """Tables with inline styles, which is what mail clients show: no script, image or SVG."""
-    costs = {name: lambda day, name=name: getattr(day, name) for name in PARTS}
+    costs = {name: lambda day, name=name: getattr(day, name) for name in COST_PARTS}
     attempts = {
         "used": lambda day: day.attempts - day.failures,
         "failed": lambda day: day.failures,
     }
     page = _load_template().render(
         report=report,
+        cost_parts=COST_PARTS,
         period=describe_period(report),
         previous_name=name_previous_period(report),
         compare=lambda name: describe_change(report, name),

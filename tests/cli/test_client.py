@@ -1,8 +1,7 @@
 import pytest
 
-from podlight.cli.client import explain_absence, make_query
+from podlight.cli.client import explain_absence, make_request
 from podlight.model.errors import PodlightError
-from podlight.model.query import Query
 from tests.support.exporter import InProcessExporter
 from tests.support.facts import NOON, PodFacts
 
@@ -11,7 +10,7 @@ def test_the_filter_that_leaves_nothing_is_named(tmp_path):
     with InProcessExporter(tmp_path) as in_process:
 
         def explain(**parts):
-            return explain_absence(in_process.settings, Query(**parts))
+            return explain_absence(in_process.settings, make_request(**parts))
 
         assert explain() == "the ledger is empty"
         in_process.merge(PodFacts().whole())
@@ -21,7 +20,7 @@ def test_the_filter_that_leaves_nothing_is_named(tmp_path):
         assert explain(dag_id="etl", task_id="load", try_number=2, state="failed") == (
             "the ledger has attempts with DAG 'etl', TASK 'load', but none with --try 2"
         )
-        assert explain(since=NOON + 999) == "the ledger has no attempt that began so recently"
+        assert explain(since=str(NOON + 999)) == "the ledger has no attempt that began so recently"
 
 
 @pytest.mark.parametrize(
@@ -34,4 +33,4 @@ def test_the_filter_that_leaves_nothing_is_named(tmp_path):
 )
 def test_a_wrong_option_is_named(parts, message):
     with pytest.raises(PodlightError, match=message):
-        make_query(**parts)
+        make_request(**parts)

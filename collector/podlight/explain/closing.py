@@ -1,0 +1,62 @@
+"""The lines that the exporter adds to an attempt's own log."""
+
+from typing import Literal
+
+import msgspec
+
+from podlight.explain.attempt import (
+    advise_memory,
+    describe_log,
+    describe_outcome,
+    describe_time,
+    describe_usage,
+)
+from podlight.explain.executions import TAG_KEY, ExecutionTag
+from podlight.model.evaluation import ClosingLine
+from podlight.model.summary import Summary
+
+
+def compose_lines(summary: Summary) -> list[ClosingLine]:
+    """Why it waits or, once it is over, why it died, what it used and whether the log is whole."""
+    cause, outcome = summary.cause, describe_outcome(summary)
+    if summary.ended_at is None:
+        if not cause:
+            return []
+        return [ClosingLine(f"wait {cause.kind} {cause.pod_uid}", "warning", outcome, cause.kind)]
+    if not (cause or summary.intervals or summary.log.lines):
+        return []  # Only the scheduler knows of it, as of an EmptyOperator.
+    dedup_key = f"{summary.state} {cause.kind if cause else ''}"
+    text = " ".join(filter(None, (outcome, advise_memory(summary))))
+    lines = [ClosingLine("outcome", _choose_level(summary), text, dedup_key)]
+    if used := " ".join(filter(None, (describe_time(summary), describe_usage(summary)))):
+        lines.append(ClosingLine("usage", "info", used, describe_usage(summary) or "time"))
+    whole = summary.log.state in ("complete", "empty", "shipping")
+    return [*lines, ClosingLine("log", "info" if whole else "warning", describe_log(summary.log))]
+
+
+def _choose_level(summary: Summary) -> Literal["info", "warning", "error"]:
+    if summary.state == "failed":
+        return "error"
+    return "info" if summary.state in ("success", "skipped") and not summary.cause else "warning"
+
+
+def format_closing_line(line: ClosingLine, summary: Summary, timestamp: str) -> str:
+    """The JSON that a store gets. *timestamp* is in ISO 8601."""
+    fields: dict[str, object] = {
+        "timestamp": timestamp.replace("+00:00", "Z"),
+        "level": line.level,
+        "event": line.text,
+        "logger": "podlight",
+    }
+    if line.topic == "outcome":
+        fields["state"] = summary.state
+    if summary.cause and line.topic.partition(" ")[0] in ("outcome", "wait"):
+        fields["cause"] = summary.cause.kind
+    fields[TAG_KEY] = ExecutionTag(
+        execution=summary.execution,
+        began_at=summary.began_at,
+        ended_at=summary.ended_at,
+        run_started_at=summary.context.run_started_at,
+        ti_id=summary.context.ti_id,
+    )
+    return msgspec.json.encode(fields).decode()
