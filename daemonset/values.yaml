@@ -12,6 +12,10 @@ loki: {}
 # {url: "https://splunk:8088", token_secret: splunk-hec}, and optionally index, ca_secret, ...
 splunk: {}
 
+# {url: "https://otlp.example.com"}, and optionally token_secret, or header_secrets for a vendor's
+# key: {DD-API-KEY: NAME/KEY}. Airflow's log view cannot read it.
+otlp: {}
+
 # Settings for some installs, by name. Every other namespace is an install of its own.
 #   payments: {namespaces: [payments, payments-jobs], team: finance}
 #   search: {splunk: {url: "https://splunk:8088", token_secret: search-hec}}

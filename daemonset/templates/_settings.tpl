@@ -86,30 +86,44 @@ route are optional, since one team's missing Secret must not stop Podlight for e
     {{- fail (printf "%s holds a password, which would end up in a ConfigMap: put it in a Secret" $path) -}}
   {{- end -}}
 {{- else if kindIs "map" $node -}}
-  {{- range $key, $value := omit $node "labels" "annotations" -}}
+  {{- range $key, $value := omit $node "labels" "annotations" "header_files" -}}
     {{- $where := printf "%s.%s" $path $key | trimPrefix "." -}}
     {{- $isSecret := or (has $key (list "token" "password")) (regexMatch "^tracker\\.routes\\..+\\.url$" $where) -}}
-    {{- if and $isSecret $value (not (kindIs "map" $value)) -}}
+    {{- if eq $key "header_secrets" -}}
+      {{- $_ := unset $node $key -}}
+      {{- range $header, $source := $value -}}
+        {{- $file := include "podlight.mountSecret" (list $source "token" (print $where "." $header) $found) -}}
+        {{- $_ := set $node "header_files" (set ($node.header_files | default dict) $header $file) -}}
+      {{- end -}}
+    {{- else if and (hasSuffix ".headers" $path) (regexMatch "(?i)auth|key|token|secret" $key) (not (kindIs "map" $value)) -}}
+      {{- fail (printf "%s would end up in a ConfigMap: put it in a Secret and name that in header_secrets" $where) -}}
+    {{- else if and $isSecret $value (not (kindIs "map" $value)) -}}
       {{- fail (printf "%s would end up in a ConfigMap: put it in a Secret and set %s_secret" $where $where) -}}
     {{- else if and (hasSuffix "_secret" $key) (not (kindIs "map" $value)) -}}
       {{- $_ := unset $node $key -}}
       {{- $stem := trimSuffix "_secret" $key -}}
-      {{- $source := $value | default "" | toString -}}
-      {{- if and $source (not (regexMatch "^[a-z0-9][a-z0-9.-]*(/[A-Za-z0-9._-]+)?$" $source)) -}}
-        {{- fail (printf "%s must be the name of a Secret, or NAME/KEY" $where) -}}
-      {{- else if and $source (eq $stem "install_tokens") -}}
+      {{- if and $value (eq $stem "install_tokens") -}}
         {{- $_ := set $node "install_tokens_dir" "/etc/podlight/install-tokens" -}}
-      {{- else if $source -}}
-        {{- if not (contains "/" $source) -}}
-          {{- $usual := dict "ca" "ca.crt" "cert" "tls.crt" "key" "tls.key" -}}
-          {{- $source = printf "%s/%s" $source (get $usual $stem | default $stem) -}}
-        {{- end -}}
-        {{- $_ := set $node (print $stem "_file") (print "/etc/podlight/secrets/" $source) -}}
-        {{- $_ := set $found $source (and (regexMatch "^(installs|tracker)\\." $where) (dig $source true $found)) -}}
+      {{- else if $value -}}
+        {{- $usual := dict "ca" "ca.crt" "cert" "tls.crt" "key" "tls.key" -}}
+        {{- $_ := set $node (print $stem "_file") (include "podlight.mountSecret" (list $value (dig $stem $stem $usual) $where $found)) -}}
       {{- end -}}
     {{- else -}}
       {{- include "podlight.mountSecrets" (list $value $where $found) -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}
+{{- end -}}
+
+{{/* The path of one Secret's key, which it adds to `found`. Takes (list source usualKey path found). */}}
+{{- define "podlight.mountSecret" -}}
+{{- $source := first . | toString -}}
+{{- $where := index . 2 -}}
+{{- if not (regexMatch "^[a-z0-9][a-z0-9.-]*(/[A-Za-z0-9._-]+)?$" $source) -}}
+  {{- fail (printf "%s must be the name of a Secret, or NAME/KEY" $where) -}}
+{{- else if not (contains "/" $source) -}}
+  {{- $source = printf "%s/%s" $source (index . 1) -}}
+{{- end -}}
+{{- $_ := set (last .) $source (and (regexMatch "^(installs|tracker)\\." $where) (dig $source true (last .))) -}}
+/etc/podlight/secrets/{{ $source }}
 {{- end -}}

@@ -19,7 +19,7 @@ from podlight.config.exporter import Exporter
 from podlight.config.load import BOOLEANS
 from podlight.config.plugin import Plugin
 from podlight.config.settings import INSTALL_NAME, Install, Settings
-from podlight.config.stores import Stores
+from podlight.config.stores import Otlp, Stores
 from podlight.config.tracker import Route, Tracker
 from podlight_dashboards.alerts import Severity
 from podlight_dashboards.rules import ALERTS, INSTALL_THRESHOLDS, THRESHOLDS
@@ -50,6 +50,7 @@ def _text(pattern):
 # What the sections' `__post_init__` require of single keys, which their types do not say.
 _ACCOUNT = _text("^[^/]+/[^/]+$")
 _NETWORK = _text(r"^([0-9]+(\.[0-9]+){3}|[0-9A-Fa-f.]*(:[0-9A-Fa-f.]*){2,})(/[0-9.]+)?$")
+_HEADERS = {"propertyNames": _text("^[A-Za-z0-9_.-]+$")}
 _KEY_RULES = {
     (Exporter, "metrics_networks"): {"then": {"items": _NETWORK}, "else": _NETWORK},
     (Agent, "listen"): _text(f":{_PORT}$"),
@@ -58,6 +59,8 @@ _KEY_RULES = {
     (Exporter, "agent_accounts"): {"then": {"items": _ACCOUNT}, "else": _ACCOUNT},
     (Plugin, "forward"): _text(f"^(|[^:/][^/]*:{_PORT})$"),
     (Login, "url"): _text(rf"^(|(postgres|postgresql|mysql|mariadb)(\+\w+)?://.*|{_PASSWORD})$"),
+    (Otlp, "headers"): _HEADERS,
+    (Otlp, "header_files"): _HEADERS,
     (Route, "url"): {},
     (Endpoint, "url"): _text(_URL) | {"minLength": 1},
     # Helm would print every choice of a plain `enum`.
@@ -163,6 +166,8 @@ def _describe_section(section, definitions):
             properties[f"{name.rpartition('_')[0]}_secret"] = {
                 "type": ["string", "integer", "null"]
             }
+        elif name.endswith("_files"):
+            properties[f"{name.removesuffix('_files')}_secrets"] = _LABELS | _HEADERS
     required = [field.name for field in section.fields if field.required]
     rules = _SECTION_RULES.get(section.cls, {})
     return _closed(**properties) | ({"required": required} if required else {}) | rules

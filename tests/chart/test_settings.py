@@ -102,6 +102,16 @@ def test_secrets_that_shipping_does_not_need_stay_off_the_nodes(load):
     assert files[settings.exporter.token_file] == ("api", "token", False)
 
 
+def test_a_vendors_header_comes_from_a_secret(load):
+    chart = Rendered({"otlp": LOKI | {"header_secrets": {"DD-API-KEY": "datadog/key", "B": "b"}}})
+    files, headers = chart.secret_files("agent"), load(chart, "agent").otlp.header_files
+
+    assert {name: files[file] for name, file in headers.items()} == {
+        "DD-API-KEY": ("datadog", "key", False),
+        "B": ("b", "token", False),
+    }
+
+
 def test_the_installs_api_tokens_are_a_whole_secret(load):
     chart = Rendered({"loki": LOKI, "config": {"exporter": {"install_tokens_secret": "teams"}}})
     folder = load(chart, "exporter").exporter.install_tokens_dir
@@ -193,6 +203,7 @@ def test_each_kind_of_store_reaches_the_agent(load, kind):
     [
         ({"loki": LOKI | {"password": "hunter2"}}, "loki.password"),
         ({"loki": {"url": "https://me:hunter2@loki"}}, "loki.url"),
+        ({"otlp": LOKI | {"headers": {"DD-API-KEY": "hunter2"}}}, "otlp.headers.DD-API-KEY"),
         ({"loki": {"url": "htp://me:hunter2@loki"}}, "loki.url"),
         ({"installs": {"a": {"splunk": SPLUNK | {"token": "hunter2"}}}}, "installs.a.splunk.token"),
         ({"config": {"exporter": {"ledger_url": "postgresql://a:hunter2@db/x"}}}, "ledger_url"),

@@ -69,7 +69,7 @@ def _list_unknown(settings: Settings, route: Route, active: Collection[str]) -> 
     """While no install is known, any name may be a namespace's."""
     teams = {install.team for install in settings.installs.values()}
     known = {*settings.installs, *settings.only_installs, *active} or set(route.installs)
-    installs = set(route.installs) - set(filter(settings.collects_install, known))
+    installs = set(route.installs) - {name for name in known if settings.collects_install(name)}
     return [
         *(f"install {name}" for name in installs),
         *(f"team {name}" for name in set(route.teams) - teams),
