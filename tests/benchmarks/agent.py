@@ -18,8 +18,8 @@ from tests.benchmarks.sink import PeerApi, Sink
 from tests.support.waiting import wait_for
 
 LOKI = {"vlagent": vlagent, "Podlight, Loki": podlight("loki")}
-BOTH = {**LOKI, "Podlight, Splunk": podlight("splunk")}
-ALL = {**BOTH, "Fluent Bit, Loki": fluent_bit("loki"), "Fluent Bit, Splunk": fluent_bit("splunk")}
+STORES = {**LOKI, "Podlight, Splunk": podlight("splunk"), "Podlight, OTLP": podlight("otlp")}
+ALL = {**STORES, "Fluent Bit, Loki": fluent_bit("loki"), "Fluent Bit, Splunk": fluent_bit("splunk")}
 
 
 class Running:
@@ -109,7 +109,7 @@ def outage(lines):
 
 def steady(seconds, rate=10_000):
     print(f"\nSteady: {rate:,} lines/s over 100 pods for {seconds} s, one write for each line")
-    for name, prepare in BOTH.items():
+    for name, prepare in STORES.items():
         with make_corpus(100) as corpus:
             files = [os.open(log.path, os.O_WRONLY | os.O_APPEND) for log, _ in corpus.logs]
             with run(prepare, corpus) as agent:
@@ -153,9 +153,9 @@ def idle(seconds):
 def main():
     cases = {
         "backlog": lambda: backlog("Backlog of task pods", ALL, runs, 100, lines),
-        "shared": lambda: backlog("Shared workers", BOTH, runs, 10, lines, attempts_each=32),
-        "short": lambda: backlog("Short lines", BOTH, 1, 100, lines, seed=2, length=8),
-        "long": lambda: backlog("Long lines", BOTH, 1, 100, lines // 4, seed=3, length=800),
+        "shared": lambda: backlog("Shared workers", STORES, runs, 10, lines, attempts_each=32),
+        "short": lambda: backlog("Short lines", STORES, 1, 100, lines, seed=2, length=8),
+        "long": lambda: backlog("Long lines", STORES, 1, 100, lines // 4, seed=3, length=800),
         "files": lambda: backlog("Ten times the files", LOKI, 1, 1000, lines, seed=4),
         "tenth": lambda: backlog("A tenth of the backlog", LOKI, 1, 100, lines // 10, seed=5),
         "outage": lambda: outage(lines),

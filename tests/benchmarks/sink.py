@@ -30,6 +30,8 @@ class Sink(LoopbackServer):
         arrived = time.time()
         if "collector" in request.route:
             request.reply(200, b'{"text":"Success","code":0}')
+        elif request.route == "/v1/logs":
+            request.reply(200)
         else:
             request.reply(204)
         if request.route != "/v1/facts":

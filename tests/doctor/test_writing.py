@@ -28,6 +28,23 @@ def test_a_loki_that_objects_to_an_empty_push_passes(loki):
     assert check(loki={"url": loki.url})[0].status == "ok"
 
 
+def test_a_missing_tenant_is_not_blamed_on_the_password(loki):
+    loki.needs_tenant = True
+    (finding,) = check(loki={"url": loki.url})
+    assert (finding.status, finding.remedy[:15]) == ("failed", "Set loki.tenant")
+
+
+def test_a_store_whose_certificate_is_not_verified_is_a_warning(loki):
+    (finding,) = check(loki={"url": loki.url, "insecure_skip_verify": True})
+    assert (finding.status, "not verified" in finding.detail) == ("warning", True)
+
+
+def test_the_top_level_store_is_checked_beside_an_installs_own(loki):
+    own = {"otlp": {"url": f"http://127.0.0.1:{free_port()}"}}
+    findings = check(loki={"url": loki.url}, installs={"a": own})
+    assert {one.check: one.status for one in findings} == {"otlp": "failed", "loki": "ok"}
+
+
 def test_wrong_credentials_fail_and_are_not_shown(loki, splunk):
     loki.authorization = "Bearer right"
     findings = check(

@@ -25,7 +25,10 @@ class Loki(StoreServer):
     max_line_bytes = 256 * 1024
     max_request_bytes = 4 << 20
     max_response_bytes = 4 << 20
+    oversize_reply = (500, b"grpc: trying to send message larger than max")
     max_page_lines = 5000
+    shard = None
+    """If set, pushes land in this shard of their stream, which knows no other shard's lines."""
     rate = 4 << 20
     burst_bytes = 6 << 20
 
@@ -85,6 +88,8 @@ class Loki(StoreServer):
         if error := _check_labels(selector, labels):
             self.refused["labels"] += len(entries)
             return [error]
+        if self.shard is not None:
+            labels.append(("__stream_shard__", str(self.shard)))
         stream = (tenant, *sorted(labels))
         seen, now = self._seen[stream], time.time_ns()
         invalid, behind, fields = {}, [], {}
@@ -153,7 +158,7 @@ class Loki(StoreServer):
                     break
         body = _format(filter(None, reversed(groups.values())))
         if len(body) > self.max_response_bytes:
-            return 500, b"grpc: trying to send message larger than max"
+            return self.oversize_reply
         self.served += count
         return 200, body
 

@@ -53,7 +53,7 @@ def otelcol(folder, host="127.0.0.1"):
         "service": {
             "pipelines": {
                 "traces": {"receivers": ["otlp"], "exporters": ["file"]},
-                "logs": {"receivers": ["fluent_forward"], "exporters": ["file"]},
+                "logs": {"receivers": ["fluent_forward", "otlp"], "exporters": ["file"]},
             }
         },
     }

@@ -4,6 +4,7 @@ import collections
 import gzip
 import json
 import re
+import threading
 import time
 import uuid
 from decimal import Decimal
@@ -14,6 +15,7 @@ from tests.servers.store import Entry, Fault, StoreServer
 
 _ENVELOPE = {"event", "time", "host", "source", "sourcetype", "index", "fields"}
 _FIELD_NAME = re.compile(r"[A-Za-z.:][A-Za-z0-9.:_]*")
+_QUOTA_REACHED = "Search not executed: The maximum number of concurrent historical searches"
 _BLANKS = re.compile(r"\s*")
 _read_object = json.JSONDecoder(parse_float=Decimal).raw_decode
 
@@ -39,9 +41,15 @@ class Splunk(StoreServer):
     truncate = 10_000
     poison = None
     """An event that holds this text is refused with code 6."""
+    search_quota = 3
+    search_seconds = 0
 
     def __init__(self, **options):
         super().__init__(**options)
+        self.searches = 0
+        """How many are running. A test may add some, as those of another process."""
+        self.refused_searches = 0
+        self._searches_lock = threading.Lock()
         self.indexes = {"main"}
         """Those that the token may write."""
         self._queue = []
@@ -55,6 +63,21 @@ class Splunk(StoreServer):
             self._queue.clear()
             self._next_ack.clear()
             self._indexed.clear()
+
+    def handle(self, request):
+        if "/search/" not in request.route:
+            return super().handle(request)
+        with self._searches_lock:
+            is_refused = self.searches >= self.search_quota
+            self.refused_searches += is_refused
+            self.searches += not is_refused
+        if is_refused:
+            message = {"type": "WARN", "text": _QUOTA_REACHED}
+            return request.reply(503, json.dumps({"messages": [message]}).encode())
+        time.sleep(self.search_seconds)
+        with self._searches_lock:
+            self.searches -= 1
+        return super().handle(request)
 
     def answer(self, request):
         route = request.route.removesuffix("/1.0")

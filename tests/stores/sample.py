@@ -28,22 +28,22 @@ def make_origin(attempt=ATTEMPT, **changes):
     return Origin(**{**place, **container, "attempt": attempt, **changes})
 
 
-def make_run(texts, start=START, step=1000, origin=None):
+def make_block(texts, start=START, step=1000, origin=None):
     times = start + step * np.arange(len(texts))
     return LineBlock(origin or make_origin(), times, [text.encode() for text in texts])
 
 
-def send(store, *runs, sender=None):
-    """The outcome of one request that holds *runs*."""
-    body = open_codec(store).encode(runs)
-    return (sender or open_writer(store)).send(body, sum(map(len, runs)))
+def send(store, *blocks, writer=None):
+    """The result of one request that holds *blocks*."""
+    body = open_codec(store).encode(blocks)
+    return (writer or open_writer(store)).send(body, sum(map(len, blocks)))
 
 
 def write(store, texts, **options):
     """Store lines as the agent would: long ones split, many in several requests."""
-    run = make_run(texts, **options).fit(open_codec(store).max_line_bytes)
-    for at in range(0, len(run), 4000):
-        assert send(store, run[at : at + 4000]) == Accepted()
+    block = make_block(texts, **options).fit(open_codec(store).max_line_bytes)
+    for at in range(0, len(block), 4000):
+        assert send(store, block[at : at + 4000]) == Accepted()
 
 
 def match(attempt=ATTEMPT):

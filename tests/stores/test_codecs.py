@@ -1,4 +1,4 @@
-"""The two vectorised encoders, against the stand-in servers' own plain decoders."""
+"""The vectorised encoders, against the stand-in servers' own plain decoders."""
 
 import time
 
@@ -16,6 +16,7 @@ from podlight.stores.registry import open_codec, open_writer
 from podlight.stores.splunk import BLANK
 from podlight.stores.writing import Accepted
 from tests.servers.loki import Loki
+from tests.servers.otlp import OtlpReceiver
 from tests.servers.splunk import Splunk
 
 TEXTS = st.builds(
@@ -25,11 +26,14 @@ TEXTS = st.builds(
 )
 
 
-@pytest.fixture(params=["loki", "splunk"])
+@pytest.fixture(params=["loki", "splunk", "otlp"])
 def served(request):
     if request.param == "loki":
         with Loki() as server:
             yield server, stores.Loki(url=server.url)
+    elif request.param == "otlp":
+        with OtlpReceiver() as server:
+            yield server, stores.Otlp(url=server.url)
     else:
         with Splunk() as server:
             yield server, stores.Splunk(url=server.url, token="hec-token")
@@ -46,16 +50,16 @@ def served(request):
 def test_any_text_reaches_the_store_and_decodes_again(served, groups):
     server, store = served
     server.entries.clear()
-    runs, expected = [], []
+    blocks, expected = [], []
     for number, texts in enumerate(groups):
         owner = AttemptId("dag", f'task "{number}\\', "run é", -1, 1)
         origin = Origin("c", "i", "ns", "n", "task" if number % 3 else "worker", attempt=owner)
         times = time.time_ns() + np.arange(len(texts))
-        runs.append(LineBlock(origin, times, [text.encode() for text in texts]))
+        blocks.append(LineBlock(origin, times, [text.encode() for text in texts]))
         expected += [(at, text, owner.task_id) for at, text in zip(times, texts, strict=True)]
 
     codec = open_codec(store)
-    body = codec.encode(runs)
+    body = codec.encode(blocks)
     assert open_writer(store).send(body, len(expected)) == Accepted()
     assert expected == [
         (int(fields.get("seq", at)), line.removesuffix(BLANK), fields["task_id"])
@@ -70,8 +74,8 @@ def test_any_text_reaches_the_store_and_decodes_again(served, groups):
 def test_no_body_passes_its_limit_or_falls_far_short_however_much_escapes_add():
     codec = open_codec(stores.Splunk(url="http://unused"))
     origin = Origin("c", "i", "ns", "n", "task")
-    run = LineBlock(origin, time.time_ns() + np.arange(300), [b"\1" * 900] * 300)
-    packed = pack(codec, [run], 100_000)
+    block = LineBlock(origin, time.time_ns() + np.arange(300), [b"\1" * 900] * 300)
+    packed = pack(codec, [block], 100_000)
     assert max(codec.uncompressed_size(body) for _, body in packed) <= 100_000
     assert len(packed) <= 2 * sum(codec.uncompressed_size(body) for _, body in packed) / 100_000
-    assert [text for _, body in packed for text in codec.decode(body)[1]] == run.texts
+    assert [text for _, body in packed for text in codec.decode(body)[1]] == block.texts

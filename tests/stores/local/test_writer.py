@@ -11,7 +11,7 @@ from podlight.model.errors import PodlightError
 from podlight.stores.local.codec import LocalCodec
 from podlight.stores.local.database import FORMAT, locate
 from podlight.stores.local.writer import LocalWriter
-from tests.stores.sample import START, make_origin, make_run, read, send, write
+from tests.stores.sample import START, make_block, make_origin, read, send, write
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def local(tmp_path):
 
 def test_a_body_decodes_to_what_went_in():
     codec = LocalCodec(Local(path="unused"))
-    body = codec.encode([make_run("ab", step=1), make_run(["c" * 999], start=START + 5)])
+    body = codec.encode([make_block("ab", step=1), make_block(["c" * 999], start=START + 5)])
     assert codec.decode(body) == ([START, START + 1, START + 5], [b"a", b"b", b"c" * 999])
     assert len(body) < 999 < codec.uncompressed_size(body)
 
@@ -43,10 +43,10 @@ def test_the_oldest_lines_make_room(local):
 
 
 def test_a_deleted_store_starts_anew(local):
-    sender = LocalWriter(local)
-    send(local, make_run(["old"]), sender=sender)
+    writer = LocalWriter(local)
+    send(local, make_block(["old"]), writer=writer)
     shutil.rmtree(local.path)
-    send(local, make_run(["new"]), sender=sender)
+    send(local, make_block(["new"]), writer=writer)
     assert read(local) == ["new"]
 
 
@@ -55,7 +55,7 @@ def test_a_newer_format_is_refused_and_left_whole(local):
     with closing(sqlite3.connect(locate(local))) as connection:
         connection.execute(f"PRAGMA user_version = {FORMAT + 1}")
     before = locate(local).read_bytes()
-    assert "newer Podlight" in send(local, make_run(["b"])).problem
+    assert "newer Podlight" in send(local, make_block(["b"])).problem
     with pytest.raises(PodlightError, match="newer Podlight"):
         read(local)
     assert locate(local).read_bytes() == before
@@ -63,6 +63,6 @@ def test_a_newer_format_is_refused_and_left_whole(local):
 
 def test_a_path_that_cannot_be_a_folder_keeps_the_lines(tmp_path):
     (tmp_path / "file").touch()
-    outcome = send(Local(path=str(tmp_path / "file" / "logs")), make_run(["a"]))
-    assert outcome.reason == "server_error"
-    assert "Not a directory" in outcome.problem
+    result = send(Local(path=str(tmp_path / "file" / "logs")), make_block(["a"]))
+    assert result.reason == "server_error"
+    assert "Not a directory" in result.problem

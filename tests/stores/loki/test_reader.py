@@ -35,6 +35,48 @@ def test_pages_shrink_to_what_loki_can_serve(loki, limit):
     assert read(Loki(url=loki.url)) == NUMBERS
 
 
+def test_a_page_that_ends_in_a_504_is_halved(loki):
+    loki.max_response_bytes, loki.oversize_reply = 1000, (504, b"upstream request timeout")
+    write(Loki(url=loki.url), NUMBERS)
+    assert read(Loki(url=loki.url)) == NUMBERS
+    assert 504 in loki.statuses
+
+
+def test_a_page_that_times_out_is_halved(loki, monkeypatch):
+    write(Loki(url=loki.url), NUMBERS)
+    handle, limits = loki.handle, []
+
+    def ignore_large_pages(request):
+        limits.append(int(request.query["limit"]))
+        if limits[-1] <= 500:
+            handle(request)
+
+    monkeypatch.setattr(loki, "handle", ignore_large_pages)
+    assert read(Loki(url=loki.url, timeout_seconds=2)) == NUMBERS
+    assert limits == [1000, 1, 500]
+
+
+def test_a_loki_that_cannot_serve_even_one_line_is_given_up_at_once(loki):
+    loki.outage = Fault(504)
+    with pytest.raises(PodlightError, match="504"):
+        read(Loki(url=loki.url))
+    assert loki.statuses == [504, 504]
+
+
+def test_a_line_that_two_shards_of_a_stream_kept_is_read_once(loki):
+    settings = Loki(url=loki.url, page_lines=7)
+    for loki.shard in (0, 1):
+        write(settings, NUMBERS)
+    assert loki.lines() == NUMBERS * 2
+    assert read(settings) == NUMBERS
+
+
+def test_a_missing_tenant_is_named(loki):
+    loki.needs_tenant = True
+    with pytest.raises(PodlightError, match=r"set loki\.tenant"):
+        read(Loki(url=loki.url))
+
+
 def test_reading_has_credentials_of_its_own_and_the_same_tenant(loki):
     settings = Loki(url=loki.url, tenant="a", read=Endpoint(url=loki.url, token="reader"))
     write(settings, ["a"])

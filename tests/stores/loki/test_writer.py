@@ -5,7 +5,7 @@ from podlight.stores.loki.writer import LokiWriter, judge_failure
 from podlight.stores.writing import Accepted, Retry, TooLarge
 from tests.servers.loki_wire import decode_push
 from tests.servers.store import Fault
-from tests.stores.sample import ATTEMPT, SECOND, START, make_run, send
+from tests.stores.sample import ATTEMPT, SECOND, START, make_block, send
 from tests.support.waiting import free_port
 
 
@@ -22,7 +22,7 @@ def test_the_stand_in_decodes_a_push_that_another_agent_encoded():
 def test_a_push_carries_the_tenant_and_the_credentials(loki, path):
     loki.authorization = "Bearer sesame"
     settings = Loki(url=loki.url + path, tenant="finance", token="sesame")
-    assert send(settings, make_run(["a", "b"])) == Accepted()
+    assert send(settings, make_block(["a", "b"])) == Accepted()
     assert loki.lines(tenant="finance", **ATTEMPT.fields()) == ["a", "b"]
 
 
@@ -52,42 +52,42 @@ def test_a_push_carries_the_tenant_and_the_credentials(loki, path):
 )
 def test_a_reply_that_proves_no_delivery_keeps_the_lines(loki, status, body, reason):
     loki.outage = Fault(status, body)
-    outcome = send(Loki(url=loki.url), make_run(["a"]))
-    assert (type(outcome), outcome.reason) == (Retry, reason)
+    result = send(Loki(url=loki.url), make_block(["a"]))
+    assert (type(result), result.reason) == (Retry, reason)
 
 
 def test_a_dead_store_and_an_unreadable_token_are_retried(tmp_path):
     url = f"http://127.0.0.1:{free_port()}"
-    assert send(Loki(url=url), make_run(["a"])).reason == "unreachable"
+    assert send(Loki(url=url), make_block(["a"])).reason == "unreachable"
     settings = Loki(url=url, token_file=str(tmp_path / "absent"))
-    assert send(settings, make_run(["a"])).reason == "credentials"
+    assert send(settings, make_block(["a"])).reason == "credentials"
 
 
 @pytest.mark.parametrize(("header", "seconds"), [("7", 7), ("9" * 400, 300), ("tomorrow", 0)])
 def test_retry_after_is_honoured_within_a_bound(loki, header, seconds):
     loki.outage = Fault(429, headers={"Retry-After": header})
-    assert send(Loki(url=loki.url), make_run(["a"])).after_seconds == seconds
+    assert send(Loki(url=loki.url), make_block(["a"])).after_seconds == seconds
 
 
 def test_a_partial_400_counts_each_refused_line(loki):
     settings = Loki(url=loki.url)
     loki.max_line_bytes = 10
-    send(settings, make_run(["newest"]))
-    outcome = send(
+    send(settings, make_block(["newest"]))
+    result = send(
         settings,
-        make_run(["ancient"] * 3, start=START - 8 * 86400 * SECOND),
-        make_run(["behind"] * 25, start=START - 7200 * SECOND),
-        make_run(["kept", "much too long"], start=START + SECOND),
+        make_block(["ancient"] * 3, start=START - 8 * 86400 * SECOND),
+        make_block(["behind"] * 25, start=START - 7200 * SECOND),
+        make_block(["kept", "much too long"], start=START + SECOND),
     )
-    assert outcome.refused == loki.refused.total() == 29
-    assert outcome.too_old == 28
+    assert result.refused == loki.refused.total() == 29
+    assert result.too_old == 28
     assert loki.lines() == ["newest", "kept"]
 
 
 @pytest.mark.parametrize("limit", [10, 500])
 def test_an_oversize_push_is_split_whether_the_gateway_or_loki_says_so(loki, limit):
     loki.max_request_bytes = limit
-    assert isinstance(send(Loki(url=loki.url), make_run(["x" * 1000] * 2)), TooLarge)
+    assert isinstance(send(Loki(url=loki.url), make_block(["x" * 1000] * 2)), TooLarge)
     assert loki.statuses == [413 if limit == 10 else 500]
 
 
@@ -96,9 +96,9 @@ def test_only_a_push_that_may_never_fit_the_burst_is_split_in_the_end(loki, rate
     loki.rate = rate
     loki.limited.add("fake")
     settings = Loki(url=loki.url)
-    sender = LokiWriter(settings)
-    outcomes = [send(settings, make_run(["x" * 1000] * 2), sender=sender) for _ in range(3)]
-    assert list(map(type, outcomes)) == [Retry, Retry, last]
+    writer = LokiWriter(settings)
+    results = [send(settings, make_block(["x" * 1000] * 2), writer=writer) for _ in range(3)]
+    assert list(map(type, results)) == [Retry, Retry, last]
 
 
 def test_a_problem_is_one_short_printable_line():

@@ -3,7 +3,7 @@ import pytest
 from podlight.stores.splunk.writer import SplunkWriter, judge_reply
 from podlight.stores.writing import Accepted, Retry, TooLarge
 from tests.servers.splunk import hec_reply
-from tests.stores.sample import ATTEMPT, make_origin, make_run, send, splunk_settings
+from tests.stores.sample import ATTEMPT, make_block, make_origin, send, splunk_settings
 
 
 def judge(status, code, event=None):
@@ -13,7 +13,7 @@ def judge(status, code, event=None):
 @pytest.mark.parametrize("path", ["", "/services/collector", "/services/collector/event/1.0"])
 def test_events_arrive_with_their_fields(splunk, path):
     settings = splunk_settings(splunk, url=splunk.url + path)
-    assert send(settings, make_run(["a", "b"])) == Accepted()
+    assert send(settings, make_block(["a", "b"])) == Accepted()
     assert splunk.lines(**ATTEMPT.fields()) == ["a", "b"]
 
 
@@ -51,43 +51,43 @@ def test_a_bad_event_is_dropped_only_if_the_reply_says_which(code):
 
 def test_a_forbidden_index_stops_before_the_event_at_fault(splunk):
     settings = splunk_settings(splunk, allowed_indexes=("secret",))
-    runs = make_run(["a", "b"]), make_run(["c"], origin=make_origin(splunk_index="secret"))
-    assert send(settings, *runs)[:2] == (2, False)
+    blocks = make_block(["a", "b"]), make_block(["c"], origin=make_origin(splunk_index="secret"))
+    assert send(settings, *blocks)[:2] == (2, False)
     assert splunk.lines() == ["a", "b"]
 
 
 @pytest.mark.parametrize("cloud", [False, True])
 def test_an_oversize_request_is_split(splunk, cloud):
     splunk.max_request_bytes, splunk.cloud = 100, cloud
-    assert isinstance(send(splunk_settings(splunk), make_run(["a", "b"])), TooLarge)
+    assert isinstance(send(splunk_settings(splunk), make_block(["a", "b"])), TooLarge)
 
 
 def test_a_receipt_is_confirmed_once_the_events_are_indexed(splunk):
     splunk.ack, splunk.indexing = True, False
     settings = splunk_settings(splunk, ack=True)
-    sender = SplunkWriter(settings)
-    receipts = {send(settings, make_run([text]), sender=sender).receipt for text in "ab"}
-    assert sender.confirm(receipts) == set()
+    writer = SplunkWriter(settings)
+    receipts = {send(settings, make_block([text]), writer=writer).receipt for text in "ab"}
+    assert writer.confirm(receipts) == set()
     splunk.indexing = True
-    assert sender.confirm(receipts) | sender.confirm(receipts) == receipts
+    assert writer.confirm(receipts) | writer.confirm(receipts) == receipts
     assert splunk.lines() == ["a", "b"]
 
 
 def test_an_ack_id_used_again_after_a_restart_does_not_confirm_the_lost_events(splunk):
     splunk.ack, splunk.indexing = True, False
     settings = splunk_settings(splunk, ack=True)
-    sender = SplunkWriter(settings)
-    lost = send(settings, make_run(["lost"]), sender=sender).receipt
+    writer = SplunkWriter(settings)
+    lost = send(settings, make_block(["lost"]), writer=writer).receipt
     splunk.restart()
     splunk.indexing = True
-    kept = send(settings, make_run(["kept"]), sender=sender).receipt
+    kept = send(settings, make_block(["kept"]), writer=writer).receipt
     assert lost != kept
-    assert sender.confirm([lost, kept]) == {kept}
+    assert writer.confirm([lost, kept]) == {kept}
 
 
 @pytest.mark.parametrize("token_acks", [False, True])
 def test_an_ack_setting_unlike_the_tokens_is_named(splunk, token_acks):
     splunk.ack = token_acks
-    outcome = send(splunk_settings(splunk, ack=not token_acks), make_run(["a"]))
-    assert type(outcome) is (Retry if token_acks else Accepted)
-    assert "splunk.ack" in outcome.problem
+    result = send(splunk_settings(splunk, ack=not token_acks), make_block(["a"]))
+    assert type(result) is (Retry if token_acks else Accepted)
+    assert "splunk.ack" in result.problem

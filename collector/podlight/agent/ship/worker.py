@@ -62,7 +62,7 @@ class StoreWorker:
         self._poll: Future[set[int]] | None = None
         self._unacknowledged: dict[int, _SentBatch] = {}
         self._failures = 0
-        self._warned_at: dict[str | None, float] = {}
+        self._warned_at: dict[str, float] = {}
         self._poll_at = 0.0
         self._resume_at = 0.0
         self._unblock_at = math.inf
@@ -182,7 +182,7 @@ class StoreWorker:
         if progress.refused:
             suspects = slice_lines(blocks, progress.refused_from, progress.done)
             summary = self._losses.refuse(self.queue.id, suspects, progress, header.spooled_at)
-            self._warn(f"{summary}: {result.problem}", now)
+            self._warn(f"{summary}: {result.problem}", now, "refused")
             if progress.refused == len(suspects[0]) == len(suspects) == 1:
                 self.queue.lowered_limit = None  # That one line may be what made batches fail.
         elif is_whole and result.problem:
@@ -250,7 +250,7 @@ class StoreWorker:
     def _block(self, destination: str, retry: Retry, now: float) -> None:
         """Make the lines for one destination wait, while those for the others go on."""
         self._counters.add(metrics.SEND_ERRORS, (*self.queue.id, retry.reason))
-        self._warn(f"lines wait in the spool: {retry.problem}", now, destination)
+        self._warn(f"lines wait in the spool: {retry.problem}", now, f"blocked {destination}")
         self.queue.block(destination, lambda failures: now + _choose_pause(failures))
 
     def _back_off(self, retry: Retry, now: float) -> None:
@@ -266,11 +266,11 @@ class StoreWorker:
         self.progressed_at = now
         self.queue.unblock(source.key.destination)
 
-    def _warn(self, message: str, now: float, destination: str | None = None) -> None:
-        """Warn once a minute for the store, and as often for each destination that it refuses."""
+    def _warn(self, message: str, now: float, topic: str = "") -> None:
+        """Warn at most once a minute on each *topic*."""
         recent = {key: at for key, at in self._warned_at.items() if now - at < _WARNING_SECONDS}
-        if destination not in recent:
-            self._warned_at = {**recent, destination: now}
+        if topic not in recent:
+            self._warned_at = {**recent, topic: now}
             log.warning("%s: %s", self._name(), message)
 
     def _name(self) -> str:

@@ -33,6 +33,13 @@ def test_no_failure_loses_or_reorders_a_line(node, loki):
     assert agent.metric("lines_lost_total") == 0
 
 
+def test_a_missing_tenant_is_named(node, loki):
+    loki.needs_tenant = True
+    agent = node.start(loki={"url": loki.url})
+    node.task("load").print("hello")
+    wait_for(lambda: "the tenant is missing: set loki.tenant" in agent.output(), "the advice")
+
+
 def test_a_partial_400_is_counted_and_not_sent_again(node, loki):
     loki.max_line_bytes = 100
     agent = node.start(loki={"url": loki.url})
