@@ -627,4 +627,28 @@ rules:
     runbook_url: |-
       {{ $.runbookUrl | default (print $.grafana "/d/podlight-runbooks?viewPanel=26") }}#podlightpluginmissing
 {{- end }}
+{{- if not (has "PodlightAgentErrors" $.disabled) }}
+- alert: |-
+    PodlightAgentErrors
+  expr: |-
+    ((round(sum by (cluster, source) ((podlight_agent_errors_total{cluster={{ quote $.cluster }}} unless last_over_time(podlight_agent_errors_total{cluster={{ quote $.cluster }}}[1h] offset 15m)) or increase(podlight_agent_errors_total{cluster={{ quote $.cluster }}}[15m]))) > 0))
+  for: |-
+    0s
+  labels:
+    severity: |-
+      {{ dig "severities" "PodlightAgentErrors" "warning" $ }}
+    service: |-
+      podlight
+    topic: |-
+      podlight
+    audience: |-
+      platform
+  annotations:
+    summary: |-
+      Agents of cluster {{"{{"}} $labels.cluster }} failed to handle a {{"{{"}} $labels.source }}: about {{"{{"}} $value | humanize }} errors in 15 minutes.
+    dashboard_url: |-
+      {{ $.grafana }}/d/podlight-pipeline?var-cluster={{"{{"}} $labels.cluster | urlquery }}
+    runbook_url: |-
+      {{ $.runbookUrl | default (print $.grafana "/d/podlight-runbooks?viewPanel=27") }}#podlightagenterrors
+{{- end }}
 {{- end -}}

@@ -35,6 +35,9 @@ def check(part, address):
     [
         ("agent", (agent.LINES_SENT, ("pay", "loki"), 9), "ok", "no problem"),
         ("agent", (agent.PROBLEMS, ("disk",), 1), "failed", "spool"),
+        ("agent", (agent.PROBLEMS, ("open_files",), 1), "failed", "file descriptors"),
+        ("agent", (agent.ERRORS, ("pod",), 1), "warning", "failed to handle a pod"),
+        ("agent", (agent.LINES_TOO_OLD, ("pay", "loki"), 7), "ok", "no problem"),
         ("agent", (agent.LOGS, ("unreadable",), 1), "failed", "some logs"),
         ("agent", (usage.CGROUPS_READABLE, (), 0), "failed", "cgroups"),
         ("agent", (agent.LAG, ("pay", "splunk"), 500), "failed", "lines of pay for splunk"),

@@ -25,9 +25,14 @@ Series = dict[str, list[tuple[dict[str, str], float]]]
 
 _LATE_SECONDS = 120
 _SEE_LOG = "Its log (`kubectl logs`) has the cause."
+_RUN_THERE = "Run `podlight doctor` in that pod."
 _PROBLEMS = {
     "kubernetes": failed(CHECK, "cannot watch its node's pods", _SEE_LOG),
     "disk": failed(CHECK, "cannot write its spool", "Free space on the node's disk."),
+    "open_files": failed(
+        CHECK, "is out of file descriptors", "Raise the container runtime's LimitNOFILE."
+    ),
+    "permissions": failed(CHECK, "may not read some logs", _RUN_THERE),
     "inotify": warned(
         CHECK, "is out of inotify watches", "Raise fs.inotify.max_user_watches on the node."
     ),
@@ -114,9 +119,9 @@ def diagnose_agent(series: Series) -> Iterator[Finding]:
         cause = labels["cause"]
         yield _PROBLEMS.get(cause, warned(CHECK, f"has a problem with {cause}", _SEE_LOG))
     if _above(series, agent.LOGS, state="unreadable"):
-        yield failed(CHECK, "cannot read some logs", "Run `podlight doctor` in that pod.")
+        yield failed(CHECK, "cannot read some logs", _RUN_THERE)
     if _at_zero(series, usage.CGROUPS_READABLE):
-        yield failed(CHECK, "cannot read pods' cgroups", "Run `podlight doctor` in that pod.")
+        yield failed(CHECK, "cannot read pods' cgroups", _RUN_THERE)
     for labels in _above(series, agent.LAG, _LATE_SECONDS):
         install, store = labels["install"], labels["store"]
         errors = _above(series, agent.SEND_ERRORS, install=install, store=store)
@@ -126,6 +131,8 @@ def diagnose_agent(series: Series) -> Iterator[Finding]:
     for labels in _above(series, agent.LINES_LOST):
         detail = "has lost lines of {install} for {store} since it started ({reason})"
         yield warned(CHECK, detail.format_map(labels), _LOSSES.get(labels["reason"], _SEE_LOG))
+    for labels in _above(series, agent.ERRORS):
+        yield warned(CHECK, f"has failed to handle a {labels['source']} since it started", _SEE_LOG)
     for labels in _above(series, agent.LINES_WITHHELD, reason="unmasked"):
         yield warned(
             CHECK,

@@ -171,4 +171,15 @@ ALERTS = (
         summary=f"The task pods of {label('install')} run without Podlight's plugin.",
         dashboard="podlight-pipeline",
     ),
+    Alert(
+        name="PodlightAgentErrors",
+        fires_when="An agent had an unexpected error in the last 15 minutes",
+        topic="podlight",
+        audience="platform",
+        identity=(*_CLUSTER, "source"),
+        condition=f"{_count((*_CLUSTER, 'source'), agent.ERRORS)} > 0",
+        summary=f"Agents of {_NAME} failed to handle a {label('source')}: "
+        f"about {show_value()} errors in 15 minutes.",
+        dashboard="podlight-pipeline",
+    ),
 )

@@ -28,6 +28,12 @@ _FULL = f"({_SPOOLED} or 0 * {select(agent.SPOOL_LIMIT)}) / {select(agent.SPOOL_
 _FACTS_LAG = f'{agent.LAG.name}{{cluster="$cluster", store="facts"}}'
 _AGENTS = f"(count({select(agent.SPOOL_LIMIT)}) or vector(0))"
 
+
+def _or_zero(query: str) -> str:
+    """Zero for a counter that has no series until it first counts, while an agent is up."""
+    return f"{query} or 0 * count({select(agent.SPOOL_LIMIT)})"
+
+
 DASHBOARD = DashboardSpec(
     "Pipeline",
     "Is every line and fact getting through?",
@@ -107,11 +113,13 @@ DASHBOARD = DashboardSpec(
             line_chart(
                 "Lines lost and withheld",
                 "Lost lines need action. "
-                "Withheld ones were unmasked, or are in the task's log already.",
+                "Withheld ones were unmasked, a sidecar's, or are in the task's log already. "
+                "Those that were too old for the store are from before collection began.",
                 "cps",
                 {
                     "lost: {{reason}}": rate(agent.LINES_LOST, _STORES, by="reason"),
                     "withheld: {{reason}}": rate(agent.LINES_WITHHELD, by="reason"),
+                    "too old": _or_zero(rate(agent.LINES_TOO_OLD)),
                 },
             ),
             line_chart(
@@ -143,6 +151,16 @@ DASHBOARD = DashboardSpec(
                 {
                     "{{cause}}": sum_of(agent.PROBLEMS, by="cause"),
                     "cgroups": f"sum(1 - {select(usage.CGROUPS_READABLE)})",
+                },
+            ),
+            line_chart(
+                "Agent errors",
+                "Unexpected errors, each confined to one log, pod or fact, and facts on a console "
+                "that were skipped as invalid.",
+                "cps",
+                {
+                    "errors": _or_zero(rate(agent.ERRORS)),
+                    "invalid facts": _or_zero(rate(agent.INVALID_FACTS)),
                 },
             ),
             bar_chart(

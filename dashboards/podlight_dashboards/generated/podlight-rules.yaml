@@ -451,3 +451,17 @@ groups:
       dashboard_url: /d/podlight-pipeline?var-cluster={{ $labels.cluster | urlquery }}&var-install={{
         $labels.install | urlquery }}
       runbook_url: /d/podlight-runbooks?viewPanel=26#podlightpluginmissing
+  - alert: PodlightAgentErrors
+    expr: ((round(sum by (cluster, source) ((podlight_agent_errors_total{cluster!=""} unless last_over_time(podlight_agent_errors_total{cluster!=""}[1h]
+      offset 15m)) or increase(podlight_agent_errors_total{cluster!=""}[15m]))) > 0))
+    for: 0s
+    labels:
+      severity: warning
+      service: podlight
+      topic: podlight
+      audience: platform
+    annotations:
+      summary: 'Agents of cluster {{ $labels.cluster }} failed to handle a {{ $labels.source }}: about
+        {{ $value | humanize }} errors in 15 minutes.'
+      dashboard_url: /d/podlight-pipeline?var-cluster={{ $labels.cluster | urlquery }}
+      runbook_url: /d/podlight-runbooks?viewPanel=27#podlightagenterrors

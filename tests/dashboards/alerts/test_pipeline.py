@@ -20,7 +20,9 @@ NEVER = "_x40"
 LOST = "Lines of pay will never reach loki (spool_full): about {} in 15 minutes."
 LAGS = "Lines of {} have waited 15m 0s for loki."
 MISSING = "Nodes of cluster prod with no agent that Prometheus can reach: {}."
-BLIND = "Prometheus reaches no exporter in cluster {}, so most other alerts cannot fire."
+NO_EXPORTER_SUMMARY = (
+    "Prometheus reaches no exporter in cluster {}, so most other alerts cannot fire."
+)
 
 
 def on_both_nodes(name, values, labels=(), **more):
@@ -136,18 +138,18 @@ CASES = [
         on_both_nodes("agent_problem", 0, cause="disk")
         | on_both_nodes("agent_logs", 9, state="followed"),
     ),
-    fires("ExporterMissing", "twenty minutes", NO_EXPORTER, BLIND.format("prod")),
+    fires("ExporterMissing", "twenty minutes", NO_EXPORTER, NO_EXPORTER_SUMMARY.format("prod")),
     fires(
         "ExporterMissing",
         "in one of two clusters",
         NO_EXPORTER | series("exporter_info", 1, cluster="test"),
-        BLIND.format("prod"),
+        NO_EXPORTER_SUMMARY.format("prod"),
     ),
     fires(
         "ExporterMissing",
         "nothing was ever scraped",
         dict.fromkeys(HEALTHY, NEVER),
-        BLIND.format(""),
+        NO_EXPORTER_SUMMARY.format(""),
         {"cluster": ""},
     ),
     quiet("ExporterMissing", "an upgrade", series("exporter_info", "1x37 stale")),
@@ -190,6 +192,19 @@ CASES = [
         PAY,
     ),
     quiet("PluginMissing", "there", series("plugin_active", 1, PAY)),
+    fires(
+        "AgentErrors",
+        "on both nodes",
+        on_both_nodes("agent_errors_total", "0x35 1x4", source="log"),
+        "Agents of cluster prod failed to handle a log: about 2 errors in 15 minutes.",
+        {"source": "log"},
+    ),
+    quiet("AgentErrors", "long ago", on_both_nodes("agent_errors_total", "0 3x39", source="log")),
+    quiet(
+        "LogLinesLost",
+        "a first install's old lines",
+        series("agent_lines_too_old_total", "_x38 7000x2", QUEUE),
+    ),
 ]
 
 
