@@ -114,7 +114,7 @@ def serve(
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
         raise PodlightError(f"cannot listen on {address}: {cause}") from None
-    server = _Server(listener, routes, max_connections, report or _log_failure)
+    server = _HttpServer(listener, routes, max_connections, report or _log_failure)
     thread = threading.Thread(target=server.run, name="http", daemon=True)
     thread.start()
     try:
@@ -186,10 +186,10 @@ _Steps = Generator[int | Future[Any], None, T]
 """A coroutine. It yields the selector event or the future that it waits for."""
 
 
-class _Connection:
+class _HttpConnection:
     """One client's requests, as a coroutine. Past `deadline`, it is thrown a `TimeoutError`."""
 
-    def __init__(self, sock: socket.socket, peer: str, server: "_Server") -> None:
+    def __init__(self, sock: socket.socket, peer: str, server: "_HttpServer") -> None:
         self.socket = sock
         self.peer = peer
         self.deadline = self.active_at = 0.0
@@ -326,7 +326,7 @@ class _Connection:
         self.deadline = self.active_at + seconds
 
 
-class _Server:
+class _HttpServer:
     """Accepts connections, resumes each when it can go on, and closes some to stay in bounds."""
 
     def __init__(
@@ -340,8 +340,8 @@ class _Server:
         self.report = report
         self._listener = listener
         self._max_connections = max_connections
-        self._connections: set[_Connection] = set()
-        self._answered: queue.SimpleQueue[_Connection] = queue.SimpleQueue()
+        self._connections: set[_HttpConnection] = set()
+        self._answered: queue.SimpleQueue[_HttpConnection] = queue.SimpleQueue()
         self._woken, self._waker = socket.socketpair()
         self._selector = selectors.DefaultSelector()
         for sock in (listener, self._woken, self._waker):
@@ -395,7 +395,9 @@ class _Server:
             self._evict()
         sock.setblocking(False)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._connections.add(connection := _Connection(sock, peer.removeprefix("::ffff:"), self))
+        self._connections.add(
+            connection := _HttpConnection(sock, peer.removeprefix("::ffff:"), self)
+        )
         self._resume(connection)
 
     def _evict(self) -> None:
@@ -404,7 +406,7 @@ class _Server:
         counts = Counter(one.peer for one in spare)
         self._close(min(spare, key=lambda one: (-counts[one.peer], one.active_at)))
 
-    def _resume(self, connection: _Connection, timed_out: bool = False) -> None:
+    def _resume(self, connection: _HttpConnection, timed_out: bool = False) -> None:
         if connection not in self._connections:
             return
         try:
@@ -420,7 +422,7 @@ class _Server:
             if sum(one.unsent_bytes for one in others) > MAX_UNSENT_BYTES:
                 self._close(min(others, key=lambda one: one.active_at))
 
-    def _wait(self, connection: _Connection, wanted: int | Future[Any]) -> None:
+    def _wait(self, connection: _HttpConnection, wanted: int | Future[Any]) -> None:
         if wanted == connection.waits_for:
             return
         if connection.waits_for in (selectors.EVENT_READ, selectors.EVENT_WRITE):
@@ -431,13 +433,13 @@ class _Server:
         elif wanted:
             self._selector.register(connection.socket, wanted, connection)
 
-    def _close(self, connection: _Connection) -> None:
+    def _close(self, connection: _HttpConnection) -> None:
         self._wait(connection, 0)
         self._connections.remove(connection)
         connection.steps.close()
         connection.socket.close()
 
-    def _wake(self, answered: _Connection | None = None) -> None:
+    def _wake(self, answered: _HttpConnection | None = None) -> None:
         if answered:
             self._answered.put(answered)
         with suppress(OSError):
