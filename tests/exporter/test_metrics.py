@@ -128,7 +128,7 @@ def test_an_idle_task_expires_and_a_long_one_does_not(in_process):
         PodFacts(make_attempt("idle")).whole(), PodFacts(make_attempt("long")).up().started()
     )
     in_process.wait(9 * DAY)
-    in_process.keeper.forget_idle()
+    in_process.ingest.expire_idle()
     assert in_process.metric("tracked_tasks") == 1
     in_process.restart()
     assert 'task_id="idle"' not in in_process.metrics()
@@ -151,8 +151,8 @@ def test_an_installs_team_and_address_are_served_without_credentials(in_process)
 
 def test_a_stored_metric_that_a_later_version_dropped_or_reshaped_is_forgotten(in_process):
     with in_process.ledger.write() as transaction:
-        for metric in (DURATION._replace(name="podlight_gone"), DURATION._replace(buckets=(1,))):
-            transaction.counters.add(metric, ("airflow",), 5)
+        metrics = DURATION._replace(name="podlight_gone"), DURATION._replace(buckets=(1,))
+        in_process.ingest.count(transaction, [(metric, ("airflow",), 5) for metric in metrics])
     in_process.restart()
     in_process.merge(PodFacts().whole())
     in_process.wait(HOLD)

@@ -36,7 +36,9 @@ def exporter(tmp_path_factory):
             "pay": {"loki": {"url": loki.url}},
             "ads": {"splunk": {"url": splunk.url, "token": splunk.token}},
         }
-        with run_exporter(folder, exporter=tokens, installs=installs) as exporter:
+        with run_exporter(
+            folder, exporter=tokens, installs=installs, only_installs=list(installs)
+        ) as exporter:
             exporter.loki, exporter.splunk = loki, splunk
             stories = [recent("big").out_of_memory(), recent("fine", "ads").whole()]
             stories.append(recent("stray", "unlisted").whole())
@@ -94,17 +96,21 @@ def test_bad_lines_and_other_installs_are_skipped_and_counted(exporter):
     assert exporter.metric("exporter_facts_total", outcome="foreign") > 0
 
 
-def test_facts_of_a_newer_agent_are_left_with_it(exporter):
-    body = encode_facts([replace(recent("new").created().facts[0], version=2)])
-    assert exporter.request("POST", "/v1/facts", "for-agents", body=body).status == 503
+def test_facts_that_only_a_newer_exporter_knows_cost_no_other(exporter):
+    known = recent("mixed", "ads").created().facts
+    lines = encode_facts([replace(known[0], version=2)])
+    lines += encode_facts(known[:1]).replace(b'"type":"', b'"type":"new_') + encode_facts(known)
+    before = exporter.metric("exporter_facts_total")
+    assert exporter.request("POST", "/v1/facts", "for-agents", body=lines).status == 204
+    assert len(exporter.attempts("for-all", task_id="mixed")) == 1
+    assert exporter.metric("exporter_facts_total") == before + len(known) + 2
+    assert "upgrade the exporter" in exporter.output()
 
 
 def test_explain_from_a_laptop(exporter):
     done = from_laptop(exporter, "for-pay", "explain", "etl", "big")
     assert "Killed: out of memory. Peak 512 MiB of a 512 MiB limit." in done.stdout
-    assert (
-        "  execution              12 s  ················████████████████████████\n" in done.stdout
-    )
+    assert "  execution      12 s  ················████████████████████████\n" in done.stdout
 
 
 def test_attempts_reads_the_ledger_of_a_running_exporter_itself(exporter):

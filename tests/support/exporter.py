@@ -6,18 +6,22 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import msgspec
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
 from podlight.config.settings import Settings
+from podlight.explain.fields import decode_attempts
+from podlight.exporter.api.access import Access
 from podlight.exporter.app import ExporterProcess
 from podlight.exporter.consumers.closing import CHANNEL
 from podlight.ledger import outbox
 from podlight.ledger.queries import find_attempts
 from podlight.ledger.writer import open_ledger
-from podlight.model.query import Answer, Query
+from podlight.model.errors import PodlightError
+from podlight.model.query import Query
 from podlight.net.exposition import render
 from tests.support.facts import NOON, encode_facts
 from tests.support.waiting import free_port, wait_for
@@ -42,7 +46,12 @@ class _Measured:
 
 
 class InProcessExporter(_Measured):
-    """Within a `with` block: a ledger and all that keeps it, with no thread and no socket."""
+    """Within a `with` block: a ledger and every stage but the outbox's delivery, with no thread.
+
+    An unexpected error fails the test, unless `tolerant` is set: then it is counted, as in use.
+    """
+
+    tolerant = False
 
     def __init__(self, folder, ledger_url="", exporter=None, **settings):
         self.now = NOON + 30
@@ -58,9 +67,15 @@ class InProcessExporter(_Measured):
     def __enter__(self):
         self.settings = msgspec.convert(self.config, Settings)
         self.ledger = self._stack.enter_context(open_ledger(self.settings, lambda: self.now))
-        self.process = ExporterProcess(self.settings, self.ledger)
-        self.keeper = self.process.keeper
+        self.process = ExporterProcess(self.settings, self.ledger, Access(self.settings))
+        self.ingest, self.stats = self.process.ingest, self.process.stats
+        self.stats.report = partial(self._report, self.stats.report)
         return self
+
+    def _report(self, report, job, error, subject=""):
+        if not (self.tolerant or isinstance(error, PodlightError)):
+            raise error
+        report(job, error, subject)
 
     def __exit__(self, *error):
         self._stack.close()
@@ -73,24 +88,33 @@ class InProcessExporter(_Measured):
     def merge(self, *stories):
         """Merge the facts that each story has gathered since it was last merged."""
         facts = [fact for story in stories for fact in story.facts]
-        with self.ledger.write() as transaction:
-            self.keeper.merge(transaction, facts)
+        self.ingest.commit(facts)
+        self.consume()
         for story in stories:
             story.facts = []
         return facts
 
     def wait(self, seconds):
         self.now += seconds
-        self.keeper.review_due()
+        self.ingest.settle_due()
+        self.consume()
+
+    def consume(self):
+        self.run_jobs(*(consumer.name for consumer in self.process.consumers), "events")
+
+    def run_jobs(self, *names):
+        jobs = {job.name: job.run for job in self.process.jobs}
+        for name in names:
+            jobs[name]()
 
     def attempts(self, **query):
         with self.ledger.read() as connection:
             return find_attempts(connection, Query(**query))
 
-    def told(self, lane="airflow/local", costs=False):
+    def told(self, destination="airflow/local", costs=False):
         """The texts of the closing lines in the outbox."""
         with self.ledger.read() as connection:
-            payloads = outbox.peek(connection, CHANNEL, lane, 1000).values()
+            payloads = [one.payload for one in outbox.peek(connection, CHANNEL, destination, 1000)]
         lines = (text for one in payloads for _, text in msgspec.msgpack.decode(one)[1])
         texts = [json.loads(line)["event"] for line in lines]
         return [text for text in texts if costs or "Estimated cost" not in text]
@@ -151,7 +175,7 @@ class Exporter(_Measured):
     def attempts(self, token=None, **query):
         reply = self.request("GET", "/v1/attempts", token, fields=query)
         assert reply.status == 200, reply.data
-        return msgspec.json.decode(reply.data, type=Answer).attempts
+        return decode_attempts(reply.data).attempts
 
     def metrics(self):
         return self.request("GET", "/metrics").data.decode()

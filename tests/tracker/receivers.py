@@ -17,6 +17,7 @@ class Mailbox:
         self.port = free_port()
         self.mails = []
         self.refused = set()
+        self.refused_subjects = set()
         self._server = None
 
     def address(self, to="team@example.com"):
@@ -40,7 +41,10 @@ class Mailbox:
         return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
-        self.mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+        mail = email.message_from_bytes(envelope.content, policy=email.policy.default)
+        if mail["Subject"] in self.refused_subjects:
+            return "554 rejected"
+        self.mails.append(mail)
         return "250 OK"
 
     def subjects(self):
@@ -59,15 +63,18 @@ class Webhook(LoopbackServer):
         super().__init__()
         self.posts = []
         self.status = 200
+        self.refused_titles = set()
         self.host = self.url.removeprefix("http://")
 
     def address(self, path="hook"):
         return f"json://{self.host}/{path}"
 
     def handle(self, request):
-        if self.status == 200:
-            self.posts.append(json.loads(request.body))
-        request.reply(self.status, b"ok")
+        post = json.loads(request.body)
+        status = 400 if post.get("title") in self.refused_titles else self.status
+        if status == 200:
+            self.posts.append(post)
+        request.reply(status, b"ok")
 
     def titles(self):
         return [post["title"] for post in self.posts]

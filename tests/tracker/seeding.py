@@ -1,4 +1,4 @@
-"""Made-up attempts, put straight into the books: whole weeks of facts would take too long."""
+"""Made-up attempts, put straight into the cost tables: whole weeks of facts would take too long."""
 
 import math
 import random
@@ -87,7 +87,7 @@ def book(in_process, summaries):
         for one in summaries
     ]
     with in_process.ledger.write() as transaction:
-        CostStore(in_process.settings.tracker).note_changes(transaction, changes)
+        CostStore(in_process.settings.tracker).charge_attempts(transaction.connection, changes)
 
 
 _COMPANY = [
@@ -142,7 +142,7 @@ def seed_company(in_process, since, until):
     book(in_process, summaries)
     hours = {
         hash_key(install, at): Charge(
-            at, CostDimensions(install, component="scheduler"), Totals(used=0.03)
+            at, CostDimensions(install, component="scheduler"), Totals(amounts={"used": 0.03})
         )
         for install in COMPANY_INSTALLS
         for at in range(int(since), int(until), HOUR)

@@ -8,7 +8,7 @@ from podlight.config.tracker import Prices
 from podlight.model.errors import PodlightError
 from podlight.model.facts.pod import NodeLabels
 from podlight.tracker.cost.charges import name_capacity
-from podlight.tracker.cost.pricing import find_rates, format_amount, price_attempt
+from podlight.tracker.cost.pricing import find_rates, price_attempt
 from tests.support.exporter import InProcessExporter
 from tests.support.facts import NOON, PodFacts, make_attempt, summarize_pods
 from tests.tracker.asking import ask_report, run_jobs
@@ -46,8 +46,8 @@ def test_the_worked_example_in_the_docs(tmp_path):
     parts = (totals.failed, totals.startup, totals.used, totals.idle, totals.cost)
     assert parts == pytest.approx((0.065, 0.015, 0.0225, 0.0225, 0.125))
     assert (totals.attempts, totals.retries, totals.failures) == (2, 1, 1)
-    line = "Estimated cost: 0.060 USD (used 38%, idle 38%, start-up 25%)."
-    assert {"Estimated cost: 0.065 USD.", line} <= set(told)
+    line = "Estimated cost: 0.06 USD; used 38%, idle 38%, start-up 25%."
+    assert {"Estimated cost: 0.07 USD.", line} <= set(told)
     page = (Path(__file__).parents[2] / "docs" / "cost.md").read_text()
     assert all(text in page for text in (line, *(f"{part:.4f}" for part in parts)))
 
@@ -107,11 +107,6 @@ def test_a_wrong_setting_is_named(tmp_path, text, complaint):
 )
 def test_capacity_types_have_one_name_in_every_cloud(labels, name):
     assert name_capacity(labels) == name
-
-
-def test_small_amounts_keep_two_digits():
-    amounts = [format_amount(one) for one in (1234.567, 0.5, 0.000123, 0, -1e-12)]
-    assert amounts == ["1,234.57", "0.50", "0.00012", "0.00", "0.00"]
 
 
 def test_facts_that_come_twice_are_charged_once(sqlite_desk):

@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from podlight.tracker.errors import WrongQuestion
+from podlight.model.query import InvalidRequest
 from podlight.tracker.periods import find_previous, parse_period
 from podlight.tracker.report.schedule import find_due
 from tests.support.exporter import InProcessExporter
@@ -90,5 +90,5 @@ def test_a_period_is_the_last_seven_days_unless_it_is_given():
     ],
 )
 def test_a_wrong_period_is_refused(options):
-    with pytest.raises(WrongQuestion):
+    with pytest.raises(InvalidRequest):
         parse_period(*options, NOON, BERLIN)

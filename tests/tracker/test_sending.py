@@ -1,13 +1,13 @@
 import logging
 
-import msgspec
 import pytest
 from apprise.plugins.discord import NotifyDiscord
 from apprise.plugins.slack import NotifySlack
 
 from podlight.config.tracker import Route
 from podlight.model.errors import PodlightError
-from podlight.tracker.message import Message, Text
+from podlight.net.exposition import MemoryCounters
+from podlight.tracker.message import Message, Text, encode_message
 from podlight.tracker.sending import RouteClient
 from tests.support.exporter import InProcessExporter
 from tests.support.waiting import free_port, wait_for
@@ -22,7 +22,7 @@ HOSTILE = Message(
 
 
 def send(url, message=HOSTILE):
-    RouteClient({"ops": Route(url=url)}, lambda _: None)("ops", [msgspec.msgpack.encode(message)])
+    RouteClient({"ops": Route(url=url)}, MemoryCounters()).deliver("ops", [encode_message(message)])
 
 
 def test_markup_stays_text_in_plain_mail(mailbox):
@@ -96,20 +96,20 @@ def test_a_wrong_route_stops_the_exporter(tmp_path, route, complaint):
 
 
 def post(in_process, *titles):
-    sender = RouteClient(in_process.settings.tracker.routes, lambda _: None)
+    sender = RouteClient(in_process.settings.tracker.routes, MemoryCounters())
     with in_process.ledger.write() as transaction:
         for title in titles:
             sender.post(transaction, "ops", Message(title, "info", [Text("text")]))
 
 
 def deliver(in_process, done):
-    def go_round():
+    def run_round():
         in_process.now += 60
-        in_process.process.tracking.courier.run()
+        in_process.run_jobs("notices_outbox")
         return done()
 
-    wait_for(go_round)
-    in_process.process.tracking.courier.finish(60)
+    wait_for(run_round)
+    in_process.process.dispatchers[-1].finish(60)
 
 
 def count_errors(in_process):
@@ -136,3 +136,38 @@ def test_a_message_waits_days_for_a_missing_secret(tmp_path, webhook):
         file.write_text(webhook.address() + "\n")
         deliver(in_process, lambda: webhook.posts)
     assert webhook.titles() == ["one"]
+
+
+def test_a_message_that_a_webhook_refuses_is_set_aside_with_its_status(tmp_path, webhook, caplog):
+    webhook.refused_titles.add("too long")
+    route = {"url": webhook.address("s3cret")}
+    with InProcessExporter(tmp_path, tracker={"routes": {"ops": route}}) as in_process:
+        post(in_process, "too long", "two", "three")
+        deliver(in_process, lambda: len(webhook.posts) == 2)
+        assert in_process.metric("outbox_refused_total", channel="notices") == 1
+    assert webhook.titles() == ["two", "three"]
+    assert "is set aside: route ops (JSON) did not take a message: HTTP 400 Bad" in caplog.text
+    assert "s3cret" not in caplog.text
+
+
+def test_a_message_that_a_mail_server_refuses_is_set_aside(tmp_path, mailbox, caplog):
+    mailbox.refused_subjects.add("spam")
+    route = {"url": mailbox.address()}
+    with InProcessExporter(tmp_path, tracker={"routes": {"ops": route}}) as in_process:
+        post(in_process, "spam", "two")
+        deliver(in_process, lambda: mailbox.mails)
+    assert mailbox.subjects() == ["two"]
+    assert "for team@example.com: SMTP 554" in caplog.text
+
+
+@pytest.mark.parametrize("status", [401, 503])
+def test_a_route_that_is_down_keeps_its_queue_and_says_why(tmp_path, webhook, caplog, status):
+    webhook.status = status
+    route = {"url": webhook.address()}
+    with InProcessExporter(tmp_path, tracker={"routes": {"ops": route}}) as in_process:
+        post(in_process, "one", "two")
+        deliver(in_process, lambda: count_errors(in_process) >= 5)
+        webhook.status = 200
+        deliver(in_process, lambda: len(webhook.posts) == 2)
+    assert webhook.titles() == ["one", "two"]
+    assert f"HTTP {status}" in caplog.text

@@ -1,11 +1,16 @@
-"""Puts the exporter's parts together, and runs them until it is told to stop."""
+"""Wires the exporter's stages together, and runs them until it is told to stop.
+
+sources ──► ingest ──► events ──► consumers ──► outbox
+"""
 
 import gc
 import logging
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from importlib.metadata import version
 from typing import NamedTuple, Protocol
 
@@ -13,28 +18,35 @@ from podlight.allocator import tune_allocator
 from podlight.config.settings import Settings
 from podlight.exporter.api.access import Access
 from podlight.exporter.api.routes import Api
+from podlight.exporter.batching import FactBatcher
 from podlight.exporter.consumers import closing
-from podlight.exporter.consumers.spans.service import Spans
-from podlight.exporter.ingest import AttemptProcessor
-from podlight.exporter.intake import SENDERS, FactBatcher
+from podlight.exporter.consumers.cost import CostConsumer
+from podlight.exporter.consumers.notices import Notifier
+from podlight.exporter.consumers.runner import ConsumerRunner
+from podlight.exporter.consumers.spans.consumer import SpanConsumer
+from podlight.exporter.ingest import Ingest
+from podlight.exporter.metrics.gauges import sample_snapshot
 from podlight.exporter.metrics.self_metrics import SelfMetrics
 from podlight.exporter.outbox import OutboxDispatcher
-from podlight.exporter.precedence import Precedence
-from podlight.exporter.sources.databases.outlet import Outlet
-from podlight.exporter.sources.databases.service import Databases
-from podlight.exporter.sources.kubernetes import Cluster
-from podlight.exporter.tracking import Tracking
-from podlight.ledger.retention import Extent, trim_ledger
+from podlight.exporter.sources.databases.source import DatabaseSource
+from podlight.exporter.sources.kubernetes import KubernetesSource
+from podlight.kube.pod import Pod
+from podlight.kube.watch import Changed, Listed
+from podlight.ledger.database import LedgerError
+from podlight.ledger.events import delete_consumed
+from podlight.ledger.retention import LedgerSize, trim_ledger
 from podlight.ledger.writer import Ledger, open_ledger
 from podlight.model.facts import Fact
 from podlight.model.metrics import Sample, Table
 from podlight.model.metrics import exporter as metrics
+from podlight.model.metrics.cost import COST_INFO
 from podlight.net.exposition import render
-from podlight.net.server import serve
-from podlight.tracker.cost.store import trim_books
+from podlight.net.http_server import serve
+from podlight.tracker import sending
+from podlight.tracker.cost.store import trim_tracker
+from podlight.tracker.report.schedule import ReportScheduler
 
 log = logging.getLogger(__name__)
-_HTTP_THREADS = SENDERS + 16
 
 
 class Source(Protocol):
@@ -45,7 +57,7 @@ class Source(Protocol):
     def samples(self) -> Iterable[Sample]: ...
 
 
-class Job(NamedTuple):
+class BackgroundJob(NamedTuple):
     """Runs in a thread of its own, at the start and then after each pause. Errors are counted."""
 
     name: str
@@ -54,109 +66,147 @@ class Job(NamedTuple):
 
 
 class ExporterProcess:
-    def __init__(self, settings: Settings, ledger: Ledger) -> None:
+    """All of one exporter's parts. No thread runs, and no socket opens, before `running`."""
+
+    def __init__(self, settings: Settings, ledger: Ledger, access: Access) -> None:
         self._settings = settings
         self._ledger = ledger
-        self._extent = Extent(0, None)
+        self._access = access
+        self._size = LedgerSize(0, None)
         self._version = version("podlight")
-        self.health = health = SelfMetrics()
-        self.precedence = Precedence()
-        self.keeper = keeper = AttemptProcessor(settings, ledger, health, self.precedence)
-        self._intake = FactBatcher(ledger, keeper, health)
-        self.sources: list[Source] = []
-        self.couriers = [
-            OutboxDispatcher(ledger, health, closing.CHANNEL, closing.Delivery(settings, health))
-        ]
-        self.jobs = [
-            Job("review", 0.5, keeper.review_due),
-            Job("refill", 10, keeper.refill_open),
-            Job("expiry", 600, keeper.forget_idle),
-            Job("retention", 120, self._trim),
-        ]
-        self.cluster = None
-        if settings.kubernetes:
-            self.cluster = Cluster(settings, self._intake.submit, keeper.open_pods)
-            self.sources.append(self.cluster)
-            self.jobs.append(Job("kubernetes", 0.5, self.cluster.reconcile))
-        outlet = Outlet(ledger, keeper)
-        spans = Spans(settings, outlet, health)
-        databases = Databases(settings, outlet, spans.note_run)
-        self.sources += [spans, databases]
-        keeper.on_change.append(spans.note_changes)
-        if self.cluster:
-            self.cluster.on_pod += [lambda *_: self.precedence.give_way(), databases.note_pod]
-            self.cluster.on_list.append(databases.note_list)
-        self.tracking = Tracking(settings, ledger, keeper, health)
-        self.couriers.append(self.tracking.courier)
-        self.jobs += [Job(name, *job) for name, job in self.tracking.jobs.items()]
+        self.stats = stats = SelfMetrics()
+        self.ingest = ingest = Ingest(ledger, stats)
+        self._batcher = FactBatcher(ingest.commit)
 
-    def submit(self, facts: Sequence[Fact]) -> None:
-        """Return once *facts* are committed."""
-        self._intake.submit(self.cluster.mark_reported(facts) if self.cluster else facts)
+        stores = closing.StoreClient(settings, stats)
+        routes = sending.RouteClient(settings.tracker.routes, stats)
+        routes.check_routes()
+        dispatch = partial(OutboxDispatcher, ledger, stats)
+        self.dispatchers = [
+            dispatch(closing.CHANNEL, stores.deliver, stores.release),
+            dispatch(sending.CHANNEL, routes.deliver, batch=1, keep_seconds=sending.KEEP_SECONDS),
+        ]
+
+        cost = CostConsumer(settings.tracker, ledger, ingest, stats)
+        notifier = Notifier(settings, ledger, ingest, stats, routes)
+        self._spans = spans = SpanConsumer(settings, ingest, stats)
+        feed = partial(ConsumerRunner, ledger, ingest, stats)
+        self.consumers = [
+            feed("closing", closing.ClosingConsumer(settings).consume, closing.TIMER),
+            feed("cost", cost.consume),
+            *([feed("notices", notifier.consume)] if notifier.routes else []),
+            *([feed("spans", spans.consume)] if spans.enabled else []),
+        ]
+
+        self._databases = DatabaseSource(settings, ingest, spans.add_run)
+        self._sources: list[Source] = [self._databases]
+        self._kubernetes = kubernetes = None
+        if settings.kubernetes:
+            self._kubernetes = kubernetes = KubernetesSource(
+                settings,
+                lambda facts: self._batcher.submit(facts).result(),
+                ingest.open_pods,
+                self._track_addresses,
+            )
+            self._sources.append(kubernetes)
+
+        self.jobs = [
+            *([BackgroundJob("kubernetes", 0.5, kubernetes.reconcile)] if kubernetes else []),
+            BackgroundJob("settle", 0.5, ingest.settle_due),
+            *(BackgroundJob(one.name, 0.5, one.run) for one in self.consumers),
+            BackgroundJob("events", 10, self._delete_consumed),
+            BackgroundJob("shared_pods", 30, cost.charge_shared_pods),
+            BackgroundJob("thresholds", 5, notifier.check_running),
+            BackgroundJob("digests", 1, notifier.post_digests),
+            BackgroundJob("reports", 5, ReportScheduler(settings, ledger, routes).run),
+            BackgroundJob("run_spans", 10, spans.close_idle_runs),
+            *(BackgroundJob(f"{one.channel}_outbox", 0.5, one.run) for one in self.dispatchers),
+            BackgroundJob("refill", 10, ingest.refill_snapshot),
+            BackgroundJob("expiry", 600, ingest.expire_idle),
+            BackgroundJob("retention", 120, self._trim),
+        ]
+
+    def _submit_from_agent(self, facts: Sequence[Fact]) -> Future[None]:
+        source = self._kubernetes
+        return self._batcher.submit(source.mark_reported(facts) if source else facts)
+
+    def _track_addresses(self, change: Changed[Pod] | Listed) -> None:
+        self._access.pods.apply(change)
+        self._databases.track_addresses(change)
+
+    def _delete_consumed(self) -> None:
+        with self._ledger.write() as transaction:
+            delete_consumed(transaction, [consumer.name for consumer in self.consumers])
+        with self._ledger.read() as connection:
+            for consumer in self.consumers:
+                consumer.measure(connection)
 
     def _trim(self) -> None:
-        self._extent = trim_ledger(self._ledger, trim_books)
+        self._size = trim_ledger(self._ledger, trim_tracker)
 
     def samples(self) -> Iterator[Sample | Table]:
+        """These come from memory alone, so a stalled ledger does not delay a scrape."""
         yield metrics.INFO, (self._version,), 1
-        yield metrics.LEDGER_SIZE, (), self._extent.size_bytes
+        yield COST_INFO, (self._settings.tracker.prices.currency,), 1
+        yield metrics.LEDGER_SIZE, (), self._size.size_bytes
         yield metrics.LEDGER_LIMIT, (), self._settings.exporter.ledger_mib << 20
-        if self._extent.oldest_at:
-            yield metrics.LEDGER_OLDEST, (), self._extent.oldest_at
-        yield from self.health.samples()
-        yield from self.keeper.samples()
-        yield from self.tracking.samples()
-        for courier in self.couriers:
-            yield from courier.samples()
-        for source in self.sources:
-            yield from source.samples()
-
-    def _scrape(self) -> bytes:
-        with self.precedence.take():
-            return render(self.samples(), {"cluster": self._settings.cluster})
+        if self._size.oldest_at:
+            yield metrics.LEDGER_OLDEST, (), self._size.oldest_at
+        yield from sample_snapshot(self.ingest.snapshot, self._settings, self._ledger.clock())
+        yield from self.stats.samples()
+        for parts in (self.consumers, self.dispatchers, self._sources):
+            for part in parts:
+                yield from part.samples()
 
     @contextmanager
-    def running(self, access: Access) -> Iterator[None]:
-        api = Api(self._settings, access, self._ledger, self.health, self.submit, self._scrape)
-        jobs = [*self.jobs, *(Job(one.channel, 0.5, one.run) for one in self.couriers)]
+    def running(self) -> Iterator[None]:
+        settings = self._settings
+        api = Api(settings, self._access, self._ledger, self.stats, self._submit_from_agent)
+        routes = api.build_routes(lambda: render(self.samples(), {"cluster": settings.cluster}))
+
+        def report(error: Exception) -> None:
+            self.stats.report("ledger" if isinstance(error, LedgerError) else "api", error)
+
         with ExitStack() as stack:
-            self._intake.start()
-            stack.callback(self._intake.stop)
-            stack.enter_context(
-                serve(api.build_app(), self._settings.exporter.listen, _HTTP_THREADS)
-            )
-            stack.callback(self._finish_deliveries)
-            stack.enter_context(self._repeating(jobs))
-            for source in self.sources:
+            self._batcher.start()
+            stack.callback(self._batcher.stop)
+            stack.callback(self._spans.close)
+            stack.enter_context(self._repeating())
+            stack.enter_context(serve(routes, settings.exporter.listen, report=report))
+            for source in self._sources:
                 source.start()
                 stack.callback(source.stop)
             yield
 
-    def _finish_deliveries(self) -> None:
-        for courier in self.couriers:
-            with self.health.guard(courier.channel):
-                courier.finish()
-
     @contextmanager
-    def _repeating(self, jobs: list[Job]) -> Iterator[None]:
+    def _repeating(self) -> Iterator[None]:
         stopped = threading.Event()
 
-        def repeat(job: Job) -> None:
+        def repeat(job: BackgroundJob) -> None:
+            self.stats.add(metrics.ERRORS, (job.name,), 0)
             while not stopped.is_set():
-                self.precedence.give_way()
-                with self.health.guard(job.name):
+                with self.stats.guard(job.name):
                     job.run()
                 stopped.wait(job.pause_seconds)
 
-        threads = [threading.Thread(target=repeat, args=(job,), daemon=True) for job in jobs]
+        def finish() -> None:
+            for thread in threads:
+                thread.join()
+            for last in (*(c.run for c in self.consumers), *(d.finish for d in self.dispatchers)):
+                with self.stats.guard("shutdown"):
+                    last()
+
+        threads = [threading.Thread(target=repeat, args=(job,), daemon=True) for job in self.jobs]
         for thread in threads:
             thread.start()
         try:
             yield
         finally:
             stopped.set()
-            for thread in threads:
-                thread.join(5)
+            # What a stalled ledger leaves undone is done at the next start.
+            finishing = threading.Thread(target=finish, daemon=True)
+            finishing.start()
+            finishing.join(10)
 
 
 def run_exporter(settings: Settings) -> None:
@@ -165,8 +215,9 @@ def run_exporter(settings: Settings) -> None:
         signal.signal(number, lambda *_: stopped.set())
     tune_allocator()
     access = Access(settings)
-    with open_ledger(settings) as ledger, ExporterProcess(settings, ledger).running(access):
+    with open_ledger(settings) as ledger, ExporterProcess(settings, ledger, access).running():
         gc.freeze()
         gc.set_threshold(50_000)  # A batch makes many objects, and next to no cycles.
         log.info("the exporter listens on %s", settings.exporter.listen)
-        stopped.wait()
+        while not stopped.wait(0.5):
+            ledger.check_owner()

@@ -1,173 +1,259 @@
-"""Keeps the ledger: merges facts, settles attempts and writes their closing lines."""
+"""Ingests facts: the one way in, and the only writer of records, counters and events.
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+One transaction merges facts, evaluates the attempts that they touch, counts those that settle, and
+appends an event for each that changed. Consumers do all the rest, from those events.
+"""
+
+from collections import OrderedDict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import sqlalchemy as sa
 
-from podlight.config.settings import Settings
-from podlight.explain.closing import compose_lines
-from podlight.exporter.consumers.closing import ClosingLines
-from podlight.exporter.metrics import counts, gauges
+from podlight.exporter.isolation import isolate_failures
+from podlight.exporter.metrics import counts
 from podlight.exporter.metrics.self_metrics import SelfMetrics
-from podlight.exporter.open_records import OpenRecords
-from podlight.exporter.precedence import Precedence
-from podlight.ledger import queries
-from podlight.ledger.counters import list_ripe
+from podlight.exporter.metrics.snapshot import OpenRecords, Snapshot
+from podlight.ledger import queries, records, schema
+from podlight.ledger.counters import CounterUpdate, Increment, load_counters
+from podlight.ledger.events import append_events
 from podlight.ledger.merging import merge_facts
-from podlight.ledger.records import (
-    Change,
-    index_attempts,
-    load_attempts,
-    load_summaries,
-    pick_pods,
-    save_pods,
-    save_records,
-)
+from podlight.ledger.records import Change
 from podlight.ledger.retention import read_horizon
-from podlight.ledger.writer import Ledger, Transaction
-from podlight.model.evaluation import ClosingLine, evaluate_attempt
+from podlight.ledger.writer import Ledger, Transaction, read_bookmark
+from podlight.model.attempt import AttemptId
+from podlight.model.evaluation import evaluate_attempt
 from podlight.model.facts import Abandoned, Fact
-from podlight.model.metrics import Sample, Table
+from podlight.model.metrics.exporter import FACTS
 from podlight.model.record import PodRecord
+from podlight.model.states import FINAL_WORDS
 from podlight.model.summary import Summary, summarize
 
 ABANDON_SECONDS = 7 * 86400
-_BATCH = 1000
+ABANDON_SCHEDULED_SECONDS = 30 * 86400
+"""This applies while Airflow's database shows the attempt as open, which is reported daily."""
+TRANSACTION_FACTS = 2500
+_TRANSACTION_ATTEMPTS = 1000
+_CACHED_CHANGES = 2000
+_POSTPONE_SECONDS = 3600
 
 
-class AttemptProcessor:
-    def __init__(
-        self, settings: Settings, ledger: Ledger, health: SelfMetrics, precedence: Precedence
-    ) -> None:
-        self._settings = settings
+class Ingest:
+    """Any thread may use it. Its methods raise `LedgerError` if the ledger fails."""
+
+    def __init__(self, ledger: Ledger, stats: SelfMetrics) -> None:
         self._ledger = ledger
-        self._health = health
-        self._precedence = precedence
-        self._closing = ClosingLines(settings)
-        self.composers: list[Callable[[Summary], Iterable[ClosingLine]]] = [compose_lines]
-        """Pure functions that give the closing lines which an attempt's log should hold."""
-        self.on_change: list[Callable[[Transaction, Sequence[Change]], None]] = []
-        """Called in the transaction, with the attempts that settle or whose summary has changed."""
+        self._stats = stats
+        self._recent: OrderedDict[bytes, Change] = OrderedDict()
+        """The latest changes, which spare each consumer loading and summarizing them again."""
         with ledger.read() as connection:
-            self._load_open(connection)
-        ledger.on_reload.append(self._load_open)
+            self._load(connection)
+        for outcome in ("merged", "invalid", "too_new", "foreign"):
+            stats.add(FACTS, (outcome,), 0)
 
-    def _load_open(self, connection: sa.Connection) -> None:
-        records = OpenRecords(self._settings.exporter.max_open)
-        records.refill(connection)
-        self._open = records
+    def _load(self, connection: sa.Connection) -> None:
+        ledger, limit = self._ledger, self._ledger.settings.max_open
+        counters = load_counters(connection, ledger.settings, ledger.clock())
+        empty = Snapshot(counters, OpenRecords(limit, {}), OpenRecords(limit, {}))
+        self.snapshot = empty.refill(connection)
+        self._recent.clear()
+        self._generation = ledger.generation
 
-    def refill_open(self) -> None:
-        """If memory has had no room for some open attempts or pods, see whether it has now."""
-        if not self._open.whole:
+    def _reload_if_stale(self, transaction: Transaction) -> None:
+        if self._generation != self._ledger.generation:
+            self._load(transaction.connection)
+
+    @contextmanager
+    def _update_counters(self, transaction: Transaction) -> Iterator[CounterUpdate]:
+        """Use this once in a transaction: a second update would not see the first."""
+        self._reload_if_stale(transaction)
+        update = CounterUpdate(self.snapshot.counters, transaction.now)
+        yield update
+        counters = update.save(transaction.connection)
+
+        def publish() -> None:
+            self.snapshot = self.snapshot._replace(counters=counters)
+
+        transaction.on_commit(publish)
+
+    # What sources call.
+
+    def commit(
+        self,
+        facts: Sequence[Fact],
+        increments: Iterable[Increment] = (),
+        bookmarks: Mapping[str, bytes] = {},
+    ) -> None:
+        """Merge *facts*. One that cannot be merged is counted, logged and skipped.
+
+        Facts may come twice, so they go first. A source's counts go together with its bookmarks.
+        """
+
+        def merge(some: Sequence[Fact]) -> None:
             with self._ledger.write() as transaction:
-                self._open.refill(transaction.connection)
+                self._merge(transaction, some)
+            self._stats.add(FACTS, ("merged",), len(some))
 
-    def open_attempts(self) -> list[Summary]:
-        """Those that have not ended, as last committed, up to `exporter.max_open`."""
-        return list(self._open.attempts.by_key.values())
+        def skip(fact: Fact, error: Exception) -> None:
+            self._stats.report("merge", error)
+            self._stats.add(FACTS, ("invalid",))
+
+        for start in range(0, len(facts), 2 * TRANSACTION_FACTS):
+            isolate_failures(facts[start : start + 2 * TRANSACTION_FACTS], merge, skip)
+        if bookmarks:
+            with self._ledger.write() as transaction:
+                self.count(transaction, increments)
+                for name, value in bookmarks.items():
+                    transaction.set_bookmark(name, value)
+
+    def read_bookmark(self, name: str) -> bytes | None:
+        with self._ledger.read() as connection:
+            return read_bookmark(connection, name)
+
+    def list_open(self, install: str) -> Iterable[AttemptId]:
+        return [one.attempt for one in self.snapshot.list_attempts() if one.install == install]
 
     def open_pods(self) -> list[PodRecord]:
-        return list(self._open.pods.by_key.values())
+        return list(self.snapshot.pods.by_key.values())
 
-    def merge(
+    # What consumers call.
+
+    def load_changes(self, transaction: Transaction, keys: Collection[bytes]) -> list[Change]:
+        """Return the attempts as they are now, in order. Any that was deleted is left out."""
+        self._reload_if_stale(transaction)
+        found = {key: self._recent[key] for key in keys if key in self._recent}
+        if missing := [key for key in keys if key not in found]:
+            merged = merge_facts(transaction.connection, (), missing, self.snapshot.pods.by_key)
+            for key, (record, progress) in merged.attempts.items():
+                pods = records.pick_pods(record, merged.pods)
+                found[key] = Change(key, record, pods, summarize(record, pods), progress, False)
+        return [found[key] for key in keys if key in found]
+
+    def count(self, transaction: Transaction, increments: Iterable[Increment]) -> None:
+        """Advance counters together with what else *transaction* writes. Call it once in each."""
+        with self._update_counters(transaction) as counters:
+            for increment in increments:
+                counters.add(*increment)
+
+    # The transaction.
+
+    def _merge(
         self, transaction: Transaction, facts: Sequence[Fact], due: Collection[bytes] = ()
     ) -> None:
-        """Merge *facts*, and review the attempts that they touch and those with keys in *due*."""
-        connection, counters = transaction.connection, transaction.counters
-        self._precedence.give_way()
-        merged = merge_facts(connection, facts, due, self._open.pods.by_key)
-        horizon = read_horizon(connection)
-        pods = {}
-        for name, old in merged.replaced_pods.items():
-            pod = merged.pods[name]
-            if old or (pod.ended_at or horizon) >= horizon:
-                pods[name] = pod
-                counts.count_pod(counters, old, pod)
+        """Merge *facts*, and evaluate the attempts that they touch and those with keys in *due*."""
+        connection = transaction.connection
+        with self._update_counters(transaction) as counters:
+            merged = merge_facts(connection, facts, due, self.snapshot.pods.by_key)
+            horizon = read_horizon(connection)
+            pods = {}
+            for name, old in merged.replaced_pods.items():
+                pod = merged.pods[name]
+                if old or (pod.ended_at or horizon) >= horizon:
+                    pods[name] = pod
+                    counts.count_pod(counters, old, pod)
 
-        self._precedence.give_way()
-        changes, told, altered = [], [], {}
-        for key, (record, progress) in merged.attempts.items():
-            own = pick_pods(record, merged.pods)
-            summary = summarize(record, own)
-            if key in merged.new_attempts:
-                if summary.began_at < horizon:
-                    continue
-                counts.prepare_task(counters, summary)
-            review = evaluate_attempt(summary, self._compose, progress, transaction.now)
-            if review.progress.digest != progress.digest:
-                altered[key] = summary
-            if review.settles:
-                counts.count_attempt(counters, record, summary)
-            if review.lines:
-                told.append((summary, review.lines))
-            changes.append(Change(key, record, own, summary, review.progress, review.settles))
+            changes, altered, events = [], {}, []
+            for key, (record, before) in merged.attempts.items():
+                own = records.pick_pods(record, merged.pods)
+                summary = summarize(record, own)
+                if key in merged.new_attempts:
+                    if summary.began_at < horizon:
+                        continue
+                    if not summary.unconfirmed:
+                        counts.prepare_task(counters, summary)
+                progress, settles = evaluate_attempt(summary, before, transaction.now)
+                if settles:
+                    counts.count_attempt(counters, record, summary, before.counted_unknown)
+                if progress.digest != before.digest:
+                    altered[key] = summary
+                if settles or key in altered:
+                    events.append({"install": summary.install, "key": key, "settles": settles})
+                changes.append(Change(key, record, own, summary, progress, False))
 
-        self._precedence.give_way()
-        save_pods(connection, pods)
-        save_records(connection, changes)
-        index_attempts(connection, altered)
-        self._closing.post(transaction, told)
-        if news := [one for one in changes if one.settles or one.key in altered]:
-            self._call_hooks(transaction, news)
-        transaction.after_commit.append(lambda: self._open.note(changes, pods))
+        records.save_pods(connection, pods)
+        records.save_records(connection, changes)
+        records.index_attempts(connection, altered)
+        append_events(connection, events)
+        transaction.on_commit(lambda: self._publish(changes, pods, merged.removed))
 
-    def _call_hooks(self, transaction: Transaction, changes: list[Change]) -> None:
-        for hook in self.on_change:
-            try:
-                with transaction.connection.begin_nested():
-                    hook(transaction, changes)
-            except sa.exc.OperationalError:
-                raise
-            except Exception as error:
-                self._health.report("hooks", error)
+    def _publish(
+        self, changes: list[Change], pods: Mapping[str, PodRecord], removed: Collection[bytes]
+    ) -> None:
+        attempts: dict[bytes, Summary | None] = dict.fromkeys(removed)
+        for key in removed:
+            self._recent.pop(key, None)
+        for change in changes:
+            attempts[change.key] = change.summary if change.summary.ended_at is None else None
+            self._recent[change.key] = change
+            self._recent.move_to_end(change.key)
+        while len(self._recent) > _CACHED_CHANGES:
+            self._recent.popitem(last=False)
+        live = {
+            key: pod if pod.state and pod.ended_at is None else None for key, pod in pods.items()
+        }
+        old = self.snapshot
+        self.snapshot = Snapshot(old.counters, old.attempts.update(attempts), old.pods.update(live))
 
-    def _compose(self, summary: Summary) -> list[ClosingLine]:
-        lines = [line for compose in self.composers for line in compose(summary)]
-        return sorted(lines, key=lambda line: line.topic == "log")
+    # Background jobs.
 
-    def review_due(self) -> None:
-        """Do what has fallen due by the clock. Call it about every half second."""
-        while True:
+    def settle_due(self) -> None:
+        """Settle the attempts whose grace period is over, and reveal the counts of new series."""
+
+        def evaluate(keys: Sequence[bytes]) -> None:
             with self._ledger.write() as transaction:
-                due = queries.list_due_keys(transaction.connection, transaction.now, _BATCH)
-                if due:
-                    self.merge(transaction, (), due)
-                transaction.counters.release(list_ripe(self._ledger.counters, transaction.now))
-            if len(due) < _BATCH:
+                self._merge(transaction, (), keys)
+
+        def postpone(key: bytes, error: Exception) -> None:
+            self._stats.report("settle", error)
+            with self._ledger.write() as transaction:
+                update = schema.records.update().filter_by(key=key)
+                later = transaction.now + _POSTPONE_SECONDS
+                transaction.connection.execute(update.values(due_at=later))
+
+        while True:
+            with self._ledger.write() as transaction, self._update_counters(transaction) as update:
+                update.reveal_new()
+                connection = transaction.connection
+                due = queries.list_due_keys(connection, transaction.now, _TRANSACTION_ATTEMPTS)
+            isolate_failures(due, evaluate, postpone)
+            if len(due) < _TRANSACTION_ATTEMPTS:
                 return
 
-    def forget_idle(self) -> None:
-        """Expire idle tasks' series, and give up on attempts of which nothing is heard."""
-        silent_since = self._ledger.clock() - ABANDON_SECONDS
-        with self._ledger.read() as connection:
-            old = queries.list_old_open_keys(connection, silent_since)
-        for start in range(0, len(old), _BATCH):
+    def refill_snapshot(self) -> None:
+        """If memory has had no room for some open attempts or pods, see whether it has now."""
+        if self.snapshot.attempts.left_out or self.snapshot.pods.left_out:
             with self._ledger.write() as transaction:
-                self._abandon(transaction, old[start : start + _BATCH], silent_since)
-        with self._ledger.write() as transaction:
-            tasks = set(map(counts.name_task, self.open_attempts()))
+                self.snapshot = self.snapshot.refill(transaction.connection)
+
+    def expire_idle(self) -> None:
+        """Abandon the attempts that no source reports any more, and expire idle series."""
+        with self._ledger.read() as connection:
+            old = queries.list_old_open_keys(connection, self._ledger.clock() - ABANDON_SECONDS)
+        for start in range(0, len(old), _TRANSACTION_ATTEMPTS):
+            some = old[start : start + _TRANSACTION_ATTEMPTS]
+            isolate_failures(some, self._abandon, lambda _, e: self._stats.report("expiry", e))
+        with self._ledger.write() as transaction, self._update_counters(transaction) as counters:
+            tasks = set(map(counts.name_task, self.snapshot.list_attempts()))
             installs = {(pod.install,) for pod in self.open_pods()}
-            transaction.counters.expire(tasks | installs | {task[:1] for task in tasks})
+            counters.expire(tasks | installs | {task[:1] for task in tasks})
 
-    def _abandon(self, transaction: Transaction, keys: list[bytes], silent_since: float) -> None:
-        summaries = load_summaries(transaction.connection, keys)
-        facts = [
-            Fact(install=one.install, at=one.last_at, attempt=one.attempt, body=Abandoned())
-            for key, (one, _) in load_attempts(transaction.connection, keys).items()
-            if one.last_at < silent_since and not _has_open_pod(summaries[key])
-        ]
-        self.merge(transaction, facts)
-
-    def samples(self) -> Iterator[Sample | Table]:
-        counters, now = self._ledger.counters, self._ledger.clock()
-        installs = {*self._settings.installs, *(one[0] for one in list(counters.tallies))}
-        yield counters.tabulate()
-        yield from gauges.sample_installs(self._settings, counters, installs)
-        yield from gauges.sample_attempts(self.open_attempts(), counters, installs, now)
-        yield from gauges.sample_pods(self.open_pods(), installs, now)
-        yield from self._open.samples()
+    def _abandon(self, keys: Sequence[bytes]) -> None:
+        with self._ledger.write() as transaction:
+            facts = [
+                Fact(
+                    install=one.record.install,
+                    at=one.record.last_at,
+                    attempt=one.record.attempt,
+                    body=Abandoned(),
+                )
+                for one in self.load_changes(transaction, keys)
+                if _is_abandoned(one, transaction.now)
+            ]
+            self._merge(transaction, facts)
 
 
-def _has_open_pod(summary: Summary) -> bool:
-    return any(stay.role != "shared" and stay.until is None for stay in summary.stays)
+def _is_abandoned(change: Change, now: float) -> bool:
+    row, intervals = change.record.scheduled, change.summary.intervals
+    limit = ABANDON_SCHEDULED_SECONDS if row and row.state not in FINAL_WORDS else ABANDON_SECONDS
+    has_open_pod = any(one.role != "shared" and one.until is None for one in intervals)
+    return change.record.last_at < now - limit and not has_open_pod

@@ -1,106 +1,162 @@
-"""Delivers one channel of the outbox. A lane that is down holds up no other."""
+"""Delivers one channel of the outbox. No destination, and no message, holds up another for long.
 
+A destination that fails is retried in order. A message that it refuses is set aside: either the
+destination says so, or it keeps failing on that message while it accepts a later one.
+"""
+
+import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from podlight.exporter.metrics.self_metrics import SelfMetrics
 from podlight.ledger import outbox
+from podlight.ledger.outbox import MessageRefused, QueuedMessage
 from podlight.ledger.writer import Ledger
 from podlight.model.metrics import Sample
 from podlight.model.metrics import exporter as metrics
 
+log = logging.getLogger(__name__)
 _KEEP_MESSAGES = 200_000
-_TIDY_SECONDS = 10
+_EXPIRE_SECONDS = 10
+_IDLE_SECONDS = 300
 _LONGEST_PAUSE = 30
+_FAILURES_BEFORE_PROBE = 3
+_PROBED_MESSAGES = 20
 _GATHER_SECONDS = 1
-"""After a batch that was not full. A request costs as much as ten messages."""
+"""The pause after a batch that was not full. A request costs as much as ten messages."""
 
 
 @dataclass
-class _Lane:
+class _Destination:
+    """One destination's state. While `thread` is alive, only that thread changes it."""
+
     thread: threading.Thread | None = None
-    delivered: list[int] = field(default_factory=list)
-    pause: float = 0
+    delivered: list[QueuedMessage] = field(default_factory=list)
+    refused: list[tuple[QueuedMessage, str]] = field(default_factory=list)
+    failures: int = 0
     resume_at: float = 0
+
+    @property
+    def busy(self) -> bool:
+        return self.thread is not None and self.thread.is_alive()
 
 
 class OutboxDispatcher:
-    """Calls *deliver* with a lane and up to *batch* payloads, again later if it raises."""
+    """Calls *deliver* with a destination and up to *batch* payloads, again later if it raises.
+
+    *release* is told of a destination that has had no message for some minutes.
+    """
 
     def __init__(
         self,
         ledger: Ledger,
-        health: SelfMetrics,
+        stats: SelfMetrics,
         channel: str,
         deliver: Callable[[str, Sequence[bytes]], None],
+        release: Callable[[str], None] = lambda _: None,
         batch: int = 300,
         keep_seconds: float = 86400,
     ) -> None:
         self.channel = channel
         self._ledger = ledger
-        self._health = health
+        self._stats = stats
         self._deliver = deliver
+        self._release = release
         self._batch = batch
         self._keep_seconds = keep_seconds
-        self._lanes: dict[str, _Lane] = {}
-        self._backlog = outbox.Backlog(0, None)
-        self._tidied_at = 0.0
-        health.count(metrics.OUTBOX_EXPIRED, channel, 0)
+        self._destinations: dict[str, _Destination] = {}
+        self._size = outbox.OutboxSize()
+        self._measured_at = 0.0
+        for metric in (metrics.OUTBOX_EXPIRED, metrics.OUTBOX_REFUSED):
+            stats.add(metric, (channel,), 0)
 
     def run(self) -> None:
-        """One round, which waits for no destination."""
+        """Do one round, which waits for no destination."""
         now = self._ledger.clock()
-        busy = {name for name, one in self._lanes.items() if one.thread and one.thread.is_alive()}
-        self._remove_delivered([one for name, one in self._lanes.items() if name not in busy])
-        if abs(now - self._tidied_at) >= _TIDY_SECONDS:
-            self._tidy(now)
+        busy = self._save_results()
+        if abs(now - self._measured_at) >= _EXPIRE_SECONDS:
+            self._expire(now)
         with self._ledger.read() as connection:
-            for name in outbox.list_lanes(connection, self.channel):
-                lane = self._lanes.setdefault(name, _Lane())
-                if name not in busy and lane.resume_at <= now:
-                    messages = outbox.peek(connection, self.channel, name, self._batch)
-                    lane.thread = threading.Thread(
-                        target=self._send, args=(name, lane, messages), daemon=True
-                    )
-                    lane.thread.start()
+            names = outbox.list_destinations(connection, self.channel)
+            for name in names:
+                state = self._destinations.setdefault(name, _Destination())
+                if name not in busy and state.resume_at <= now:
+                    limit = max(self._batch, _PROBED_MESSAGES if state.failures else 0)
+                    if messages := outbox.peek(connection, self.channel, name, limit, now):
+                        state.thread = threading.Thread(
+                            target=self._send, args=(name, state, messages), daemon=True
+                        )
+                        state.thread.start()
+        for name in self._destinations.keys() - names - busy:
+            if self._destinations[name].resume_at < now - _IDLE_SECONDS:
+                del self._destinations[name]
+                self._release(name)
 
     def finish(self, seconds: float = 2) -> None:
         """Give deliveries under way a moment, so that the next start need not repeat them."""
         deadline = self._ledger.clock() + seconds
-        for lane in self._lanes.values():
-            if lane.thread:
-                lane.thread.join(max(deadline - self._ledger.clock(), 0))
-        self._remove_delivered(list(self._lanes.values()))
+        for state in self._destinations.values():
+            if state.thread:
+                state.thread.join(max(deadline - self._ledger.clock(), 0))
+        self._save_results()
 
-    def _remove_delivered(self, lanes: list[_Lane]) -> None:
-        if ids := [one for lane in lanes for one in lane.delivered]:
+    def _save_results(self) -> set[str]:
+        """Record what finished threads did, and return the destinations that are still busy."""
+        busy = {name for name, state in self._destinations.items() if state.busy}
+        done = [state for name, state in self._destinations.items() if name not in busy]
+        if done := [state for state in done if state.delivered or state.refused]:
             with self._ledger.write() as transaction:
-                outbox.remove(transaction, ids)
-            for lane in lanes:
-                lane.delivered = []
+                outbox.remove(transaction, (one for state in done for one in state.delivered))
+                for state in done:
+                    for message, problem in state.refused:
+                        outbox.set_aside(transaction, message, problem)
+            for state in done:
+                state.delivered, state.refused = [], []
+        return busy
 
-    def _tidy(self, now: float) -> None:
+    def _expire(self, now: float) -> None:
         with self._ledger.write() as transaction:
             expired = outbox.expire(transaction, self.channel, self._keep_seconds, _KEEP_MESSAGES)
-            self._backlog = outbox.measure(transaction.connection, self.channel)
-        self._health.count(metrics.OUTBOX_EXPIRED, self.channel, expired)
-        self._tidied_at = now
+            self._size = outbox.measure(transaction.connection, self.channel)
+        self._stats.add(metrics.OUTBOX_EXPIRED, (self.channel,), expired)
+        self._measured_at = now
 
-    def _send(self, name: str, lane: _Lane, messages: dict[int, bytes]) -> None:
-        try:
-            self._deliver(name, list(messages.values()))
-        except Exception as error:
-            self._health.report(self.channel, error)
-            lane.pause = min(lane.pause * 2 or 1, _LONGEST_PAUSE)
-            lane.resume_at = self._ledger.clock() + lane.pause
-        else:
-            lane.pause, lane.delivered = 0, list(messages)
-            if len(messages) < self._batch:
-                lane.resume_at = self._ledger.clock() + _GATHER_SECONDS
+    def _send(self, name: str, state: _Destination, messages: list[QueuedMessage]) -> None:
+        def attempt(some: list[QueuedMessage]) -> Exception | None:
+            try:
+                self._deliver(name, [message.payload for message in some])
+            except Exception as error:
+                return error
+            state.delivered += some
+            return None
+
+        first, others = messages[0], messages[1:]
+        probing = state.failures >= _FAILURES_BEFORE_PROBE
+        batch = [first] if probing or first.problem else messages[: self._batch]
+        error = attempt(batch)
+        refused = bool(first.problem) or (isinstance(error, MessageRefused) and len(batch) == 1)
+        if error and probing and others and not refused:
+            # Take the later ones in turn, as more than one may be bad.
+            refused = not attempt([others[(state.failures - _FAILURES_BEFORE_PROBE) % len(others)]])
+            if refused:
+                error = attempt(batch)  # The destination may have come back just now.
+
+        pause = _GATHER_SECONDS if len(messages) < self._batch else 0
+        if error and not refused:
+            self._stats.report(self.channel, error, name)
+            pause = min(2 ** min(state.failures, 10), _LONGEST_PAUSE)
+        elif error:
+            state.refused.append((first, str(error).replace("\0", "") or repr(error)))
+            if not first.problem:
+                self._stats.add(metrics.OUTBOX_REFUSED, (self.channel,))
+                log.error("%s: message %d is set aside: %s", self.channel, first.id, error)
+        state.failures = state.failures + 1 if error and not refused else 0
+        state.resume_at = self._ledger.clock() + pause
 
     def samples(self) -> Iterator[Sample]:
-        messages, oldest_at = self._backlog
-        age = max(self._tidied_at - oldest_at, 0) if oldest_at else 0
-        yield metrics.OUTBOX, (self.channel,), messages
+        queued, oldest_at, set_aside = self._size
+        age = max(self._measured_at - oldest_at, 0) if oldest_at else 0
+        yield metrics.OUTBOX, (self.channel,), queued
         yield metrics.OUTBOX_AGE, (self.channel,), round(age, 3)
+        yield metrics.OUTBOX_SET_ASIDE, (self.channel,), set_aside

@@ -1,8 +1,9 @@
-"""Counters that live in the ledger, so that a restart neither loses nor repeats a count."""
+"""Keeps counters in the ledger, so that a restart neither loses nor repeats a count."""
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Container
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import msgspec
@@ -17,65 +18,84 @@ from podlight.model.metrics.catalog import list_metrics
 
 SeriesKey = tuple[str, ...]
 """An install; an install and a DAG; or those and a task."""
+Increment = tuple[Metric, tuple[str, ...], float]
+"""A counter, its labels' values and what to add."""
 _Series = tuple[str, ...]
-"""A metric's name, and the values of the labels that follow its subject's."""
+"""A metric's name, and the values of the labels that follow those of its `SeriesKey`."""
 _Total = int | float | tuple[int | float, ...]
-_SUBJECT_LABELS = ("install", "dag_id", "task_id")
+_KEY_LABELS = ("install", "dag_id", "task_id")
 
 
-class SeriesGroup(msgspec.Struct, array_like=True, gc=False):
-    """One subject's series. Once committed it is never changed, so a scrape needs no lock."""
+@dataclass(slots=True)
+class SeriesGroup:
+    """The series of one key. Once committed it is never changed, so a scrape needs no lock."""
 
     touched_at: float
-    totals: dict[_Series, _Total] = {}
-    held: dict[_Series, float] = {}
-    """New series, and since when. They are served at zero, or `increase()` would miss a count."""
-    gauges: dict[str, int | float] = {}
-    run_id: str = ""
-    """The run that `gauges` describe."""
+    totals: dict[_Series, _Total] = field(default_factory=dict)
+    new_since: dict[_Series, float] = field(default_factory=dict)
+    """New series are served at zero for a while, or `increase()` would miss their first count."""
+    gauges: dict[str, int | float] = field(default_factory=dict)
+    run: str = ""
+    """Names the run that `gauges` describe."""
+    credits: dict[_Series, float] = field(default_factory=dict)
+    """What was counted and later taken back. A counter cannot fall, so its next steps pay it."""
 
 
+class _StoredGroup(msgspec.Struct, array_like=True, gc=False):
+    """A `SeriesGroup` in the ledger. Add a field only at the end, with a default."""
+
+    touched_at: float
+    totals: dict[_Series, _Total]
+    new_since: dict[_Series, float]
+    gauges: dict[str, int | float]
+    run: str
+    credits: dict[_Series, float] = {}
+
+
+@dataclass(frozen=True)
 class Counters:
-    """Every committed tally, in memory."""
+    """Every stored series, as one commit left it."""
 
-    def __init__(self, connection: sa.Connection, settings: Exporter, now: float) -> None:
-        self.settings = settings
-        self.tallies: dict[SeriesKey, SeriesGroup] = {}
-        self.metrics = list_metrics()
-        decode = msgspec.msgpack.Decoder(SeriesGroup).decode
-        for *ids, stored in connection.execute(sa.select(schema.tallies)):
-            subject = tuple(filter(None, ids))
-            tally = self.tallies[subject] = decode(stored)
-            totals = tally.totals.items()
-            tally.totals = dict(item for item in totals if self._is_current(subject, *item))
-            tally.held = dict.fromkeys(tally.held, now)
-        self.sizes = Counter(map(_group, self.tallies))
-        """For an install and a length of subject, how many have series of their own."""
+    settings: Exporter
+    metrics: dict[str, Metric]
+    groups: dict[SeriesKey, SeriesGroup]
+    sizes: Counter[tuple[str, int]]
+    """For an install and a length of key, how many keys have series of their own."""
 
-    def find_subject(self, subject: SeriesKey) -> SeriesKey:
-        """The subject under which *subject* is served."""
-        return subject if subject in self.tallies else _overflow(subject)
+    def find_key(self, key: SeriesKey) -> SeriesKey:
+        """Return the key under which *key* is served."""
+        return key if key in self.groups else _overflow(key)
 
     def tabulate(self) -> Table:
-        """The counters and histograms."""
-        tallies = self.tallies.copy().items()
-        return Table(self.metrics, ((subject, self._serve(one)) for subject, one in tallies))
+        """Return the counters and histograms."""
+        return Table(self.metrics, ((key, self._serve(one)) for key, one in self.groups.items()))
 
-    def _serve(self, tally: SeriesGroup) -> dict[_Series, _Total]:
-        if not tally.held:
-            return tally.totals
-        held = tally.held.keys() & tally.totals.keys()
-        return tally.totals | {series: _zero(self.metrics[series[0]]) for series in held}
-
-    def _is_current(self, subject: SeriesKey, series: _Series, total: _Total) -> bool:
-        """A later version may have dropped or reshaped a metric."""
-        metric = self.metrics.get(series[0])
-        buckets = len(total) - 2 if isinstance(total, tuple) else 0
-        shape = (len(subject) + len(series) - 1, buckets)
-        return metric is not None and shape == (len(metric.labels), len(metric.buckets))
+    def _serve(self, group: SeriesGroup) -> dict[_Series, _Total]:
+        if not group.new_since:
+            return group.totals
+        new = group.new_since.keys() & group.totals.keys()
+        return group.totals | {series: _zero(self.metrics[series[0]]) for series in new}
 
 
-class Counting:
+def load_counters(connection: sa.Connection, settings: Exporter, now: float) -> Counters:
+    """Series whose metric this version has dropped or reshaped are left out."""
+    metrics, groups = list_metrics(), {}
+    decode = msgspec.msgpack.Decoder(_StoredGroup).decode
+    for *ids, blob in connection.execute(sa.select(schema.tallies)):
+        key, stored, totals = tuple(filter(None, ids)), decode(blob), {}
+        for series, total in stored.totals.items():
+            shape = len(key) + len(series) - 1, len(total) - 2 if isinstance(total, tuple) else 0
+            metric = metrics.get(series[0])
+            if metric and shape == (len(metric.labels), len(metric.buckets)):
+                totals[series] = total
+        new_since = dict.fromkeys(stored.new_since, now)
+        groups[key] = SeriesGroup(
+            stored.touched_at, totals, new_since, stored.gauges, stored.run, stored.credits
+        )
+    return Counters(settings, metrics, groups, Counter(map(_classify, groups)))
+
+
+class CounterUpdate:
     """The changes that one transaction makes to the counters.
 
     A metric must be one of `podlight.model.metrics`. Its labels must start with `install`, and
@@ -89,109 +109,104 @@ class Counting:
         self._expired: list[SeriesKey] = []
         self._added: Counter[tuple[str, int]] = Counter()
 
-    def has(self, subject: SeriesKey) -> bool:
-        return subject in self._changed or subject in self._counters.tallies
+    def has(self, key: SeriesKey) -> bool:
+        return key in self._changed or key in self._counters.groups
 
     def add(self, metric: Metric, labels: tuple[str, ...], amount: float | None) -> None:
         """Add to a counter, or observe in a histogram. None only makes the series exist."""
-        length = _count_subject_labels(metric.labels)
-        tally = self._changed.get(labels[:length]) or self.touch(labels[:length])
-        tally.touched_at = self._now
+        length = _count_key_labels(metric.labels)
+        group = self._changed.get(labels[:length]) or self.touch(labels[:length])
+        group.touched_at = self._now
         series = (metric.name, *labels[length:])
-        total = tally.totals.get(series)
+        total = group.totals.get(series)
         if total is None:
-            total = tally.totals[series] = _zero(metric)
-            tally.held[series] = self._now
+            total = group.totals[series] = _zero(metric)
+            group.new_since[series] = self._now
         if amount is None:
             return
         if isinstance(total, tuple):
             counts = list(total)
             counts[bisect_left(metric.buckets, amount)] += 1
             counts[-1] += amount
-            tally.totals[series] = tuple(counts)
+            group.totals[series] = tuple(counts)
+        elif (amount := amount - group.credits.pop(series, 0)) < 0:
+            group.credits[series] = -amount
         else:
-            tally.totals[series] = total + amount
+            group.totals[series] = total + amount
 
-    def touch(self, subject: SeriesKey) -> SeriesGroup:
-        """The tally to change for *subject*, which is a common one beyond the install's cap."""
-        if not self.has(subject):
-            group = _group(subject)
-            if self._counters.sizes[group] + self._added[group] < self._counters.settings.max_tasks:
-                self._added[group] += 1
+    def touch(self, key: SeriesKey) -> SeriesGroup:
+        """Return the group to change for *key*, which is a common one beyond the install's cap."""
+        if not self.has(key):
+            kind = _classify(key)
+            if self._counters.sizes[kind] + self._added[kind] < self._counters.settings.max_tasks:
+                self._added[kind] += 1
             else:
-                subject = _overflow(subject)
-        tally = self._changed.get(subject) or self._copy(subject)
-        tally.touched_at = self._now
-        return tally
+                key = _overflow(key)
+        group = self._changed.get(key) or self._copy(key)
+        group.touched_at = self._now
+        return group
 
-    def _copy(self, subject: SeriesKey) -> SeriesGroup:
-        old = self._counters.tallies.get(subject) or SeriesGroup(self._now)
-        copy = SeriesGroup(old.touched_at, {**old.totals}, {**old.held}, {**old.gauges}, old.run_id)
-        self._changed[subject] = copy
+    def _copy(self, key: SeriesKey) -> SeriesGroup:
+        old = self._counters.groups.get(key) or SeriesGroup(self._now)
+        totals, new_since, gauges = {**old.totals}, {**old.new_since}, {**old.gauges}
+        copy = SeriesGroup(old.touched_at, totals, new_since, gauges, old.run, {**old.credits})
+        self._changed[key] = copy
         return copy
 
-    def release(self, subjects: Iterable[SeriesKey]) -> None:
-        """Serve the true values of those series that have been at zero for long enough."""
-        ripe_at = self._now - 2 * self._counters.settings.scrape_seconds
-        for subject in subjects:
-            tally = self._changed.get(subject) or self._copy(subject)
-            tally.held = {series: since for series, since in tally.held.items() if since > ripe_at}
+    def reveal_new(self) -> None:
+        """Serve the true values of the series that have been at zero for long enough."""
+        cutoff = self._now - 2 * self._counters.settings.scrape_seconds
+        for key, old in self._counters.groups.items():
+            if old.new_since and min(old.new_since.values()) <= cutoff:
+                group = self._changed.get(key) or self._copy(key)
+                group.new_since = {one: at for one, at in group.new_since.items() if at > cutoff}
 
     def expire(self, busy: Container[SeriesKey]) -> None:
-        """Forget the subjects that have been idle for too long."""
+        """Forget the keys that have been idle for too long."""
         idle_since = self._now - self._counters.settings.idle_task_days * 86400
         self._expired = [
-            subject
-            for subject, tally in self._counters.tallies.items()
-            if tally.touched_at < idle_since and subject not in busy
+            key
+            for key, group in self._counters.groups.items()
+            if group.touched_at < idle_since and key not in busy
         ]
 
-    def save(self, connection: sa.Connection) -> None:
-        for subject in self._expired:
-            connection.execute(schema.tallies.delete().filter_by(**_name_row(subject)))
-        rows = [
-            {**_name_row(subject), "tally": msgspec.msgpack.encode(tally)}
-            for subject, tally in self._changed.items()
-        ]
-        upsert(connection, schema.tallies, rows)
-
-    def publish(self) -> None:
-        """Call this once the transaction has committed."""
+    def save(self, connection: sa.Connection) -> Counters:
+        """Write the changes, and return the counters as they are once that has committed."""
         counters = self._counters
-        for subject in self._expired:
-            del counters.tallies[subject]
-        counters.tallies.update(self._changed)
-        if self._expired:
-            counters.sizes = Counter(map(_group, counters.tallies))
-        else:
-            counters.sizes.update(self._added)
+        if not (self._changed or self._expired):
+            return counters
+        rows = [{**_name_row(key), "tally": _encode(one)} for key, one in self._changed.items()]
+        upsert(connection, schema.tallies, rows)
+        groups = counters.groups | self._changed
+        for key in self._expired:
+            connection.execute(schema.tallies.delete().filter_by(**_name_row(key)))
+            del groups[key]
+        sizes = counters.sizes
+        if self._expired or self._added:
+            sizes = sizes + self._added - Counter(map(_classify, self._expired))
+        return replace(counters, groups=groups, sizes=sizes)
 
 
-def list_ripe(counters: Counters, now: float) -> list[SeriesKey]:
-    """The subjects that have a series for `Counting.release`."""
-    ripe_at = now - 2 * counters.settings.scrape_seconds
-    return [
-        subject
-        for subject, tally in list(counters.tallies.items())
-        if tally.held and min(tally.held.values()) <= ripe_at
-    ]
+def _encode(one: SeriesGroup) -> bytes:
+    stored = one.touched_at, one.totals, one.new_since, one.gauges, one.run, one.credits
+    return msgspec.msgpack.encode(_StoredGroup(*stored))
 
 
 @cache
-def _count_subject_labels(labels: tuple[str, ...]) -> int:
-    return max(n for n in (1, 2, 3) if labels[:n] == _SUBJECT_LABELS[:n])
+def _count_key_labels(labels: tuple[str, ...]) -> int:
+    return max(n for n in (1, 2, 3) if labels[:n] == _KEY_LABELS[:n])
 
 
-def _group(subject: SeriesKey) -> tuple[str, int]:
-    return subject[0], 0 if subject[1:2] == (OTHER,) else len(subject)
+def _classify(key: SeriesKey) -> tuple[str, int]:
+    return key[0], 0 if key[1:2] == (OTHER,) else len(key)
 
 
-def _overflow(subject: SeriesKey) -> SeriesKey:
-    return (subject[0], OTHER, OTHER)[: len(subject)]
+def _overflow(key: SeriesKey) -> SeriesKey:
+    return (key[0], OTHER, OTHER)[: len(key)]
 
 
-def _name_row(subject: SeriesKey) -> dict[str, str]:
-    return dict(zip(_SUBJECT_LABELS, (*subject, "", ""), strict=False))
+def _name_row(key: SeriesKey) -> dict[str, str]:
+    return dict(zip(_KEY_LABELS, (*key, "", ""), strict=False))
 
 
 def _zero(metric: Metric) -> _Total:

@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from operator import itemgetter
@@ -16,7 +16,7 @@ from podlight.config.settings import Settings
 from podlight.model.errors import PodlightError
 
 _MIGRATIONS = Path(__file__).parent / "migrations"
-_ADVISORY_LOCK = 0x706F646C
+_CHUNK = 500
 _PRAGMAS = (
     "synchronous = FULL",
     "cache_size = -8192",
@@ -25,9 +25,19 @@ _PRAGMAS = (
     "wal_autocheckpoint = 10000",
 )
 
+KEYS: sa.BindParameter[Any] = sa.bindparam("keys", expanding=True)
+"""Write `column.in_(KEYS)` in a statement for `execute_in`."""
+
 
 class LedgerError(PodlightError):
     """The database failed. The same work may succeed later."""
+
+
+class LedgerInUse(LedgerError):
+    """Another exporter owns the ledger."""
+
+    def __init__(self, url: sa.URL) -> None:
+        super().__init__(f"another exporter is using the ledger {name_ledger(url)}")
 
 
 def find_url(settings: Settings) -> sa.URL:
@@ -46,7 +56,7 @@ def find_url(settings: Settings) -> sa.URL:
 
 
 def name_ledger(url: sa.URL) -> str:
-    """Safe to print."""
+    """Return a name for the ledger that is safe to print."""
     return f"{url.host}/{url.database}" if url.host else str(url.database)
 
 
@@ -62,7 +72,7 @@ def explain_errors(url: sa.URL) -> Iterator[None]:
         raise LedgerError(f"cannot use the ledger {name_ledger(url)}: {cause}") from None
 
 
-def _create_engine(url: sa.URL) -> sa.Engine:
+def create_engine(url: sa.URL) -> sa.Engine:
     if url.get_backend_name() != "sqlite":
         limits = {"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 30}
         options = {"application_name": "podlight-exporter", **limits, **url.query}
@@ -94,7 +104,7 @@ def read_ledger(settings: Settings) -> Iterator[sa.Connection]:
     )
     if url.get_backend_name() == "sqlite" and not os.path.exists(str(url.database)):
         raise missing
-    engine = _create_engine(url)
+    engine = create_engine(url)
     try:
         with explain_errors(url), engine.connect() as connection:
             if not (revision := _read_revision(connection)):
@@ -110,30 +120,9 @@ def read_ledger(settings: Settings) -> Iterator[sa.Connection]:
 
 
 @contextmanager
-def own_ledger(url: sa.URL) -> Iterator[sa.Engine]:
-    """Become the ledger's one writer, and create or upgrade its tables."""
-    engine = _create_engine(url)
-    try:
-        with _lock(engine):
-            with explain_errors(url):
-                _upgrade(engine)
-            yield engine
-    finally:
-        engine.dispose()
-
-
-@contextmanager
-def _lock(engine: sa.Engine) -> Iterator[None]:
-    taken = PodlightError(f"another exporter is using the ledger {name_ledger(engine.url)}")
-    if engine.dialect.name != "sqlite":
-        with explain_errors(engine.url):
-            holder = engine.connect().execution_options(isolation_level="AUTOCOMMIT")
-        with holder:
-            if not holder.scalar(sa.select(sa.func.pg_try_advisory_lock(_ADVISORY_LOCK))):
-                raise taken
-            yield
-        return
-    path = Path(str(engine.url.database))
+def lock_file(url: sa.URL) -> Iterator[None]:
+    """Keep other exporters from a SQLite ledger, and put a restored backup in its place."""
+    path = Path(str(url.database))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         lock = path.with_suffix(".lock").open("a")
@@ -145,7 +134,7 @@ def _lock(engine: sa.Engine) -> Iterator[None]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise taken from None
+            raise LedgerInUse(url) from None
         _take_restored(path)
         yield
 
@@ -182,39 +171,70 @@ def _take_restored(ledger: Path) -> None:
         restored.replace(ledger)
 
 
-def _upgrade(engine: sa.Engine) -> None:
-    with engine.begin() as connection:
-        if _read_revision(connection) != _newest_revision():
-            from alembic import command, config
+def upgrade_schema(connection: sa.Connection) -> None:
+    """Create or upgrade the tables, in the connection's transaction."""
+    if _read_revision(connection) != _newest_revision():
+        from alembic import command, config
 
-            alembic = config.Config(attributes={"connection": connection})
-            alembic.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-            command.upgrade(alembic, "head")
-    if engine.dialect.name == "sqlite":
-        with engine.raw_connection() as raw:
-            raw.cursor().execute("PRAGMA journal_mode = WAL")
+        alembic = config.Config(attributes={"connection": connection})
+        alembic.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+        command.upgrade(alembic, "head")
 
 
-def upsert(connection: sa.Connection, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:
-    """Insert *rows*, each of which replaces any row that has its primary key.
+def execute_in(
+    connection: sa.Connection, statement: sa.Executable, keys: Collection[Any]
+) -> list[Any]:
+    """Run a statement that tests `in_(KEYS)` for any number of *keys*, and return its rows."""
+    ordered, rows = sorted(keys), list[Any]()
+    for start in range(0, len(ordered), _CHUNK):
+        result = connection.execute(statement, {"keys": ordered[start : start + _CHUNK]})
+        rows += result.all() if result.returns_rows else ()
+    return rows
+
+
+def load_rows(connection: sa.Connection, table: sa.Table, keys: Collection[Any]) -> list[Any]:
+    """Return the rows whose `key` is among *keys*."""
+    return execute_in(connection, _select_by_key(table), keys)
+
+
+def delete_rows(connection: sa.Connection, table: sa.Table, keys: Collection[Any]) -> None:
+    execute_in(connection, table.delete().where(table.c.key.in_(KEYS)), keys)
+
+
+@cache
+def _select_by_key(table: sa.Table) -> sa.Executable:
+    return table.select().where(table.c.key.in_(KEYS))
+
+
+def upsert(
+    connection: sa.Connection,
+    table: sa.Table,
+    rows: Sequence[dict[str, Any]],
+    add: tuple[str, ...] = (),
+) -> None:
+    """Insert *rows*. Each replaces any row with its primary key, or adds to its *add* columns.
 
     They go straight to the driver, which is three times as quick. So each must have every column,
     as a number, text, bytes, a boolean or None.
     """
     if rows:
-        statement, pick = _write_upsert(table, connection.dialect.name)
+        statement, pick = _write_upsert(table, connection.dialect.name, add)
         connection.exec_driver_sql(statement, list(map(pick, rows)))
 
 
 @cache
-def _write_upsert(table: sa.Table, dialect: str) -> tuple[str, Callable[[dict[str, Any]], Any]]:
-    """The statement, and what picks its parameters from a row."""
-    names = [f'"{column.name}"' for column in table.c]
-    keys = [f'"{column.name}"' for column in table.primary_key]
+def _write_upsert(
+    table: sa.Table, dialect: str, add: tuple[str, ...]
+) -> tuple[str, Callable[[dict[str, Any]], Any]]:
+    """Return the statement, and what picks its parameters from a row."""
+    names, keys = table.c.keys(), table.primary_key.columns.keys()
     marks = ["?" if dialect == "sqlite" else "%s"] * len(names)
+    changes = [f'"{name}" = {table.name}."{name}" + excluded."{name}"' for name in add] or [
+        f'"{name}" = excluded."{name}"' for name in names if name not in keys
+    ]
+    columns, conflict = ('", "'.join(some) for some in (names, keys))
     statement = (
-        f"INSERT INTO {table.name} ({', '.join(names)}) VALUES ({', '.join(marks)}) "
-        f"ON CONFLICT ({', '.join(keys)}) DO UPDATE SET "
-        + ", ".join(f"{name} = excluded.{name}" for name in names if name not in keys)
+        f'INSERT INTO {table.name} ("{columns}") VALUES ({", ".join(marks)}) '
+        f'ON CONFLICT ("{conflict}") DO UPDATE SET {", ".join(changes)}'
     )
-    return statement, itemgetter(*table.c.keys())
+    return statement, itemgetter(*names)

@@ -1,56 +1,81 @@
-"""Messages that are committed with their reason and delivered afterwards, at least once.
+"""Holds messages that are committed with their reason and delivered afterwards, at least once.
 
-A channel is a kind of message. Each of its lanes has one destination, and keeps its order.
+A channel is a kind of message. Each of its destinations has a queue, which keeps its order.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from podlight.ledger.database import KEYS, execute_in
 from podlight.ledger.schema import outbox
 from podlight.ledger.writer import Transaction
+from podlight.model.errors import PodlightError
 
-_CHUNK = 1000
+_SHORTEST_RETRY = 600
+_READY = outbox.c.retry_at.is_(None) | (outbox.c.retry_at <= sa.bindparam("now"))
+_LIST = sa.select(outbox.c.destination).filter_by(channel=sa.bindparam("channel")).distinct()
 _PEEK = (
-    sa.select(outbox.c.id, outbox.c.payload)
-    .filter_by(channel=sa.bindparam("channel"), lane=sa.bindparam("lane"))
+    sa.select(outbox.c.id, outbox.c.payload, outbox.c.created_at, outbox.c.problem)
+    .filter_by(channel=sa.bindparam("channel"), destination=sa.bindparam("destination"))
+    .where(_READY)
     .order_by(outbox.c.id)
     .limit(sa.bindparam("limit", type_=sa.Integer))
 )
+_DELETE = outbox.delete().where(outbox.c.id.in_(KEYS))
 
 
-class Backlog(NamedTuple):
-    messages: int
-    oldest_at: float | None
+class MessageRefused(PodlightError):
+    """A destination that works will not take this message."""
+
+
+class QueuedMessage(NamedTuple):
+    """One message in the outbox. It has a `problem` if it was ever set aside."""
+
+    id: int
+    payload: bytes
+    created_at: float
+    problem: str | None
+
+
+class OutboxSize(NamedTuple):
+    """What one channel holds. The first two leave out the messages that are set aside."""
+
+    queued: int = 0
+    oldest_at: float | None = None
+    set_aside: int = 0
 
 
 def post(transaction: Transaction, channel: str, messages: Iterable[tuple[str, bytes]]) -> None:
-    """Add *messages*, each a lane and a payload."""
-    rows = [
-        {"channel": channel, "lane": lane, "created_at": transaction.now, "payload": payload}
-        for lane, payload in messages
-    ]
-    if rows:
+    """Add *messages*, each a destination and a payload."""
+    common = {"channel": channel, "created_at": transaction.now}
+    if rows := [{**common, "destination": to, "payload": payload} for to, payload in messages]:
         transaction.connection.execute(outbox.insert(), rows)
 
 
-def list_lanes(connection: sa.Connection, channel: str) -> list[str]:
-    """Those with a message."""
-    return list(connection.scalars(sa.select(outbox.c.lane).filter_by(channel=channel).distinct()))
+def list_destinations(connection: sa.Connection, channel: str) -> list[str]:
+    """Return those that have a message."""
+    return list(connection.scalars(_LIST, {"channel": channel}))
 
 
-def peek(connection: sa.Connection, channel: str, lane: str, limit: int) -> dict[int, bytes]:
-    """The oldest payloads, by id."""
-    rows = connection.execute(_PEEK, {"channel": channel, "lane": lane, "limit": limit})
-    return {row.id: row.payload for row in rows.all()}
+def peek(
+    connection: sa.Connection, channel: str, destination: str, limit: int, now: float = 0
+) -> list[QueuedMessage]:
+    """Return the oldest messages. Those set aside are among them once their retry is due."""
+    values = {"channel": channel, "destination": destination, "limit": limit, "now": now}
+    return [QueuedMessage(*row) for row in connection.execute(_PEEK, values).all()]
 
 
-def remove(transaction: Transaction, ids: Collection[int]) -> None:
-    ordered = sorted(ids)
-    for start in range(0, len(ordered), _CHUNK):
-        chunk = ordered[start : start + _CHUNK]
-        transaction.connection.execute(outbox.delete().where(outbox.c.id.in_(chunk)))
+def remove(transaction: Transaction, messages: Iterable[QueuedMessage]) -> None:
+    execute_in(transaction.connection, _DELETE, [message.id for message in messages])
+
+
+def set_aside(transaction: Transaction, message: QueuedMessage, problem: str) -> None:
+    """Take *message* out of its queue. It is tried again each time that its age has doubled."""
+    retry_at = transaction.now + max(transaction.now - message.created_at, _SHORTEST_RETRY)
+    update = outbox.update().filter_by(id=message.id)
+    transaction.connection.execute(update.values(retry_at=retry_at, problem=problem))
 
 
 def expire(transaction: Transaction, channel: str, seconds: float, most: int) -> int:
@@ -62,6 +87,9 @@ def expire(transaction: Transaction, channel: str, seconds: float, most: int) ->
     return connection.execute(outbox.delete().filter_by(channel=channel).where(stale)).rowcount
 
 
-def measure(connection: sa.Connection, channel: str) -> Backlog:
-    select = sa.select(sa.func.count(), sa.func.min(outbox.c.created_at))
-    return Backlog(*connection.execute(select.where(outbox.c.channel == channel)).one())
+def measure(connection: sa.Connection, channel: str) -> OutboxSize:
+    queued_at = sa.case((outbox.c.retry_at.is_(None), outbox.c.created_at))
+    sums = sa.func.count(queued_at), sa.func.min(queued_at), sa.func.count(outbox.c.retry_at)
+    return OutboxSize(
+        *connection.execute(sa.select(*sums).where(outbox.c.channel == channel)).one()
+    )

@@ -92,13 +92,18 @@ outbox = Table(
     metadata,
     Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
     Column("channel", Text, nullable=False),
-    Column("lane", Text, nullable=False),
+    Column("destination", Text, nullable=False),
     Column("created_at", Double, nullable=False),
     Column("payload", LargeBinary, nullable=False),
-    Index("outbox_lane", "channel", "lane", "id"),
+    Column("retry_at", Double),
+    Column("problem", Text),
+    Index("outbox_destination", "channel", "destination", "id"),
     sqlite_autoincrement=True,
 )
-"""Messages that were committed with their reason, and have yet to be delivered."""
+"""Messages that were committed with their reason, and have yet to be delivered.
+
+One that its destination refused is set aside: it has a `problem`, and waits for `retry_at`.
+"""
 
 bookmarks = Table(
     "bookmarks",

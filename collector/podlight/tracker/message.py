@@ -1,4 +1,4 @@
-"""A message on its way to a route, and the forms in which users' text stays text."""
+"""Stores a message for a route, and formats it so that users' text stays text."""
 
 import re
 from typing import Literal, NamedTuple
@@ -13,12 +13,14 @@ _MOST_TITLE = 200
 
 
 class Text(NamedTuple):
+    """One line of a message, which may be a link."""
+
     text: str
     link: str = ""
 
 
-class Message(msgspec.Struct, frozen=True, array_like=True):
-    """Stored by position: add a field only at the end, with a default."""
+class Message(NamedTuple):
+    """A digest of notices, or a report, on its way to a route."""
 
     title: str
     kind: Literal["info", "warning", "failure"]
@@ -27,8 +29,27 @@ class Message(msgspec.Struct, frozen=True, array_like=True):
     """What mail gets instead of the lines."""
 
 
+class _StoredMessage(msgspec.Struct, array_like=True):
+    """A `Message` in the outbox. Add a field only at the end, with a default."""
+
+    title: str
+    kind: Literal["info", "warning", "failure"]
+    lines: list[tuple[str, str]]
+    html: str = ""
+
+
+def encode_message(message: Message) -> bytes:
+    lines = [(line.text, line.link) for line in message.lines]
+    return msgspec.msgpack.encode(_StoredMessage(message.title, message.kind, lines, message.html))
+
+
+def decode_message(payload: bytes) -> Message:
+    stored = msgspec.msgpack.decode(payload, type=_StoredMessage)
+    return Message(stored.title, stored.kind, [Text(*line) for line in stored.lines], stored.html)
+
+
 def _flatten(text: str) -> str:
-    """On one line, and with a zero-width space in whatever a chat would take for a mention."""
+    """Return it on one line, with a zero-width space in what a chat would take for a mention."""
     return _MENTION.sub("@\u200b", _UNPRINTABLE.sub(" ", text))
 
 

@@ -127,7 +127,6 @@ class AdviceRequest(_ScopeParameters, frozen=True, kw_only=True):
 
 
 ApiRequest = AttemptsRequest | AbsenceRequest | ReportRequest | AdviceRequest
-AdviceQuestion, ReportQuestion = AdviceRequest, ReportRequest
 
 
 def encode_answer(answer: msgspec.Struct) -> bytes:

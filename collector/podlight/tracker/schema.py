@@ -1,22 +1,33 @@
-"""The tracker's tables in the ledger. Times are Unix seconds. A change here needs a migration."""
+"""Declares the tracker's tables. Times are Unix seconds. A change here needs a migration."""
 
 from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, LargeBinary, Table, Text, text
 
 from podlight.ledger.schema import metadata
-from podlight.tracker.cost.charges import CostDimensions, Totals
+from podlight.tracker.cost.charges import FIGURES, CostDimensions
 
 
 def _list_figures() -> list[Column[Any]]:
     return [
         Column("day", Double, nullable=False),
         *(Column(name, Text, nullable=False) for name in CostDimensions._fields),
-        *(Column(name, Double, nullable=False) for name in Totals._fields),
+        *(Column(name, Double, nullable=False) for name in FIGURES),
     ]
 
 
-_metered = text("pod IS NOT NULL")
+def _declare_amounts(name: str) -> Table:
+    return Table(
+        name,
+        metadata,
+        Column("key", LargeBinary, primary_key=True),
+        Column("kind", Text, primary_key=True),
+        Column("amount", Double, nullable=False),
+        sqlite_with_rowid=False,
+    )
+
+
+_of_pod = text("pod IS NOT NULL")
 
 charges = Table(
     "charges",
@@ -28,10 +39,15 @@ charges = Table(
     Column("sample", LargeBinary),
     *_list_figures(),
     Index("charges_at", "at"),
-    Index("charges_pod", "pod", "at", sqlite_where=_metered, postgresql_where=_metered),
+    Index("charges_pod", "pod", "at", sqlite_where=_of_pod, postgresql_where=_of_pod),
 )
-"""Each `Charge`, for as long as attempts are kept. `prices` is a checksum of those it was made at.
+"""Each `Charge`, for as long as attempts are kept. An attempt's has that attempt's key.
+
+`prices` is a checksum of the prices that it was made at.
 """
+
+costs = _declare_amounts("costs")
+"""The money of each charge: a row for each kind."""
 
 days = Table(
     "days",
@@ -40,28 +56,31 @@ days = Table(
     *_list_figures(),
     Index("days_day", "day"),
 )
-"""The sum of a day's charges under each heading. `day` is the midnight at which it began."""
+"""The sum of a day's charges that have the same dimensions. `day` is its first midnight."""
 
-visits = Table(
-    "visits",
+day_costs = _declare_amounts("day_costs")
+"""The money of each row of `days`."""
+
+shared_intervals = Table(
+    "shared_intervals",
     metadata,
     Column("key", LargeBinary, primary_key=True),
     Column("pod", Text, nullable=False),
     Column("until", Double, nullable=False),
-    Column("visit", LargeBinary, nullable=False),
-    Index("visits_pod", "pod", "until"),
+    Column("usage", LargeBinary, nullable=False),
+    Index("shared_intervals_pod", "pod", "until"),
 )
-"""Each `Visit` that is over, as MessagePack."""
+"""Each `SharedPodInterval` that is over, as MessagePack."""
 
-meters = Table(
-    "meters",
+allocations = Table(
+    "allocations",
     metadata,
     Column("key", Text, primary_key=True),
-    Column("booked_to", Double, nullable=False),
+    Column("charged_to", Double, nullable=False),
     Column("counted_to", Double, nullable=False),
     Column("done", Boolean, nullable=False),
 )
-"""For each of Airflow's own pods, the hours before which it is in the books and in the counters."""
+"""For each of Airflow's own pods, the hours before which it is charged, and counted."""
 
 notices = Table(
     "notices",

@@ -1,24 +1,37 @@
 """Takes messages through the outbox to their routes, with Apprise. No URL is ever printed."""
 
 import logging
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Iterable, Sequence
+from http.client import responses
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from podlight.config.base import read_secret
 from podlight.config.tracker import Route
 from podlight.ledger import outbox
 from podlight.ledger.writer import Transaction
 from podlight.model.errors import PodlightError
-from podlight.tracker.message import Message, format_markdown, format_plain, format_title
+from podlight.model.metrics.cost import MESSAGES
+from podlight.net.exposition import MemoryCounters
+from podlight.tracker.message import (
+    Message,
+    decode_message,
+    encode_message,
+    format_markdown,
+    format_plain,
+    format_title,
+)
 
 CHANNEL = "notices"
 KEEP_SECONDS = 30 * 86400
 _RENDERS_MARKDOWN = ("Discord", "Mattermost")
 """They do so even with what Apprise sends as plain text."""
 _MAIL_BODY_LENGTH = 32768
+_HTTP_STATUS = re.compile(r"\b(?:error|status)(?:[ _]code)?[=:] ?([45]\d\d)\b")
+_SMTP_REPLY = re.compile(r"^Socket Exception: (\{.*?)?\(([45]\d\d), b?['\"]")
+_ABOUT_THE_MESSAGE = (400, 413, 414, 415, 422, 550, 552, 554)
+"""The HTTP statuses, then the SMTP replies, that a service gives for a message that it rejects."""
 
 
 def open_service(name: str, route: Route) -> Any:
@@ -34,6 +47,9 @@ def open_service(name: str, route: Route) -> Any:
         raise PodlightError(
             f"wrong configuration: tracker.routes.{name}: Apprise does not accept its URL"
         )
+    # This logger is outside the hierarchy, so only `_explain_failure` sees what it is given.
+    service.logger = logging.Logger("apprise", logging.DEBUG)
+    service.logger.addHandler(logging.NullHandler())
     return service
 
 
@@ -42,11 +58,13 @@ def _is_smtp(service: Any) -> bool:
 
 
 class RouteClient:
-    """A lane is a route or, for mail, one of its recipients: one who is refused stops no other."""
+    """Posts and delivers messages. Each route, and each recipient of mail, has its own queue."""
 
-    def __init__(self, routes: dict[str, Route], count: Callable[[str], None]) -> None:
+    def __init__(self, routes: dict[str, Route], stats: MemoryCounters) -> None:
         self._routes = routes
-        self._count = count
+        self._stats = stats
+        for outcome in ("sent", "dropped"):
+            stats.add(MESSAGES, (outcome,), 0)
 
     def check_routes(self) -> None:
         """A file may be missing for now, as one team's Secret must not stop the exporter."""
@@ -60,31 +78,51 @@ class RouteClient:
             recipients = [address for _, address in service.targets] if _is_smtp(service) else []
         except PodlightError:
             recipients = []  # Delivery reports that, and tries again.
-        payload = msgspec.msgpack.encode(message)
-        lanes = [f"{name}\n{one}" for one in dict.fromkeys(recipients)] or [name]
-        outbox.post(transaction, CHANNEL, [(lane, payload) for lane in lanes])
+        payload = encode_message(message)
+        destinations = [f"{name}\n{one}" for one in dict.fromkeys(recipients)] or [name]
+        outbox.post(transaction, CHANNEL, [(destination, payload) for destination in destinations])
 
-    def __call__(self, lane: str, payloads: Sequence[bytes]) -> None:
+    def deliver(self, destination: str, payloads: Sequence[bytes]) -> None:
         """Give it one payload at a time, or a failure would repeat those before it."""
         (payload,) = payloads
-        name, _, recipient = lane.partition("\n")
+        name, _, recipient = destination.partition("\n")
         service = open_service(name, self._routes[name]) if name in self._routes else None
         if service and recipient and _is_smtp(service):
             service.targets = [one for one in service.targets if one[1] == recipient][:1]
             service = service if service.targets else None
         if not service:
-            self._count("dropped")
+            self._stats.add(MESSAGES, ("dropped",))
             return
-        if not _notify(service, msgspec.msgpack.decode(payload, type=Message)):
+        if not (result := _notify(service, decode_message(payload))):
+            why, refused = _explain_failure(entry.message for entry in result.logs())
             whom = f" for {recipient}" if recipient else ""
-            raise PodlightError(
-                f"route {name} ({service.service_name}) cannot be reached, or refused a message"
-                f"{whom}; it will be sent again"
+            problem = f"route {name} ({service.service_name}) did not take a message{whom}: {why}"
+            raise outbox.MessageRefused(problem) if refused else PodlightError(problem)
+        self._stats.add(MESSAGES, ("sent",))
+
+
+def _explain_failure(entries: Iterable[str]) -> tuple[str, bool]:
+    """Return the reason in Apprise's log, and whether it is the message that was refused.
+
+    Only a status is taken from there, since an entry or a service's reply may quote a secret.
+    """
+    why = "it gave no status"
+    for entry in entries:
+        if found := _HTTP_STATUS.search(entry):
+            code = int(found[1])
+            return (
+                f"HTTP {code} {responses.get(code, '')}",
+                code < 500 and code in _ABOUT_THE_MESSAGE,
             )
-        self._count("sent")
+        if found := _SMTP_REPLY.search(entry):
+            code, whose = int(found[2]), " to the recipient" if found[1] else ""
+            return f"SMTP {code}{whose}", not whose and code in _ABOUT_THE_MESSAGE
+        if "connection error" in entry.lower():
+            why = "it cannot be reached"
+    return why, False
 
 
-def _notify(service: Any, message: Message) -> bool:
+def _notify(service: Any, message: Message) -> Any:
     from apprise import Apprise, NotifyFormat
 
     body, form = format_plain(message), NotifyFormat.TEXT
@@ -96,4 +134,6 @@ def _notify(service: Any, message: Message) -> bool:
     elif str(service.service_name) in _RENDERS_MARKDOWN:
         body, form = format_markdown(message), service.resolve_format(form)
     title = format_title(message)
-    return bool(Apprise(service).notify(body, title, message.kind, body_format=form))
+    return Apprise(service).notify(
+        body, title, message.kind, body_format=form, log_level=logging.DEBUG
+    )

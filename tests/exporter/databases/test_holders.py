@@ -15,7 +15,7 @@ def note(addresses, holder, started, ended=None, seen=None):
     end = ended and Exit(0, "Completed", ended)
     main = ContainerState(name="base", kind="main", started_at=started, exit=end)
     state = PodState(phase="Succeeded" if ended else "Running", ip=IP, containers=(main,))
-    addresses.note(str(holder), holder, state, seen or ended or started)
+    addresses.update(str(holder), holder, state, seen or ended or started)
 
 
 def name(addresses, now, *opened, tag="", running=(), known=None):

@@ -9,7 +9,7 @@ import pytest
 from podlight.config.databases import Database, Login
 from podlight.exporter.sources.databases import watcher
 from podlight.exporter.sources.databases.holders import Addresses, Holder
-from podlight.exporter.sources.databases.watcher import Watcher
+from podlight.exporter.sources.databases.watcher import DatabasePoller
 from podlight.model.attempt import AttemptId
 from podlight.model.connection_tag import format_tag
 from podlight.model.facts.pod import PodState
@@ -36,12 +36,12 @@ class Rig:
         self.cleanup, self.ledger, self.addresses = cleanup, Recorder(), Addresses()
         url = server.url("information_schema" if server.scheme == "mysql" else None, user)
         settings = Database(url=url, poolers=tuple(Login(url=one) for one in poolers), **settings)
-        self.watcher = Watcher("pay", "main", settings, self.addresses, self.ledger)
+        self.watcher = DatabasePoller("pay", "main", settings, self.addresses, self.ledger)
         cleanup.callback(self.watcher.close)
 
     def add_pod(self, ip, component, attempt=None):
         state = PodState(phase="Running", ip=ip, scheduled_at=time.time() - 5)
-        self.addresses.note(ip, Holder("pay", component, attempt), state, time.time())
+        self.addresses.update(ip, Holder("pay", component, attempt), state, time.time())
 
     def connect(self, server, count, database=None, **options):
         return [

@@ -1,160 +1,130 @@
-"""The exporter's HTTP routes."""
+"""Defines the exporter's HTTP routes, and how much each may hold before it answers 503."""
 
-import threading
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from concurrent.futures import Future
+from functools import partial
+from typing import get_args
 
-import falcon
 import msgspec
-from isal import igzip
 
 from podlight.config.settings import Settings
 from podlight.exporter.api.access import Access
-from podlight.exporter.api.admission import ByteLimiter
 from podlight.exporter.metrics.self_metrics import SelfMetrics
-from podlight.ledger.queries import find_absence, find_attempts
 from podlight.ledger.writer import Ledger
 from podlight.model.errors import PodlightError
 from podlight.model.facts import Fact
 from podlight.model.facts.reading import read_facts
 from podlight.model.metrics.exporter import FACTS, REFUSED
-from podlight.model.query import Answer, Query
-from podlight.net.exposition import CONTENT_TYPE
-from podlight.tracker.errors import WrongQuestion
-from podlight.tracker.requests import AdviceQuestion, ReportQuestion
+from podlight.model.query import InvalidRequest
+from podlight.net.exposition import metrics_route
+from podlight.net.http_server import HttpError, HttpRoute, Request, Response, probe_route
+from podlight.tracker.requests import ApiRequest, AttemptsRequest, encode_answer
 
 MAX_BODY_BYTES = 4 << 20
-Question = TypeVar("Question", Query, ReportQuestion, AdviceQuestion)
+MAX_WAITING_BYTES = 2 * MAX_BODY_BYTES
+MAX_WAITING_REQUESTS = 512
+"""With the bytes, this bounds the facts that wait for a commit. They wait without a thread."""
+_THREADS = {AttemptsRequest: 2}
+"""Other requests get one: an answer takes tens of MiB in a large cluster."""
 
 
 class Api:
+    """Answers agents and commands. *submit* hands facts to ingest."""
+
     def __init__(
         self,
         settings: Settings,
         access: Access,
         ledger: Ledger,
-        health: SelfMetrics,
-        submit: Callable[[Sequence[Fact]], None],
-        scrape: Callable[[], bytes],
+        stats: SelfMetrics,
+        submit: Callable[[Sequence[Fact]], Future[None]],
     ) -> None:
         self._settings = settings
         self._access = access
         self._ledger = ledger
-        self._health = health
+        self._stats = stats
         self._submit = submit
-        self._scrape = scrape
-        # Each of these takes tens of MiB in a large cluster.
-        self._room = ByteLimiter(2 * MAX_BODY_BYTES, patience_seconds=2)
-        self._querying = threading.Semaphore(2)
-        self._reporting = threading.Lock()
         for route in ("facts", "api"):
-            health.count(REFUSED, route, 0)
+            stats.add(REFUSED, (route,), 0)
 
-    def build_app(self) -> "falcon.App[Any, Any]":
-        app = falcon.App()
-        app.req_options.keep_blank_qs_values = True
-        app.add_route("/healthz", self, suffix="health")
-        app.add_route("/readyz", self, suffix="health")
-        app.add_route("/metrics", self, suffix="metrics")
-        app.add_route("/v1/facts", self, suffix="facts")
-        app.add_route("/v1/attempts", self, suffix="attempts")
-        app.add_route("/v1/absence", self, suffix="absence")
-        app.add_route("/v1/report", self, suffix="report")
-        app.add_route("/v1/advice", self, suffix="advice")
-        app.add_error_handler(PodlightError, self._on_outage)
-        return app
+    def build_routes(self, scrape: Callable[[], bytes]) -> dict[str, HttpRoute]:
+        return {
+            "/healthz": probe_route(),
+            "/readyz": probe_route(),
+            "/metrics": metrics_route(scrape, self._access.check_scraper),
+            "/v1/scraper": HttpRoute(
+                self._access.answer_agent, threads=2, max_waiting=256, authorize=self._check_agent
+            ),
+            "/v1/facts": HttpRoute(
+                self._take_facts,
+                "POST",
+                threads=12,
+                max_waiting=MAX_WAITING_REQUESTS,
+                authorize=self._check_agent,
+                max_body_bytes=MAX_BODY_BYTES,
+                max_held_bytes=MAX_WAITING_BYTES,
+            ),
+            **{
+                kind.PATH: HttpRoute(
+                    partial(self._answer, kind), threads=_THREADS.get(kind, 1), max_waiting=64
+                )
+                for kind in get_args(ApiRequest)
+            },
+        }
 
-    def _on_outage(
-        self, request: falcon.Request, reply: falcon.Response, error: Exception, _: object
-    ) -> None:
-        self._health.report("api", error)
-        raise falcon.HTTPServiceUnavailable(description="see the exporter's log", retry_after=2)
-
-    def on_get_health(self, request: falcon.Request, reply: falcon.Response) -> None:
-        reply.content_type, reply.text = falcon.MEDIA_TEXT, "ok\n"
-
-    def on_get_metrics(self, request: falcon.Request, reply: falcon.Response) -> None:
-        body = self._scrape()
-        if "gzip" in (request.get_header("Accept-Encoding") or ""):
-            body = igzip.compress(body, 1)
-            reply.set_header("Content-Encoding", "gzip")
-        reply.content_type, reply.data = CONTENT_TYPE, body
-
-    def on_post_facts(self, request: falcon.Request, reply: falcon.Response) -> None:
-        if not self._access.admits_agent(_read_token(request)):
+    def _check_agent(self, request: Request) -> None:
+        if not self._access.admits_agent(request.token):
             raise self._refuse("facts", "only agents may send facts")
-        if request.content_length is None:
-            raise falcon.HTTPLengthRequired()
-        if request.content_length > MAX_BODY_BYTES:
-            raise falcon.HTTPBadRequest(description=f"the body is over {MAX_BODY_BYTES} bytes")
-        with self._room.take(request.content_length) as granted:
-            if not granted:
-                raise falcon.HTTPServiceUnavailable(description="it is catching up", retry_after=1)
-            body = request.bounded_stream.read()
-            if len(body) < request.content_length:
-                raise falcon.HTTPError(falcon.HTTP_408, description="the body was cut short")
-            self._take_facts(body)
-        reply.status = falcon.HTTP_204
 
-    def _take_facts(self, body: bytes) -> None:
-        facts, skipped = read_facts(body, self._ledger.clock())
-        if installs := self._settings.installs:
-            skipped["foreign"] = sum(fact.install not in installs for fact in facts)
-            facts = [fact for fact in facts if fact.install in installs]
-        if skipped["too_new"]:
-            self._health.count(FACTS, "too_new", skipped["too_new"])
-            # The agent keeps the body until this exporter has been upgraded too.
-            raise PodlightError("an agent sends facts of a newer Podlight: upgrade the exporter")
-        if facts:
-            self._submit(facts)
-        for outcome, count in skipped.items():
-            self._health.count(FACTS, outcome, count)
+    def _take_facts(self, request: Request) -> Future[Response]:
+        """Answer once the facts are committed. Those that cannot be used are skipped and counted.
 
-    def on_get_attempts(self, request: falcon.Request, reply: falcon.Response) -> None:
-        query = self._read_question(request, Query)
-        with self._querying, self._ledger.read() as connection:
-            reply.data = msgspec.json.encode(Answer(find_attempts(connection, query)))
+        To refuse them would make the agent hold back, and in the end drop, all its other facts.
+        """
+        found, skipped = read_facts(request.body, self._ledger.clock())
+        facts = [fact for fact in found if self._settings.collects_install(fact.install)]
+        skipped["foreign"] = len(found) - len(facts)
+        response: Future[Response] = Future()
 
-    def on_get_absence(self, request: falcon.Request, reply: falcon.Response) -> None:
-        query = self._read_question(request, Query)
-        with self._querying, self._ledger.read() as connection:
-            reply.data = msgspec.json.encode(find_absence(connection, query))
+        def answer(committed: Future[None]) -> None:
+            if error := committed.exception():
+                response.set_exception(error)
+                return
+            for outcome, count in skipped.items():
+                self._stats.add(FACTS, (outcome,), count)
+            if skipped["too_new"]:
+                problem = "skipped facts from a newer agent: upgrade the exporter"
+                self._stats.report("api", PodlightError(problem), "too_new")
+            response.set_result(Response(204))
 
-    def on_get_report(self, request: falcon.Request, reply: falcon.Response) -> None:
-        reply.data = self._ask_tracker(self._read_question(request, ReportQuestion))
+        self._submit(facts).add_done_callback(answer)
+        return response
 
-    def on_get_advice(self, request: falcon.Request, reply: falcon.Response) -> None:
-        reply.data = self._ask_tracker(self._read_question(request, AdviceQuestion))
-
-    def _ask_tracker(self, question: ReportQuestion | AdviceQuestion) -> bytes:
-        with self._reporting, self._ledger.read() as connection:
+    def _answer(self, kind: type[ApiRequest], request: Request) -> Response:
+        query = self._read_query(request, kind)
+        with self._ledger.read() as connection:
             try:
-                answer = question.answer(connection, self._settings, self._ledger.clock())
-            except WrongQuestion as error:
-                raise falcon.HTTPBadRequest(description=str(error)) from None
-        return msgspec.json.encode(answer)
+                answer = query.answer(connection, self._settings, self._ledger.clock())
+            except InvalidRequest as error:
+                raise HttpError(400, str(error)) from None
+        return Response(200, encode_answer(answer))
 
-    def _read_question(self, request: falcon.Request, kind: type[Question]) -> Question:
-        """Narrowed to the install that the request's token is good for."""
-        if not (grant := self._access.find_grant(_read_token(request))):
+    def _read_query(self, request: Request, kind: type[ApiRequest]) -> ApiRequest:
+        """Return the request's parameters, narrowed to the install that its token is good for."""
+        if not (grant := self._access.find_grant(request.token)):
             raise self._refuse("api", "the API needs a valid token")
         try:
             query = msgspec.convert(request.params, kind, strict=False)
         except msgspec.ValidationError as error:
-            raise falcon.HTTPBadRequest(description=str(error)) from None
+            raise HttpError(400, str(error)) from None
         if grant.installs is not None:
             if query.install is None and len(grant.installs) == 1:
                 query = msgspec.structs.replace(query, install=min(grant.installs))
             if query.install not in grant.installs:
                 names = ", ".join(sorted(grant.installs))
-                raise falcon.HTTPForbidden(description=f"this token is good only for {names}")
+                raise HttpError(403, f"this token is good only for {names}")
         return query
 
-    def _refuse(self, route: str, why: str) -> falcon.HTTPUnauthorized:
-        self._health.count(REFUSED, route)
-        return falcon.HTTPUnauthorized(description=why, challenges=["Bearer"])
-
-
-def _read_token(request: falcon.Request) -> str:
-    scheme, _, token = (request.auth or "").partition(" ")
-    return token.strip() if scheme.lower() == "bearer" else ""
+    def _refuse(self, route: str, why: str) -> HttpError:
+        self._stats.add(REFUSED, (route,))
+        return HttpError(401, why, {"WWW-Authenticate": "Bearer"})

@@ -1,97 +1,120 @@
-"""Takes closing lines through the outbox to each install's stores."""
+"""Writes each attempt's closing lines, and takes them through the outbox to the stores."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import msgspec
 
 from podlight.config.settings import Settings
+from podlight.explain.closing import compose_lines, format_closing_line
 from podlight.exporter.metrics.self_metrics import SelfMetrics
 from podlight.ledger import outbox
+from podlight.ledger.database import load_rows, upsert
+from podlight.ledger.events import closing_lines
+from podlight.ledger.records import Change
 from podlight.ledger.writer import Transaction
-from podlight.model.evaluation import ClosingLine
+from podlight.model.evaluation import ClosingLine, EmittedLines, select_lines
 from podlight.model.metrics.exporter import CLOSING_LINES
-from podlight.model.origin import Origin
+from podlight.model.origin import Origin, StoredOrigin, restore_origin, store_origin
 from podlight.model.summary import Summary
 from podlight.stores.appender import Appender
+from podlight.tracker.cost.pricing import compose_cost_line
 
 CHANNEL = "lines"
+TIMER = closing_lines.c.due_at
+_decode_checksums = msgspec.msgpack.Decoder(dict[str, int]).decode
 
 
-class _Message(msgspec.Struct, array_like=True):
-    """A line's time and text are fixed here, so readers show it once however often it is sent."""
+class _StoredLines(msgspec.Struct, array_like=True):
+    """A message in the outbox. Add a field only at the end, with a default.
 
-    origin: Origin
+    A line's time and text are fixed here, so readers show it once however often it is sent.
+    """
+
+    origin: StoredOrigin
     lines: list[tuple[int, str]]
 
 
-class ClosingLines:
-    """Posts lines in the transaction that records them as told."""
+class ClosingConsumer:
+    """Posts closing lines in the transaction that records them as emitted."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._last_microsecond = 0
 
-    def post(
-        self, transaction: Transaction, told: Iterable[tuple[Summary, Sequence[ClosingLine]]]
-    ) -> None:
-        messages = []
-        stamp = datetime.fromtimestamp(transaction.now, UTC).isoformat(timespec="microseconds")
-        for summary, lines in told:
-            name = summary.install
-            install = self._settings.resolve_install(name)
-            namespace = summary.stays[0].pod.namespace if summary.stays else ""
-            origin = Origin(
-                self._settings.cluster,
-                name,
-                namespace or install.namespaces[0],
-                node="",
-                component="exporter",
-                attempt=summary.attempt,
+    def consume(self, transaction: Transaction, changes: Sequence[Change]) -> None:
+        connection, now = transaction.connection, transaction.now
+        stored = {
+            key: EmittedLines(_decode_checksums(checksums), due_at)
+            for key, due_at, checksums in load_rows(
+                connection, closing_lines, [change.key for change in changes]
             )
-            timed = [(self._tick(transaction.now), _format(one, summary, stamp)) for one in lines]
-            payload = msgspec.msgpack.encode(_Message(origin, timed))
-            messages += [(f"{name}/{kind}", payload) for kind in install.stores()]
+        }
+        rows, messages = [], []
+        for change in changes:
+            old = stored.get(change.key, EmittedLines())
+            new, lines = select_lines(change.summary, change.progress, self._compose, old, now)
+            if new != old:
+                checksums = msgspec.msgpack.encode(new.checksums)
+                rows.append({"key": change.key, "due_at": new.due_at, "checksums": checksums})
+            if lines:
+                messages += self._write_messages(change.summary, lines, now)
+        upsert(connection, closing_lines, rows)
         outbox.post(transaction, CHANNEL, messages)
 
-    def _tick(self, now: float) -> int:
+    def _compose(self, summary: Summary) -> list[ClosingLine]:
+        lines = *compose_lines(summary), *compose_cost_line(summary, self._settings.tracker.prices)
+        return sorted(lines, key=lambda line: line.topic == "log")
+
+    def _write_messages(
+        self, summary: Summary, lines: list[ClosingLine], now: float
+    ) -> list[tuple[str, bytes]]:
+        """Return a destination and a payload for each of the install's stores."""
+        name, install = summary.install, self._settings.resolve_install(summary.install)
+        namespaces = (one.pod.namespace for one in summary.intervals)
+        namespace = next(filter(None, namespaces), install.namespaces[0])
+        origin = Origin(
+            self._settings.cluster, name, namespace, "", "exporter", attempt=summary.attempt
+        )
+        stamp = datetime.fromtimestamp(now, UTC).isoformat(timespec="microseconds")
+        timed = [
+            (self._next_time(now), format_closing_line(line, summary, stamp)) for line in lines
+        ]
+        payload = msgspec.msgpack.encode(_StoredLines(store_origin(origin), timed))
+        return [(f"{name}/{kind}", payload) for kind in install.stores()]
+
+    def _next_time(self, now: float) -> int:
         """Loki merges lines of one stream that have the same time and text."""
         self._last_microsecond = max(self._last_microsecond + 1, int(now * 1e6))
         return self._last_microsecond * 1000
 
 
-def _format(line: ClosingLine, summary: Summary, stamp: str) -> str:
-    fields = {
-        "timestamp": stamp.replace("+00:00", "Z"),
-        "level": line.level,
-        "event": line.text,
-        "logger": "podlight",
-    }
-    if line.topic == "outcome":
-        fields["state"] = summary.state
-    if summary.cause and line.topic.partition(" ")[0] in ("outcome", "wait"):
-        fields["cause"] = summary.cause.kind
-    return msgspec.json.encode(fields).decode()
+class StoreClient:
+    """Sends a destination's closing lines to the store that the settings name for it now."""
 
-
-class Delivery:
-    """Sends a lane's messages to the store that the settings name for it now."""
-
-    def __init__(self, settings: Settings, health: SelfMetrics) -> None:
+    def __init__(self, settings: Settings, stats: SelfMetrics) -> None:
         self._settings = settings
-        self._health = health
+        self._stats = stats
         self._appenders: dict[str, Appender] = {}
         for outcome in ("sent", "refused"):
-            health.count(CLOSING_LINES, outcome, 0)
+            stats.add(CLOSING_LINES, (outcome,), 0)
 
-    def __call__(self, lane: str, payloads: Sequence[bytes]) -> None:
-        messages = [msgspec.msgpack.decode(payload, type=_Message) for payload in payloads]
-        lines = [(one.origin, at, text) for one in messages for at, text in one.lines]
-        install, _, kind = lane.partition("/")
+    def deliver(self, destination: str, payloads: Sequence[bytes]) -> None:
+        lines = []
+        for payload in payloads:
+            message = msgspec.msgpack.decode(payload, type=_StoredLines)
+            origin = restore_origin(message.origin)
+            lines += [(origin, at, text) for at, text in message.lines]
+        install, _, kind = destination.partition("/")
         refused = len(lines)
         if store := self._settings.resolve_install(install).stores().get(kind):
-            if lane not in self._appenders:
-                self._appenders[lane] = Appender(store)
-            refused = self._appenders[lane].append(lines)
-        self._health.count(CLOSING_LINES, "sent", len(lines) - refused)
-        self._health.count(CLOSING_LINES, "refused", refused)
+            if destination not in self._appenders:
+                self._appenders[destination] = Appender(store)
+            refused = self._appenders[destination].append(lines)
+        self._stats.add(CLOSING_LINES, ("sent",), len(lines) - refused)
+        self._stats.add(CLOSING_LINES, ("refused",), refused)
+
+    def release(self, destination: str) -> None:
+        """Close the connection of a destination that has gone idle."""
+        if appender := self._appenders.pop(destination, None):
+            appender.close()

@@ -1,17 +1,32 @@
-"""The gauges: what runs now, and each task's latest run."""
+"""Turns a snapshot into samples: the counters, what runs now, and each task's latest run."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from podlight.config.settings import Settings
-from podlight.exporter.metrics.counts import list_figures, name_task, raise_figures
+from podlight.exporter.metrics.counts import list_figures, name_run, name_task, raise_figures
+from podlight.exporter.metrics.snapshot import Snapshot
 from podlight.ledger.counters import Counters, SeriesGroup, SeriesKey
 from podlight.model.metrics import Sample, Table
 from podlight.model.metrics import attempts as metrics
+from podlight.model.metrics.exporter import HELD, HELD_LIMIT, NOT_HELD
 from podlight.model.outcome import find_creation
 from podlight.model.record import PodRecord
 from podlight.model.states import OPEN_STATES
 from podlight.model.summary import Summary
+
+
+def sample_snapshot(snapshot: Snapshot, settings: Settings, now: float) -> Iterator[Sample | Table]:
+    counters = snapshot.counters
+    installs = {*settings.installs, *(key[0] for key in counters.groups)}
+    yield counters.tabulate()
+    yield from _sample_installs(settings, counters, installs)
+    yield from _sample_attempts(snapshot.list_attempts(), counters, installs, now)
+    yield from _sample_pods(snapshot.pods.by_key.values(), installs, now)
+    yield HELD_LIMIT, (), settings.exporter.max_open
+    for kind, records in (("attempts", snapshot.attempts), ("pods", snapshot.pods)):
+        yield HELD, (kind,), len(records.by_key)
+        yield NOT_HELD, (kind,), records.left_out
 
 
 def _strip_login(url: str) -> str:
@@ -20,7 +35,7 @@ def _strip_login(url: str) -> str:
     return f"{scheme}{slashes}{host.rpartition('@')[2]}{slash}{path}"
 
 
-def sample_installs(settings: Settings, counters: Counters, names: set[str]) -> Iterator[Sample]:
+def _sample_installs(settings: Settings, counters: Counters, names: set[str]) -> Iterator[Sample]:
     for name in sorted(names):
         install = settings.resolve_install(name)
         splunk, loki = install.splunk, install.loki
@@ -38,7 +53,7 @@ def sample_installs(settings: Settings, counters: Counters, names: set[str]) -> 
         yield metrics.TRACKED_TASKS_LIMIT, (name,), settings.exporter.max_tasks
 
 
-def sample_attempts(
+def _sample_attempts(
     attempts: Iterable[Summary], counters: Counters, installs: set[str], now: float
 ) -> Iterator[Sample | Table]:
     """*attempts* are the open ones."""
@@ -50,7 +65,7 @@ def sample_attempts(
         if summary.cause:
             blocked[summary.install, summary.cause.kind] += 1
         if summary.state == "running":
-            running[counters.find_subject(name_task(summary))].append(summary)
+            running[counters.find_key(name_task(summary))].append(summary)
     yield from ((metrics.OPEN, labels, count) for labels, count in states.items())
     yield from ((metrics.BLOCKED, labels, count) for labels, count in blocked.items())
     yield Table(counters.metrics, _list_task_gauges(running, counters, now))
@@ -60,29 +75,29 @@ def _list_task_gauges(
     running: Mapping[SeriesKey, list[Summary]], counters: Counters, now: float
 ) -> Iterator[tuple[SeriesKey, dict[tuple[str, ...], float]]]:
     columns = {name: (name,) for name in counters.metrics}
-    # The tally of `__other__` may be missing, and any may have expired just now.
-    for subject, tally in (dict.fromkeys(running, SeriesGroup(now)) | counters.tallies).items():
-        figures = tally.gauges
-        if summaries := running.get(subject):
-            figures = figures | _measure_running(summaries, tally, now)
-        yield subject, {columns[name]: one for name, one in figures.items() if name in columns}
+    # The group of `__other__` may be missing.
+    for key, group in (dict.fromkeys(running, SeriesGroup(now)) | counters.groups).items():
+        figures = group.gauges
+        if summaries := running.get(key):
+            figures = figures | _measure_running(summaries, group, now)
+        yield key, {columns[name]: one for name, one in figures.items() if name in columns}
 
 
-def _measure_running(summaries: list[Summary], tally: SeriesGroup, now: float) -> dict[str, float]:
+def _measure_running(summaries: list[Summary], group: SeriesGroup, now: float) -> dict[str, float]:
     live, oldest, same_run = list_figures(summaries[0]), now, False
     for summary in summaries[1:]:
         raise_figures(live, list_figures(summary))
     for summary in summaries:
         oldest = min(oldest, summary.started_at or now)
-        same_run |= summary.attempt.run_id == tally.run_id
+        same_run |= name_run(summary) == group.run
     if same_run:
-        raise_figures(live, tally.gauges)
+        raise_figures(live, group.gauges)
     live[metrics.TASK_RUNNING.name] = len(summaries)
     live[metrics.TASK_RUNNING_FOR.name] = round(now - oldest, 3)
     return live
 
 
-def sample_pods(pods: Iterable[PodRecord], installs: set[str], now: float) -> Iterator[Sample]:
+def _sample_pods(pods: Iterable[PodRecord], installs: set[str], now: float) -> Iterator[Sample]:
     """*pods* are those that have not ended."""
     phases = Counter(
         {(one, "task", phase): 0 for one in installs for phase in ("Pending", "Running")}

@@ -1,4 +1,4 @@
-"""The exporter's own watches, for what no agent sees: unscheduled pods, events and lost nodes."""
+"""Watches Kubernetes for what no agent sees: unscheduled pods, events and lost nodes."""
 
 import threading
 import time
@@ -8,31 +8,32 @@ from typing import Any, NamedTuple
 
 from podlight.config.settings import Settings
 from podlight.exporter.sources.pod_events import PodEventDeduplicator
-from podlight.kube.cluster_objects import Event, Node
+from podlight.kube.cluster_objects import KubeEvent, KubeNode
 from podlight.kube.pod import Pod
 from podlight.kube.pod_facts import MESSAGE_LENGTH, refer_to_pod
 from podlight.kube.roles import find_role, matches_any
 from podlight.kube.watch import Changed, Listed, Watch
 from podlight.model.facts import Fact, PodBody
 from podlight.model.facts.pod import NodeLabels, NodeState, PodMissing, PodRef, PodState, PodWarning
-from podlight.model.facts.reading import is_plausible
 from podlight.model.metrics import Sample
-from podlight.model.metrics.exporter import NODES, WATCH_UP
+from podlight.model.metrics.exporter import NODES, SKIPPED_OBJECTS, WATCH_UP
 from podlight.model.record import PodRecord
 
 _WARNINGS = ("FailedMount", "FailedAttachVolume", "FailedMapVolume", "FailedCreatePodSandBox")
 _NO_DAEMON_SETS = (("eks.amazonaws.com/compute-type", "fargate"), ("type", "virtual-kubelet"))
 _READY = NodeState("ready")
 MISSING_SECONDS = 20
-"""An agent may tell of a new pod before this watch does."""
+"""An agent may report a new pod before this watch does."""
 _DELETED_NODE_SECONDS = 3600
 _EARLY_WARNINGS = 5000
 _BATCH = 5000
 _PODS_CHECKED_PER_SECOND = 5000
-_LONGEST_REST = 3
+_LONGEST_PAUSE = 3
 
 
 class _Node(NamedTuple):
+    """What the node watch last showed of a node."""
+
     uid: str
     state: NodeState
     labels: NodeLabels
@@ -40,23 +41,21 @@ class _Node(NamedTuple):
     seen_at: float
 
 
-class Cluster:
-    """Turns changes into facts, which `flush` submits."""
+class KubernetesSource:
+    """Turns changes into facts, which `flush` submits. *on_pod* is shown the whole pod watch."""
 
     def __init__(
         self,
         settings: Settings,
         submit: Callable[[Sequence[Fact]], None],
         open_pods: Callable[[], Sequence[PodRecord]],
+        on_pod: Callable[[Changed[Pod] | Listed], None],
     ) -> None:
         self._settings = settings
         self._submit = submit
         self._open_pods = open_pods
-        self.on_pod: list[Callable[[Pod, bool], None]] = []
-        """Called with each change of any pod, and whether it was deleted."""
-        self.on_list: list[Callable[[frozenset[str]], None]] = []
-        """Called with the UIDs of all pods, since any other may have gone unreported."""
-        self._sightings = PodEventDeduplicator()
+        self._on_pod = on_pod
+        self._deduplicator = PodEventDeduplicator()
         self._lag = 0.0
         """How long the last facts waited for their commit."""
         self._facts: deque[Fact] = deque()
@@ -74,9 +73,9 @@ class Cluster:
         api = settings.kubernetes
         warnings = {"fieldSelector": "involvedObject.kind=Pod,type=Warning"}
         self._watches: dict[str, Watch[Any]] = {
-            "nodes": Watch(api, "/api/v1/nodes", Node, {}, self._see_node),
-            "pods": Watch(api, "/api/v1/pods", Pod, {}, self._see_pod),
-            "events": Watch(api, "/api/v1/events", Event, warnings, self._see_event),
+            "nodes": Watch(api, "/api/v1/nodes", KubeNode, {}, self._handle_node),
+            "pods": Watch(api, "/api/v1/pods", Pod, {}, self._handle_pod),
+            "events": Watch(api, "/api/v1/events", KubeEvent, warnings, self._handle_event),
         }
 
     def start(self) -> None:
@@ -91,12 +90,13 @@ class Cluster:
     def samples(self) -> Iterator[Sample]:
         for name, watch in self._watches.items():
             yield WATCH_UP, (name,), int(watch.healthy)
+            yield SKIPPED_OBJECTS, (name,), watch.skipped
         if self._watches["nodes"].healthy:
             yield NODES, (), sum(node.hosts_agent for node in list(self._nodes.values()))
 
     def flush(self) -> None:
         """Submit the facts so far. They stay if that fails."""
-        self._facts.extend(self._sightings.take(_BATCH - len(self._facts), self._lag))
+        self._facts.extend(self._deduplicator.take(_BATCH - len(self._facts), self._lag))
         waiting = len(self._facts)
         while count := min(waiting, _BATCH):
             began = time.monotonic()
@@ -107,8 +107,8 @@ class Cluster:
             waiting -= count
 
     def mark_reported(self, facts: Sequence[Fact]) -> list[Fact]:
-        """Note the changes that an agent tells of. Returns its facts, with their nodes' labels."""
-        self._sightings.mark_reported(facts)
+        """Note the changes that an agent reports. Returns its facts, with their nodes' labels."""
+        self._deduplicator.mark_reported(facts)
         return self._add_nodes(facts)
 
     def _add_nodes(self, facts: Sequence[Fact]) -> list[Fact]:
@@ -127,8 +127,8 @@ class Cluster:
             return
         now, absent = time.time(), {}
         pods = self._open_pods() if self._watches["pods"].healthy else ()
-        rest = min(len(pods) // _PODS_CHECKED_PER_SECOND, _LONGEST_REST)
-        self._check_at = time.monotonic() + rest
+        pause = min(len(pods) // _PODS_CHECKED_PER_SECOND, _LONGEST_PAUSE)
+        self._check_at = time.monotonic() + pause
         for pod in pods:
             uid, node = pod.ref.uid, self._nodes.get(pod.ref.node)
             if uid not in self._present and self._should_have_seen(pod):
@@ -152,17 +152,14 @@ class Cluster:
     def _add(self, install: str, pod: PodRef, body: PodBody) -> None:
         self._facts.append(Fact(install=install, at=time.time(), pod=pod, body=body))
 
-    def _see_pod(self, change: Changed[Pod] | Listed) -> None:
+    def _handle_pod(self, change: Changed[Pod] | Listed) -> None:
+        self._on_pod(change)
         if isinstance(change, Listed):
             self._pods = {uid: one for uid, one in self._pods.items() if uid in change.uids}
             self._present &= change.uids
             self._listed_at = time.time()
-            for hear in self.on_list:
-                hear(change.uids)
             return
         pod, metadata = change.item, change.item.metadata
-        for listener in self.on_pod:
-            listener(pod, change.deleted)
         install, role = self._settings.find_install(metadata.namespace), find_role(metadata)
         if install:
             (self._present.discard if change.deleted else self._present.add)(metadata.uid)
@@ -170,11 +167,10 @@ class Cluster:
         if not (install and role) or matches_any(self._settings.agent.exclude, metadata):
             return
         # While the ledger is down, the API holds the changes.
-        while self._sightings.full and not self._stopped.wait(0.1):
+        while self._deduplicator.full and not self._stopped.wait(0.1):
             pass
         ref = refer_to_pod(pod)
-        attempt = role.attempt if role.attempt and is_plausible(role.attempt) else None
-        self._sightings.add(install, attempt, metadata.revision, change)
+        self._deduplicator.add(install, role.attempt, metadata.revision, change)
         with self._pairing:
             if change.deleted:
                 self._pods.pop(ref.uid, None)
@@ -183,7 +179,7 @@ class Cluster:
             if warning := self._early_warnings.pop(ref.uid, None):
                 self._add(install, ref, warning)
 
-    def _see_event(self, change: Changed[Event] | Listed) -> None:
+    def _handle_event(self, change: Changed[KubeEvent] | Listed) -> None:
         if isinstance(change, Listed) or change.deleted or change.item.reason not in _WARNINGS:
             return
         uid = change.item.involved_object.uid
@@ -196,7 +192,7 @@ class Cluster:
             if len(self._early_warnings) > _EARLY_WARNINGS:
                 del self._early_warnings[next(iter(self._early_warnings))]
 
-    def _see_node(self, change: Changed[Node] | Listed) -> None:
+    def _handle_node(self, change: Changed[KubeNode] | Listed) -> None:
         if isinstance(change, Listed):
             gone = [name for name, one in list(self._nodes.items()) if one.uid not in change.uids]
         else:
@@ -209,7 +205,7 @@ class Cluster:
                     node.uid, NodeState("deleted"), node.labels, False, time.time()
                 )
 
-    def _describe_node(self, node: Node) -> _Node:
+    def _describe_node(self, node: KubeNode) -> _Node:
         labels = node.metadata.labels
         kept = {
             name: labels[name] for name in self._settings.exporter.node_labels if name in labels

@@ -18,9 +18,9 @@ from podlight.model.attempt import AttemptId
 from podlight.model.facts import Fact
 from podlight.model.facts.pod import PodState
 
-HEAD_START_SECONDS = 1
+DELAY_SECONDS = 1
 _LONGEST_LAG = 2
-_TOLD = 20_000
+_REPORTED = 20_000
 _BACKLOG = 15_000
 _pack = msgspec.msgpack.Encoder().encode
 _unpack = msgspec.msgpack.Decoder(Changed[Pod]).decode
@@ -29,7 +29,9 @@ _Rank = tuple[int, bool]
 """A change's revision, and whether it is the pod's deletion."""
 
 
-class _Sighting(NamedTuple):
+class _WaitingChange(NamedTuple):
+    """A change that waits to see whether the pod's agent reports it."""
+
     at: float
     install: str
     attempt: AttemptId | None
@@ -40,13 +42,13 @@ class _Sighting(NamedTuple):
 
 
 class PodEventDeduplicator:
-    """One thread adds, one takes, and any may overhear."""
+    """Drops the changes that agents report too. One thread adds, one takes, and any may mark."""
 
     def __init__(self) -> None:
-        self._waiting: deque[_Sighting] = deque()
-        self._told: OrderedDict[str, _Rank] = OrderedDict()
-        """By UID, the latest change that an agent has told of."""
-        self._overhearing = threading.Lock()
+        self._waiting: deque[_WaitingChange] = deque()
+        self._reported: OrderedDict[str, _Rank] = OrderedDict()
+        """By UID, the latest change that an agent has reported."""
+        self._reporting = threading.Lock()
 
     @property
     def full(self) -> bool:
@@ -56,25 +58,27 @@ class PodEventDeduplicator:
         self, install: str, attempt: AttemptId | None, revision: int, change: Changed[Pod]
     ) -> None:
         uid, rank = change.item.metadata.uid, (revision, change.deleted)
-        self._waiting.append(_Sighting(time.time(), install, attempt, uid, rank, _pack(change)))
+        self._waiting.append(
+            _WaitingChange(time.time(), install, attempt, uid, rank, _pack(change))
+        )
 
     def mark_reported(self, facts: Iterable[Fact]) -> None:
-        """Note the changes that an agent tells of."""
-        with self._overhearing:
+        """Note the changes that an agent reports."""
+        with self._reporting:
             for fact in facts:
                 if isinstance(state := fact.body, PodState) and state.revision and fact.pod:
                     rank = state.revision, state.deleted
-                    self._told[fact.pod.uid] = max(rank, self._told.get(fact.pod.uid, rank))
-            while len(self._told) > _TOLD:
-                self._told.popitem(last=False)
+                    self._reported[fact.pod.uid] = max(rank, self._reported.get(fact.pod.uid, rank))
+            while len(self._reported) > _REPORTED:
+                self._reported.popitem(last=False)
 
     def take(self, most: int, lag: float) -> list[Fact]:
-        """Those that no agent has told of in time. Agents are later by *lag*, the commits' own."""
-        ripe_at = time.time() - HEAD_START_SECONDS - min(lag, _LONGEST_LAG)
+        """Return those that no agent has reported in time. Slow commits delay agents by *lag*."""
+        cutoff = time.time() - DELAY_SECONDS - min(lag, _LONGEST_LAG)
         facts: list[Fact] = []
-        while self._waiting and self._waiting[0].at <= ripe_at and len(facts) < most:
+        while self._waiting and self._waiting[0].at <= cutoff and len(facts) < most:
             at, install, attempt, uid, rank, packed = self._waiting.popleft()
-            if rank > self._told.get(uid, (-1, False)):
+            if rank > self._reported.get(uid, (-1, False)):
                 change = _unpack(packed)
                 state, ref = describe_pod(change.item, change.deleted), refer_to_pod(change.item)
                 facts.append(Fact(install=install, at=at, pod=ref, attempt=attempt, body=state))

@@ -1,4 +1,4 @@
-"""What the exporter says of attempts and their pods. Every series also carries `cluster`."""
+"""Defines the metrics of attempts and their pods. Every series also carries `cluster`."""
 
 from podlight.model.metrics import Metric
 
@@ -36,7 +36,7 @@ TASK_STAGE = Metric(
     "podlight_task_stage_seconds_total",
     "counter",
     "Their time by stage: waiting (scheduled, queued, unscheduled), overhead (pull and init, boot, "
-    "teardown), execution and deferred.",
+    "teardown), execution and deferred (rescheduled too).",
     (*_TASK, "stage"),
 )
 TASK_CPU = Metric("podlight_task_cpu_seconds_total", "counter", "Their CPU time.", _TASK)
@@ -120,7 +120,7 @@ PHASE = Metric(
     "podlight_attempt_phase_seconds",
     "histogram",
     "Attempts' time by phase: run_delay, upstream, scheduled, queued, unscheduled, pull_and_init, "
-    "boot, execution, deferred, teardown.",
+    "boot, execution, deferred, rescheduled, teardown.",
     (*_INSTALL, "phase"),
     _SECONDS,
 )
@@ -152,6 +152,24 @@ POD_START = Metric(
     _INSTALL,
     _SECONDS,
 )
+
+USED_TOTALS: tuple[tuple[str, Metric, tuple[str, ...]], ...] = (
+    ("cpu_seconds", TASK_CPU, ()),
+    ("cpu_seconds", CPU, ()),
+    ("peak_memory_bytes", PEAK_MEMORY, ()),
+    ("throttled_seconds", THROTTLED, ()),
+    ("disk_read_bytes", DISK, ("read",)),
+    ("disk_written_bytes", DISK, ("written",)),
+    ("network_received_bytes", NETWORK, ("received",)),
+    ("network_sent_bytes", NETWORK, ("sent",)),
+)
+"""Fields of `Used`, each with the series that it is added to and that series' own labels."""
+USED_GAUGES = (
+    ("peak_memory_bytes", TASK_PEAK_MEMORY),
+    ("throttled_ratio", TASK_THROTTLED),
+    ("peak_connections", TASK_PEAK_CONNECTIONS),
+)
+"""Fields of `Used`, each with the gauge that shows its greatest value in a task's latest run."""
 
 # Each install now.
 INSTALL_INFO = Metric(

@@ -1,4 +1,4 @@
-"""What the tracker says of cost and of its messages. Amounts are estimates, in one currency."""
+"""Defines the metrics of cost and of notices. Amounts are estimates, in one currency."""
 
 from podlight.model.metrics import Metric
 

@@ -1,4 +1,4 @@
-"""What the exporter says of itself."""
+"""Defines the metrics of the exporter's own work."""
 
 from podlight.model.metrics import Metric
 
@@ -6,8 +6,8 @@ INFO = Metric("podlight_exporter_info", "gauge", "Always 1.", ("version",))
 FACTS = Metric(
     "podlight_exporter_facts_total",
     "counter",
-    "Facts by what became of them: merged, or skipped as invalid, too_new or foreign (of an "
-    "install that is not collected).",
+    "Facts by what became of them: merged, or skipped as invalid, too_new (from a newer agent) "
+    "or foreign (of an install that is not collected).",
     ("outcome",),
 )
 REFUSED = Metric(
@@ -21,6 +21,19 @@ ERRORS = Metric(
     "counter",
     "Failures of the exporter's own work, by job. `ledger` means that facts could not be stored.",
     ("job",),
+)
+EVENTS = Metric(
+    "podlight_exporter_events",
+    "gauge",
+    "Changes of attempts that a consumer (closing, cost, notices or spans) has yet to act on, by "
+    "state: pending, or set_aside because it failed on them. Those are retried, hourly at least.",
+    ("consumer", "state"),
+)
+SKIPPED_OBJECTS = Metric(
+    "podlight_exporter_watch_skipped_total",
+    "counter",
+    "Changes from Kubernetes that could not be read or handled, and were skipped.",
+    ("resource",),
 )
 WATCH_UP = Metric(
     "podlight_exporter_watch_up",
@@ -50,7 +63,7 @@ NOT_HELD = Metric(
 )
 LEDGER_SIZE = Metric("podlight_ledger_size_bytes", "gauge", "What the ledger holds.")
 LEDGER_LIMIT = Metric(
-    "podlight_ledger_limit_bytes", "gauge", "The size beyond which the oldest attempts go early."
+    "podlight_ledger_limit_bytes", "gauge", "The size beyond which old attempts are deleted early."
 )
 LEDGER_OLDEST = Metric(
     "podlight_ledger_oldest_timestamp_seconds", "gauge", "When its oldest attempt began."
@@ -64,6 +77,18 @@ OUTBOX = Metric(
 OUTBOX_AGE = Metric(
     "podlight_outbox_oldest_seconds", "gauge", "How long the oldest has waited.", ("channel",)
 )
+OUTBOX_REFUSED = Metric(
+    "podlight_outbox_refused_total",
+    "counter",
+    "Messages that their destination refused, and that were set aside. The log says why.",
+    ("channel",),
+)
+OUTBOX_SET_ASIDE = Metric(
+    "podlight_outbox_set_aside_messages",
+    "gauge",
+    "Those of them that are still kept, and retried now and then.",
+    ("channel",),
+)
 OUTBOX_EXPIRED = Metric(
     "podlight_outbox_expired_total",
     "counter",
@@ -75,4 +100,11 @@ CLOSING_LINES = Metric(
     "counter",
     "Closing lines by what became of them: sent, or refused by the store.",
     ("outcome",),
+)
+SPANS = Metric(
+    "podlight_exporter_spans_total",
+    "counter",
+    "Lifecycle spans by stage: `made`, then `sent` or `failed`. "
+    "What is made and never gets further was dropped from a full queue.",
+    ("stage",),
 )

@@ -1,1 +1,1 @@
-"""What attempts and Airflow's own pods cost, and the books in which that is kept."""
+"""Prices attempts and Airflow's own pods, and stores what they cost."""

@@ -1,13 +1,23 @@
-"""A charge: what an attempt, or an hour of a shared pod, adds to the books."""
+"""Works out charges: what an attempt, or an hour of a shared pod, adds to the stored cost."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from podlight.config.tracker import Prices
+from podlight.model.outcome import find_creation
+from podlight.model.record import PodRecord
 from podlight.model.resources import PodInterval, find_principal
 from podlight.model.summary import Summary
 from podlight.model.units import format_bytes, format_count
-from podlight.tracker.cost.pricing import measure_stay, price_attempt
+from podlight.tracker.cost.pricing import (
+    GIB,
+    Size,
+    find_rates,
+    measure_stay,
+    price_attempt,
+    read_size,
+)
 
 UNKNOWN = "unknown"
 SHARED = "shared worker"
@@ -30,6 +40,8 @@ class CostDimensions(NamedTuple):
 
 
 class Totals(NamedTuple):
+    """The figures and the money of one charge, or of many added up."""
+
     attempts: float = 0
     retries: float = 0
     run_seconds: float = 0
@@ -38,19 +50,22 @@ class Totals(NamedTuple):
     core_seconds: float = 0
     gib_seconds: float = 0
     log_bytes: float = 0
-    used: float = 0
-    idle: float = 0
-    startup: float = 0
-    failed: float = 0
+    amounts: Mapping[str, float] = {}
+    """The money, by kind. Any name may be a kind, and one that is missing is 0."""
 
     @property
     def cost(self) -> float:
-        return self.used + self.idle + self.startup + self.failed
+        return sum(self.amounts.values())
+
+
+FIGURES = Totals._fields[:-1]
 
 
 class Charge(NamedTuple):
+    """What one attempt, or anything else that costs money, adds to the day of `at`."""
+
     at: float
-    heading: CostDimensions
+    dimensions: CostDimensions
     totals: Totals
     sample: bytes | None = None
     """What advice needs to know of an attempt."""
@@ -59,50 +74,62 @@ class Charge(NamedTuple):
 
 
 def add_totals(many: Iterable[Totals]) -> Totals:
-    return Totals(*map(sum, zip(*many, strict=True)))
+    *figures, parts = list(zip(*many, strict=True)) or [()]
+    amounts: defaultdict[str, float] = defaultdict(float)
+    for part in parts:
+        for kind, amount in part.items():
+            amounts[kind] += amount
+    return Totals._make((*map(sum, figures), amounts)) if parts else Totals()
 
 
-def head_attempt(summary: Summary, stay: PodInterval | None) -> CostDimensions:
-    """Without its outcome."""
+def find_dimensions(summary: Summary, interval: PodInterval | None) -> CostDimensions:
+    """Return the attempt's dimensions, without its outcome."""
     return CostDimensions(
         summary.install,
         summary.attempt.dag_id,
         summary.attempt.task_id,
         summary.context.owner,
         summary.context.queue,
-        size=_name_size(stay) if stay else UNKNOWN,
-        capacity=name_capacity(stay.node_labels) if stay else UNKNOWN,
+        size=_name_size(interval) if interval else UNKNOWN,
+        capacity=name_capacity(interval.node_labels) if interval else UNKNOWN,
         version=summary.context.airflow_version or UNKNOWN,
     )
 
 
 def charge_attempt(summary: Summary, prices: Prices, sample: bytes | None) -> Charge:
     assert summary.ended_at is not None
-    holdings = [measure_stay(stay, prices, summary.ended_at) for stay in summary.stays]
+    billed = [measure_stay(one, prices, summary.ended_at) for one in summary.intervals]
     held = reached = 0.0
-    for one in sorted(holdings):
-        held += max(one.since + one.seconds - max(one.since, reached), 0)
-        reached = max(reached, one.since + one.seconds)
+    for one, interval in sorted(zip(billed, summary.intervals, strict=True), key=lambda x: x[0]):
+        if interval.count > 1:
+            held += one.seconds  # A sum of intervals has no place in time.
+        else:
+            held += max(one.since + one.seconds - max(one.since, reached), 0)
+            reached = max(reached, one.since + one.seconds)
     cause = summary.cause.kind if summary.cause else ""
-    heading = head_attempt(summary, find_principal(summary.stays, ""))
+    dimensions = find_dimensions(summary, find_principal(summary.intervals, ""))
     totals = Totals(
         1,
         float(summary.attempt.try_number > 1),
         summary.duration or 0,
         held,
-        sum(one.held.cores * one.seconds for one in holdings),
-        sum(one.held.gib * one.seconds for one in holdings),
+        sum(one.held.cores * one.seconds for one in billed),
+        sum(one.held.gib * one.seconds for one in billed),
         summary.log.size_bytes,
-        *price_attempt(summary, prices),
+        {kind: one for kind, one in price_attempt(summary, prices)._asdict().items() if one},
     )
-    heading = heading._replace(state=summary.state, cause=cause)
-    return Charge(summary.ended_at, heading, totals, sample)
+    dimensions = dimensions._replace(state=summary.state, cause=cause)
+    return Charge(summary.ended_at, dimensions, totals, sample)
 
 
-def _name_size(stay: PodInterval) -> str:
-    if stay.role == "shared":
+def _name_size(interval: PodInterval) -> str:
+    if interval.role == "shared":
         return SHARED
-    cores, memory, gpus = stay.reserved.cores, stay.reserved.memory_bytes, stay.reserved.gpus
+    cores, memory, gpus = (
+        interval.reserved.cores,
+        interval.reserved.memory_bytes,
+        interval.reserved.gpus,
+    )
     parts = (
         cores and format_count(cores, "core"),
         memory and format_bytes(memory),
@@ -112,7 +139,7 @@ def _name_size(stay: PodInterval) -> str:
 
 
 def name_capacity(node_labels: Mapping[str, str]) -> str:
-    """By the labels of Karpenter, EKS, GKE and AKS. The last two label only spot nodes."""
+    """Read the labels of Karpenter, EKS, GKE and AKS. The last two label only spot nodes."""
     if node_labels.get("cloud.google.com/gke-spot") == "true":
         return "spot"
     for label in (
@@ -123,3 +150,70 @@ def name_capacity(node_labels: Mapping[str, str]) -> str:
         if word := node_labels.get(label, "").lower().replace("_", "-"):
             return "on-demand" if word == "regular" else word
     return "on-demand" if node_labels else UNKNOWN
+
+
+class SharedPodInterval(NamedTuple):
+    """An attempt's time on a shared pod, and what it used on average."""
+
+    dimensions: CostDimensions
+    since: float
+    until: float
+    cores: float
+    gib: float
+
+
+def find_placement(pod: PodRecord) -> float:
+    return (pod.state and pod.state.scheduled_at) or find_creation(pod)
+
+
+def divide_cost(
+    pod: PodRecord,
+    since: float,
+    until: float,
+    intervals: Iterable[SharedPodInterval],
+    prices: Prices,
+) -> dict[CostDimensions, Totals]:
+    """Divide the cost of one of Airflow's own pods, less what its attempts are charged for.
+
+    A worker's goes to the tasks that it ran, by their time. Any other pod's stays its own.
+    """
+    assert pod.state
+    seconds = until - since
+    times: defaultdict[CostDimensions, float] = defaultdict(float)
+    cores = gib = 0.0
+    for interval in intervals:
+        if (overlap := min(interval.until, until) - max(interval.since, since)) > 0:
+            times[interval.dimensions] += overlap
+            cores += interval.cores * overlap / seconds
+            gib += interval.gib * overlap / seconds
+
+    reserved, claimed = read_size(pod.state.reserved), Size(cores, gib)
+    used = _measure_use(pod, reserved).at_least(claimed)
+    rates = find_rates(prices, pod.node_labels)
+    whole = rates.price(used.at_least(reserved), seconds)
+    if not (rest := whole - rates.price(claimed, seconds)) > 0:
+        return {}
+    if times and pod.state.component == "worker":
+        total = sum(times.values())
+        return {
+            dimensions: Totals(amounts={"idle": rest * time / total})
+            for dimensions, time in times.items()
+        }
+    idle = whole - rates.price(used, seconds)
+    own = CostDimensions(
+        pod.install, component=pod.state.component, capacity=name_capacity(pod.node_labels)
+    )
+    return {own: Totals(amounts={"used": rest - idle, "idle": idle})}
+
+
+def _measure_use(pod: PodRecord, reserved: Size) -> Size:
+    """Return its mean CPU and its peak memory. What was not measured counts as requested."""
+    if not (usage := pod.usage):
+        return reserved
+    age = min(pod.usage_at, pod.ended_at or pod.usage_at) - find_placement(pod)
+    peak = usage.peak_anon_bytes
+    return Size(
+        reserved.cores if usage.cpu_seconds is None or age <= 0 else usage.cpu_seconds / age,
+        reserved.gib if peak is None else peak / GIB,
+        reserved.gpus,
+    )

@@ -1,8 +1,7 @@
-"""What an attempt cost: the larger of request and use, for as long as its pods held a node."""
+"""Prices an attempt: the larger of request and use, for as long as its pods held a node."""
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from math import floor, log10
 from typing import NamedTuple
 
 from podlight.config.tracker import Prices
@@ -10,12 +9,15 @@ from podlight.model.evaluation import ClosingLine
 from podlight.model.facts.pod import Resources
 from podlight.model.resources import PodInterval
 from podlight.model.summary import Summary
+from podlight.model.units import format_money
 
 GIB = 1 << 30
 HOUR = 3600
 
 
 class Size(NamedTuple):
+    """An amount of each resource that has a price."""
+
     cores: float = 0
     gib: float = 0
     gpus: float = 0
@@ -25,7 +27,7 @@ class Size(NamedTuple):
 
 
 class Rates(NamedTuple):
-    """For an hour."""
+    """The price of each resource for an hour."""
 
     core: float
     gib: float
@@ -37,6 +39,8 @@ class Rates(NamedTuple):
 
 
 class Cost(NamedTuple):
+    """An attempt's cost. Each field is a kind, under which its amount is stored and counted."""
+
     used: float = 0
     idle: float = 0
     startup: float = 0
@@ -44,7 +48,7 @@ class Cost(NamedTuple):
 
 
 class BilledUsage(NamedTuple):
-    """A stay, in the terms that are priced."""
+    """A pod interval, in the terms that are priced."""
 
     since: float
     seconds: float
@@ -69,7 +73,7 @@ def find_rates(prices: Prices, node_labels: Mapping[str, str]) -> Rates:
 
 
 def measure_stay(stay: PodInterval, prices: Prices, now: float) -> BilledUsage:
-    """One that still lasts counts up to *now*. What was not measured is not called idle."""
+    """An interval that still lasts counts up to *now*. What was not measured is not idle."""
     since = now if stay.since is None else stay.since
     seconds = max((now if stay.until is None else stay.until) - since, 0)
     reserved = Size() if stay.role == "shared" else read_size(stay.reserved)
@@ -98,7 +102,7 @@ def time_startup(summary: Summary, stay: PodInterval, holding: BilledUsage) -> f
 
 
 def price_attempt(summary: Summary, prices: Prices) -> Cost:
-    """Of one that has ended. Its part of a shared worker's idle time is booked by the hour."""
+    """Return the cost of an attempt that has ended, without its share of a worker's idle time."""
     used = startup = total = 0.0
     for stay in summary.stays:
         holding = measure_stay(stay, prices, summary.ended_at or 0)
@@ -111,21 +115,13 @@ def price_attempt(summary: Summary, prices: Prices) -> Cost:
     return Cost(used, max(total - startup - used, 0), startup)
 
 
-def format_amount(amount: float) -> str:
-    """Two decimals or, for less than that would show, two significant digits."""
-    size = abs(amount)
-    if size < 5e-9:
-        return "0.00"
-    return f"{amount:,.{max(2, 1 - floor(log10(size)))}f}"
-
-
 def compose_cost_line(summary: Summary, prices: Prices) -> list[ClosingLine]:
     if summary.ended_at is None or not (total := sum(cost := price_attempt(summary, prices))):
         return []
-    text = f"Estimated cost: {format_amount(total)} {prices.currency}"
+    text = f"Estimated cost: {format_money(total, prices.currency, per='attempt')}"
     if any(stay.role == "shared" for stay in summary.stays):
         text += ", without its share of the worker's idle time"
     elif not cost.failed:
         parts = (("used", cost.used), ("idle", cost.idle), ("start-up", cost.startup))
-        text += f" ({', '.join(f'{name} {part / total:.0%}' for name, part in parts)})"
+        text += "; " + ", ".join(f"{name} {part / total:.0%}" for name, part in parts)
     return [ClosingLine("cost", "info", f"{text}.", f"{total:.1e}")]

@@ -1,125 +1,210 @@
-"""Keeps the charges, and the daily totals that are always their sum."""
+"""Stores charges and their daily totals, and says how the cost counters follow them."""
 
 import zlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 import sqlalchemy as sa
 
 from podlight.config.tracker import Tracker
-from podlight.ledger.counters import Counting
-from podlight.ledger.database import upsert
+from podlight.ledger.counters import Increment
+from podlight.ledger.database import KEYS, delete_rows, execute_in, load_rows, upsert
 from podlight.ledger.records import Change
 from podlight.ledger.retention import read_horizon
 from podlight.ledger.schema import attempts, pods
-from podlight.ledger.writer import Ledger, Transaction
+from podlight.ledger.writer import Ledger
+from podlight.model.metrics import Metric
 from podlight.model.metrics import cost as metrics
 from podlight.tracker import schema
 from podlight.tracker.advice import take_sample
-from podlight.tracker.cost.charges import Charge, CostDimensions, Totals, add_totals, charge_attempt
+from podlight.tracker.cost.charges import (
+    FIGURES,
+    Charge,
+    CostDimensions,
+    Totals,
+    add_totals,
+    charge_attempt,
+)
 from podlight.tracker.cost.pricing import Cost
 from podlight.tracker.periods import start_day
-from podlight.tracker.storage import (
-    delete_rows,
-    hash_key,
-    load_rows,
-    read_time,
-    write_time,
-)
+from podlight.tracker.schema import charges, costs, day_costs, days
+from podlight.tracker.storage import hash_key, read_time, write_time
 
 KEEP_DAYS = 398
 """Thirteen months, however long they are."""
 BEGAN = "began"
-"""The bookmark of when the books were opened."""
+"""The bookmark of when cost was first recorded."""
 DETAIL = "detail"
 """The bookmark of the time before which only daily totals are left."""
 _BATCH = 2000
+_ROUNDING = 1e-12
+_SELDOM_ATTEMPTS = 28
+_AMOUNTS = {charges: costs, days: day_costs}
+_DELETE_EMPTY = (
+    day_costs.delete().where(
+        day_costs.c.key.in_(KEYS), sa.func.abs(day_costs.c.amount) < _ROUNDING
+    ),
+    days.delete().where(
+        days.c.key.in_(KEYS),
+        days.c.attempts == 0,
+        ~sa.exists().where(day_costs.c.key == days.c.key),
+    ),
+)
 
 
-def read_heading(row: Any) -> CostDimensions:
-    return CostDimensions(*(getattr(row, name) for name in CostDimensions._fields))
+class SavedCharge(NamedTuple):
+    """A charge in the ledger, with its day and the checksum of the prices that it was made at."""
+
+    charge: Charge
+    day: float
+    prices: int
 
 
-def read_totals(row: Any) -> Totals:
-    return Totals(*(getattr(row, name) for name in Totals._fields))
+def read_charges(connection: sa.Connection, rows: Sequence[Any]) -> dict[bytes, SavedCharge]:
+    """Return *rows* of the table `charges` with their amounts, by key."""
+    amounts: defaultdict[bytes, dict[str, float]] = defaultdict(dict)
+    for key, kind, amount in load_rows(connection, costs, [row.key for row in rows]):
+        amounts[key][kind] = amount
+    saved, width = {}, len(CostDimensions._fields)
+    for key, at, prices, pod, sample, day, *rest in rows:
+        totals = Totals(*rest[width:])._replace(amounts=amounts[key])
+        charge = Charge(at, CostDimensions(*rest[:width]), totals, sample, pod)
+        saved[key] = SavedCharge(charge, day, prices)
+    return saved
 
 
-def count_cost(counters: Counting, heading: CostDimensions, totals: Totals) -> None:
-    install = heading.install
-    if heading.component:
-        counters.add(metrics.COMPONENT_COST, (install, heading.component), totals.cost)
-        counters.add(metrics.COST, (install, "components"), totals.cost)
-        return
-    counters.add(metrics.TASK_COST, (install, heading.dag_id, heading.task_id), totals.cost)
-    for part in Cost._fields:
-        counters.add(metrics.COST, (install, part), getattr(totals, part))
+def sum_charges(
+    connection: sa.Connection,
+    table: sa.Table,
+    names: Sequence[str],
+    conditions: Sequence[sa.ColumnElement[bool]],
+) -> list[tuple[Any, Totals]]:
+    """Add up `charges` or `days` by the columns in *names*."""
+    keys, money = [table.c[name] for name in names], _AMOUNTS[table]
+    amounts: defaultdict[Any, dict[str, float]] = defaultdict(dict)
+    select = sa.select(*keys, money.c.kind, sa.func.sum(money.c.amount)).where(*conditions)
+    joined = select.join_from(table, money, money.c.key == table.c.key)
+    for row in connection.execute(joined.group_by(*keys, money.c.kind)):
+        amounts[row[:-2]][row[-2]] = row[-1]
+    sums = sa.select(*keys, *(sa.func.sum(table.c[name]) for name in FIGURES)).where(*conditions)
+    return [
+        (row[: len(keys)], Totals._make((*row[len(keys) :], amounts[row[: len(keys)]])))
+        for row in connection.execute(sums.group_by(*keys))
+    ]
+
+
+def count_difference(old: Iterable[Charge], new: Iterable[Charge]) -> list[Increment]:
+    """Return what the cost counters gain, or owe back, when *new* charges replace *old* ones."""
+    sums: defaultdict[tuple[Metric, tuple[str, ...]], float] = defaultdict(float)
+    for sign, some in ((-1, old), (1, new)):
+        for _, dimensions, totals, _, _ in some:
+            install, cost = dimensions.install, sign * totals.cost
+            if dimensions.component:
+                sums[metrics.COMPONENT_COST, (install, dimensions.component)] += cost
+                sums[metrics.COST, (install, "components")] += cost
+                continue
+            sums[metrics.TASK_COST, dimensions[:3]] += cost
+            for kind in {*Cost._fields, *totals.amounts}:
+                sums[metrics.COST, (install, kind)] += sign * totals.amounts.get(kind, 0)
+    return [(metric, labels, amount) for (metric, labels), amount in sums.items()]
 
 
 class CostStore:
+    """Writes charges so that the daily totals are always their sum."""
+
     def __init__(self, settings: Tracker) -> None:
         self.prices = settings.prices
         self._zone = settings.load_zone()
         self._checksum = zlib.crc32(msgspec.msgpack.encode(self.prices, order="sorted"))
 
-    def note_changes(self, transaction: Transaction, changes: Sequence[Change]) -> None:
-        """Charge an attempt as it settles. Later facts amend that, unless prices have changed."""
+    def charge_attempts(
+        self, connection: sa.Connection, changes: Sequence[Change]
+    ) -> list[Increment]:
+        """Charge an attempt once it settles. Later facts amend that, unless prices have changed."""
         over = [one for one in changes if one.progress.settled and one.summary.ended_at is not None]
-        connection = transaction.connection
-        old = load_rows(connection, schema.charges, [one.key for one in over if not one.settles])
-        old = {key: row for key, row in old.items() if row.prices == self._checksum}
+        saved = read_charges(connection, load_rows(connection, charges, [one.key for one in over]))
+        trimmed_to = read_time(connection, DETAIL) if over else 0
         new = {}
-        for one in over:
-            if one.settles or one.key in old:
-                sample = take_sample(one.summary, self.prices)
-                new[one.key] = charge = charge_attempt(one.summary, self.prices, sample)
-                if one.settles:
-                    count_cost(transaction.counters, charge.heading, charge.totals)
-        self.replace(connection, old, new)
+        for key, _, _, summary, _, settles in over:
+            old = saved.get(key)
+            amends = old.prices == self._checksum if old else (summary.ended_at or 0) >= trimmed_to
+            if settles or amends:
+                charge = charge_attempt(summary, self.prices, take_sample(summary, self.prices))
+                if not old or old.charge != charge:
+                    new[key] = charge
+        replaced = {key: one for key, one in saved.items() if key in new}
+        self.replace(connection, replaced, new)
+        return count_difference((one.charge for one in replaced.values()), new.values())
 
     def replace(
-        self, connection: sa.Connection, old: Mapping[bytes, Any], new: Mapping[bytes, Charge]
+        self,
+        connection: sa.Connection,
+        old: Mapping[bytes, SavedCharge],
+        new: Mapping[bytes, Charge],
     ) -> None:
-        """Take the *old* rows of `charges` out of the books, and put the *new* charges in."""
+        """Take the *old* charges out, and put the *new* ones in."""
         moves: defaultdict[tuple[float, CostDimensions], list[Totals]] = defaultdict(list)
-        for row in old.values():
-            moves[row.day, read_heading(row)].append(Totals(*(-one for one in read_totals(row))))
+        for (_, dimensions, totals, _, _), day, _ in old.values():
+            negative = {kind: -amount for kind, amount in totals.amounts.items()}
+            figures = (-getattr(totals, name) for name in FIGURES)
+            moves[day, dimensions].append(Totals._make((*figures, negative)))
+        emptied = [hash_key(*place) for place in moves]
         rows = []
-        for key, (at, heading, totals, sample, pod) in new.items():
+        for key, (at, dimensions, totals, sample, pod) in new.items():
             day = start_day(at, self._zone)
-            moves[day, heading].append(totals)
+            moves[day, dimensions].append(totals)
             own = {"at": at, "prices": self._checksum, "sample": sample, "pod": pod}
-            rows.append(_make_row(key, day, heading, totals) | own)
-        delete_rows(connection, schema.charges, old.keys() - new.keys())
-        upsert(connection, schema.charges, rows)
+            rows.append(_make_row(key, day, dimensions, totals) | own)
+        if old:
+            delete_rows(connection, costs, old)
+            delete_rows(connection, charges, old.keys() - new.keys())
+        upsert(connection, charges, rows)
+        upsert(connection, costs, _list_amounts(rows))
 
-        places = {hash_key(*place): place for place in moves}
-        for key, row in load_rows(connection, schema.days, places).items():
-            moves[places[key]].append(read_totals(row))
-        sums = {key: add_totals(moves[place]) for key, place in places.items()}
-        empty = {key for key, one in sums.items() if not one.attempts and one.cost < 1e-12}
-        delete_rows(connection, schema.days, empty)
-        kept = [_make_row(key, *places[key], sums[key]) for key in sums.keys() - empty]
-        upsert(connection, schema.days, kept)
-
-
-def _make_row(key: bytes, day: float, heading: CostDimensions, totals: Totals) -> dict[str, Any]:
-    return {"key": key, "day": day, **heading._asdict(), **totals._asdict()}
+        sums = [_make_row(hash_key(*at), *at, add_totals(some)) for at, some in moves.items()]
+        upsert(connection, days, sums, add=FIGURES)
+        upsert(connection, day_costs, _list_amounts(sums), add=("amount",))
+        for delete in _DELETE_EMPTY:
+            execute_in(connection, delete, emptied)
 
 
-def trim_books(ledger: Ledger) -> None:
-    """Details go when the ledger's attempts do. Daily totals stay for thirteen months."""
+def _make_row(key: bytes, day: float, dimensions: CostDimensions, totals: Totals) -> dict[str, Any]:
+    return {"key": key, "day": day, **dimensions._asdict(), **totals._asdict()}
+
+
+def _list_amounts(rows: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [
+        {"key": row["key"], "kind": kind, "amount": amount}
+        for row in rows
+        for kind, amount in row["amounts"].items()
+    ]
+
+
+def trim_tracker(ledger: Ledger) -> None:
+    """Delete details when the ledger's attempts go, and daily totals after thirteen months.
+
+    A task that seldom runs keeps its samples as long as the totals, or it could get no advice.
+    """
     with ledger.write() as transaction:
         connection, now = transaction.connection, transaction.now
         aged = now - ledger.settings.retention_days * 86400
         cutoff = max(aged, read_horizon(connection), read_time(connection, DETAIL))
         write_time(transaction, DETAIL, cutoff)
+    oldest, task = now - (KEEP_DAYS + 1) * 86400, CostDimensions._fields[:3]
+    frequent = (
+        sa.select(*days.c[task])
+        .where(days.c.day >= cutoff - 86400)
+        .group_by(*days.c[task])
+        .having(sa.func.sum(days.c.attempts) >= _SELDOM_ATTEMPTS)
+    )
+    unneeded = charges.c.sample.is_(None) | (charges.c.at < oldest)
     stale: dict[sa.Table, sa.ColumnElement[bool]] = {
-        schema.charges: schema.charges.c.at < cutoff,
-        schema.visits: schema.visits.c.until < cutoff,
-        schema.days: schema.days.c.day < now - (KEEP_DAYS + 1) * 86400,
-        schema.meters: ~sa.exists().where(pods.c.key == schema.meters.c.key),
+        charges: (charges.c.at < cutoff) & (unneeded | sa.tuple_(*charges.c[task]).in_(frequent)),
+        days: days.c.day < oldest,
+        schema.shared_intervals: schema.shared_intervals.c.until < cutoff,
+        schema.allocations: ~sa.exists().where(pods.c.key == schema.allocations.c.key),
         schema.notices: schema.notices.c.raised_at.is_(None)
         & ~sa.exists().where(attempts.c.key == schema.notices.c.attempt),
     }
@@ -132,3 +217,5 @@ def trim_books(ledger: Ledger) -> None:
                 break
             with ledger.write() as transaction:
                 delete_rows(transaction.connection, table, keys)
+                if table in _AMOUNTS:
+                    delete_rows(transaction.connection, _AMOUNTS[table], keys)

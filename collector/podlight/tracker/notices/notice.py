@@ -1,6 +1,7 @@
-"""What a notice says of an attempt."""
+"""Words a notice about an attempt, and stores it until it is sent."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
 import msgspec
@@ -10,17 +11,13 @@ from podlight.config.tracker import Event
 from podlight.explain.attempt import describe_outcome, describe_time, describe_usage
 from podlight.model.attempt import AttemptId
 from podlight.model.summary import Summary
-from podlight.model.units import format_count, format_number, format_seconds
-from podlight.tracker.cost.pricing import (
-    compose_cost_line,
-    format_amount,
-    price_attempt,
-)
-from podlight.tracker.notices.events import find_limits, measure_hold, time_run
+from podlight.model.units import format_count, format_money, format_number, format_seconds
+from podlight.tracker.cost.pricing import compose_cost_line, price_attempt
+from podlight.tracker.notices.rules import find_limits, measure_size, time_run
 
 
-class Notice(msgspec.Struct, frozen=True, array_like=True):
-    """Stored by position: add a field only at the end, with a default."""
+class Notice(NamedTuple):
+    """What an attempt's owners are to be told, and what routes choose it by."""
 
     event: Event
     install: str
@@ -33,10 +30,31 @@ class Notice(msgspec.Struct, frozen=True, array_like=True):
     link: str
 
 
+class _StoredNotice(msgspec.Struct, array_like=True):
+    """A `Notice` in the ledger. Add a field only at the end, with a default."""
+
+    event: Event
+    install: str
+    attempt: AttemptId
+    owner: str
+    tags: tuple[str, ...]
+    cause: str
+    lines: list[str]
+    link: str
+
+
+def encode_notice(notice: Notice) -> bytes:
+    return msgspec.msgpack.encode(_StoredNotice(**notice._asdict()))
+
+
+def decode_notice(stored: bytes) -> Notice:
+    return Notice(**msgspec.structs.asdict(msgspec.msgpack.decode(stored, type=_StoredNotice)))
+
+
 def write_notice(
     event: Event, summaries: Sequence[Summary], settings: Settings, now: float
 ) -> Notice:
-    """About the first of *summaries*. Only `too_large` has others: those that run beside it."""
+    """Word it for the first of *summaries*. Only `too_large` has others, which run beside it."""
     summary, prices = summaries[0], settings.tracker.prices
     limits = find_limits(settings.tracker.thresholds, summary)
     over = summary.ended_at is not None
@@ -44,7 +62,7 @@ def write_notice(
         took, limit = format_seconds(time_run(summary, now)), format_seconds(limits.minutes * 60)
         lines = [f"{'Ran' if over else 'Still running, now'} for {took}. The threshold is {limit}."]
     elif event == "too_large":
-        held = measure_hold(summaries, prices, now)
+        held = measure_size(summaries, prices, now)
         bounds = [format_count(limits.cores, "core")] if limits.cores else []
         bounds += [f"{format_number(limits.gib)} GiB"] if limits.gib else []
         lines = [
@@ -62,7 +80,7 @@ def write_notice(
     elif cost := sum(
         sum(price_attempt(msgspec.structs.replace(one, ended_at=now), prices)) for one in summaries
     ):
-        lines.append(f"Estimated cost so far: {format_amount(cost)} {prices.currency}.")
+        lines.append(f"Estimated cost so far: {format_money(cost, prices.currency)}.")
     return Notice(
         event,
         summary.install,

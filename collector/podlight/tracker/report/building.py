@@ -22,7 +22,8 @@ from podlight.explain.report import (
 from podlight.model.units import format_moment
 from podlight.tracker.advice import advise
 from podlight.tracker.cost.charges import CostDimensions, Totals, add_totals
-from podlight.tracker.cost.store import BEGAN, DETAIL, KEEP_DAYS
+from podlight.tracker.cost.pricing import Cost
+from podlight.tracker.cost.store import BEGAN, DETAIL, KEEP_DAYS, sum_charges
 from podlight.tracker.periods import Period, end_day, find_previous, start_day
 from podlight.tracker.schema import charges, days
 from podlight.tracker.scope import Scope, Selection, find_team
@@ -129,11 +130,9 @@ class _TotalsQuery:
             ]
         rows: list[tuple[Any, Totals]] = []
         for table, within in parts:
-            keys = [table.c[name] for name in names]
-            sums = (sa.func.sum(table.c[name]) for name in Totals._fields)
-            select = sa.select(*keys, *sums).where(within, *self._selection.narrow(table))
-            for row in self._connection.execute(select.group_by(*keys)):
-                rows.append((row[: len(keys)], Totals(*row[len(keys) :])))
+            rows += sum_charges(
+                self._connection, table, names, [within, *self._selection.narrow(table)]
+            )
         return rows
 
     def read_period(self, period: Period) -> PeriodTotals:
@@ -208,9 +207,6 @@ def _figure(entries: Sequence[Entry]) -> dict[str, Any]:
         "mean_gib": tasks.gib_seconds / held,
         "log_bytes": round(tasks.log_bytes),
         "cost": tasks.cost + components,
-        "used": tasks.used,
-        "idle": tasks.idle,
-        "startup": tasks.startup,
-        "failed": tasks.failed,
+        **{kind: tasks.amounts.get(kind, 0.0) for kind in Cost._fields},
         "components": components,
     }

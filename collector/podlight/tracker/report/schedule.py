@@ -14,7 +14,7 @@ from podlight.tracker.storage import keep_first_time, read_time, write_time
 
 
 def find_due(schedule: str, sent_at: float, now: float, zone: tzinfo) -> Period | None:
-    """Up to the last time after *sent_at* that has come: a week, or since the time before it."""
+    """Return the period that ends at the latest time due: a week, or since the time before it."""
     due = None
     for moment in CronSim(schedule, datetime.fromtimestamp(sent_at, zone)):
         if moment.timestamp() > now:
@@ -27,12 +27,15 @@ def find_due(schedule: str, sent_at: float, now: float, zone: tzinfo) -> Period 
     return Period(min(go_back(until, WEEK, zone), before.timestamp()), until)
 
 
-class Schedule:
+class ReportScheduler:
+    """Posts each route's report to the outbox, once for each time in its schedule."""
+
     def __init__(self, settings: Settings, ledger: Ledger, sender: RouteClient) -> None:
         self._settings = settings
         self._ledger = ledger
         self._sender = sender
         self._zone = settings.tracker.load_zone()
+        self._first = 0
         self._started_at = ledger.clock()
         self.routes = {name: one for name, one in settings.tracker.routes.items() if one.report}
         for name, route in self.routes.items():
@@ -49,7 +52,11 @@ class Schedule:
         now = self._ledger.clock()
         if (settled_to := now - self._settings.tracker.gather_seconds) < self._started_at:
             return
-        for name, route in self.routes.items():
+        # One report that cannot be built must not hold back the routes after it.
+        names = list(self.routes)
+        self._first = (self._first + 1) % max(len(names), 1)
+        for name in names[self._first :] + names[: self._first]:
+            route = self.routes[name]
             with self._ledger.read() as connection:
                 sent_at = read_time(connection, f"report/{name}")
                 if not (period := find_due(route.schedule, sent_at, settled_to, self._zone)):

@@ -19,8 +19,8 @@ from podlight.model.trace import (
 Attributes = Mapping[str, str | int | float | None]
 
 
-class Span(NamedTuple):
-    """Times are Unix seconds."""
+class LifecycleSpan(NamedTuple):
+    """One span for the exporter to send. Times are Unix seconds."""
 
     name: str
     span_id: str
@@ -36,12 +36,12 @@ class Trace(NamedTuple):
     """Where an attempt's spans go."""
 
     trace_id: str
-    airflows: bool = False
+    traced_by_airflow: bool = False
     """Airflow's own tracing is on, and sends the run's span."""
 
 
 def find_trace(record: AttemptRecord) -> Trace | None:
-    """None if the attempt never started, and no database told of its run."""
+    """Return None if the attempt never started, and no database reported its run."""
     for process in record.processes:
         if process.started and (span := parse_traceparent(process.started.traceparent)):
             return Trace(span.trace_id, process.started.airflow_traces)
@@ -49,8 +49,8 @@ def find_trace(record: AttemptRecord) -> Trace | None:
     return Trace(carried.trace_id, carried.sampled) if carried else None
 
 
-def trace_run(run: DagRun, trace_id: str) -> Iterator[Span]:
-    """From its creation: a run that is caught up may have been due for months."""
+def trace_run(run: DagRun, trace_id: str) -> Iterator[LifecycleSpan]:
+    """Yield a run's spans from its creation, as a caught-up run may have been due for months."""
     end = run.ended_at or 0
     start = min(at for at in (run.queued_at, run.started_at, end) if at is not None)
     delay = run.started_at - run.run_after if run.started_at and run.run_after else None
@@ -63,16 +63,18 @@ def trace_run(run: DagRun, trace_id: str) -> Iterator[Span]:
     error = "the run failed" if run.state == "failed" else ""
     yield root._replace(attributes={**root.attributes, **attributes}, error=error)
     if run.started_at and run.started_at > start:
-        yield Span("run_queued", "", root.span_id, start, run.started_at, root.attributes)
+        yield LifecycleSpan("run_queued", "", root.span_id, start, run.started_at, root.attributes)
 
 
-def span_run(dag_id: str, run_id: str, trace_id: str, start: float, end: float) -> Span:
+def span_run(dag_id: str, run_id: str, trace_id: str, start: float, end: float) -> LifecycleSpan:
     attributes = {"airflow.dag_id": dag_id, "airflow.dag_run.run_id": run_id}
-    return Span(f"run.{dag_id}", derive_run_span(trace_id).span_id, "", start, end, attributes)
+    return LifecycleSpan(
+        f"run.{dag_id}", derive_run_span(trace_id).span_id, "", start, end, attributes
+    )
 
 
-def trace_attempt(record: AttemptRecord, summary: Summary, trace: Trace) -> Iterator[Span]:
-    """For an attempt that has ended."""
+def trace_attempt(record: AttemptRecord, summary: Summary, trace: Trace) -> Iterator[LifecycleSpan]:
+    """Yield the spans of an attempt that has ended."""
     attempt, ended_at = summary.attempt, summary.ended_at or summary.began_at
     names = describe_attempt(attempt)
     phases = [phase for phase in summary.timeline if phase.name not in RUN_PHASES]
@@ -87,7 +89,7 @@ def trace_attempt(record: AttemptRecord, summary: Summary, trace: Trace) -> Iter
         for process in record.processes
         if process.started and (span := parse_traceparent(process.started.traceparent))
     ]
-    if trace.airflows:
+    if trace.traced_by_airflow:
         carried = _find_carried(record)
         parent_id = carried.span_id if carried and carried.sampled else ""
         if processes:
@@ -95,21 +97,21 @@ def trace_attempt(record: AttemptRecord, summary: Summary, trace: Trace) -> Iter
             task_id, _, ended = processes[-1]
             if ended is None and not summary.will_retry:
                 name = f"task_run.{attempt.task_id}"
-                yield Span(name, task_id, parent_id, summary.began_at, end, names, error)
+                yield LifecycleSpan(name, task_id, parent_id, summary.began_at, end, names, error)
             parent_id = task_id
 
     attributes = {**names, **_describe(summary)}
     name = f"attempt.{attempt.task_id}"
-    yield Span(name, own_id, parent_id, summary.began_at, end, attributes, error)
+    yield LifecycleSpan(name, own_id, parent_id, summary.began_at, end, attributes, error)
     for phase in phases:
-        yield Span(phase.name, "", own_id, phase.start, phase.end or end, names)
+        yield LifecycleSpan(phase.name, "", own_id, phase.start, phase.end or end, names)
     for span_id, started, ended in processes:
-        if not trace.airflows and is_span_lost(started, ended):
+        if not trace.traced_by_airflow and is_span_lost(started, ended):
             start, until = started.executing_at or started.started_at, ended_at
             if ended:
                 until = ended.ended_at
             name, last = f"execute.{attempt.task_id}", span_id == processes[-1][0]
-            yield Span(
+            yield LifecycleSpan(
                 name, span_id, own_id, start, max(start, until), names, error if last else ""
             )
 
@@ -120,7 +122,7 @@ def _find_carried(record: AttemptRecord) -> SpanRef | None:
 
 def _describe(summary: Summary) -> Attributes:
     context, used = summary.context, summary.used
-    pod = summary.stays[-1].pod if summary.stays else None
+    pod = summary.intervals[-1].pod if summary.intervals else None
     return {
         "airflow.task_instance.state": summary.state,
         "airflow.operator": context.operator,

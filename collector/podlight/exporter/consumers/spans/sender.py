@@ -12,14 +12,16 @@ from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, Status, StatusCode, TraceFlags
 
-from podlight.exporter.consumers.spans.lifecycle import Span, Trace
+from podlight.exporter.consumers.spans.lifecycle import LifecycleSpan, Trace
 
 QUEUE_SPANS = 20_000
 _SCOPE = InstrumentationScope("podlight")
 _Count = Callable[[str, int], None]
 
 
-class _Counting(SpanExporter):
+class _CountingExporter(SpanExporter):
+    """Counts the spans that another exporter sent, or failed to send."""
+
     def __init__(self, exporter: SpanExporter, count: _Count) -> None:
         self._exporter = exporter
         self._count = count
@@ -36,17 +38,19 @@ class _Counting(SpanExporter):
         self._exporter.shutdown()
 
 
-class Sender:
-    """*count* is given a stage and a number of spans."""
+class SpanSender:
+    """Sends spans in the background. *count* is given a stage and a number of spans."""
 
     def __init__(self, exporter: SpanExporter, cluster: str, count: _Count) -> None:
         self._count = count
-        self._processor = BatchSpanProcessor(_Counting(exporter, count), max_queue_size=QUEUE_SPANS)
+        self._processor = BatchSpanProcessor(
+            _CountingExporter(exporter, count), max_queue_size=QUEUE_SPANS
+        )
         # It serves only to read `OTEL_TRACES_SAMPLER`, and to make ids.
         self._provider = TracerProvider(shutdown_on_exit=False)
         self._cluster = cluster
 
-    def send(self, install: str, trace: Trace, spans: Iterable[Span]) -> None:
+    def send(self, install: str, trace: Trace, spans: Iterable[LifecycleSpan]) -> None:
         """It does not wait. The sampler decides by trace id, and so as it does in the tasks."""
         trace_id = int(trace.trace_id, 16)
         decision = self._provider.sampler.should_sample(Context(), trace_id, "").decision

@@ -14,6 +14,8 @@ KEEP_SECONDS = 120
 
 
 class Holder(NamedTuple):
+    """The install, and the component or attempt, that a connection belongs to."""
+
     install: str
     component: str
     attempt: AttemptId | None = None
@@ -23,6 +25,8 @@ NOBODY = Holder("", "other")
 
 
 class _Lease(NamedTuple):
+    """The time for which one pod had an address."""
+
     since: float
     until: float
     uid: str
@@ -30,13 +34,13 @@ class _Lease(NamedTuple):
 
 
 class Addresses:
-    """Which pod had which address when. One thread writes, and any may read."""
+    """Knows which pod had which address when. One thread writes, and any may read."""
 
     def __init__(self) -> None:
         self._leases: dict[str, tuple[_Lease, ...]] = {}
         self._ended: deque[tuple[float, str]] = deque()
 
-    def note(self, uid: str, holder: Holder, state: PodState, now: float) -> None:
+    def update(self, uid: str, holder: Holder, state: PodState, now: float) -> None:
         """Take in a change to a pod."""
         if state.ip:
             leases = self._leases.get(state.ip, ())
@@ -61,7 +65,7 @@ class Addresses:
                 self._leases.pop(ip, None)
 
     def end_all_but(self, uids: Container[str], now: float) -> None:
-        """The other pods have gone unseen, and their addresses may pass to anyone."""
+        """The other pods were deleted unseen, and their addresses may pass to anyone."""
         for ip, leases in list(self._leases.items()):
             ended = tuple(
                 one if one.uid in uids else one._replace(until=min(one.until, now))
@@ -84,7 +88,7 @@ def name_holders(
     running: Mapping[str, AttemptId],
     known: Mapping[tuple[str, str], Holder],
 ) -> dict[tuple[str, str], Holder]:
-    """Each connection's holder. *running* is by digest, and *known* is the last poll's answer.
+    """Return each connection's holder. *running* is by digest, and *known* the last answer.
 
     A server can keep a killed pod's connections for hours. They stay that pod's.
     """

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from podlight.config.databases import Database
+from podlight.exporter.ingest import Ingest
 from podlight.exporter.sources.databases import connection_view
 from podlight.exporter.sources.databases.connections import ServerView, read_server
 from podlight.exporter.sources.databases.holders import Addresses, Holder, name_holders
-from podlight.exporter.sources.databases.outlet import Outlet
 from podlight.exporter.sources.databases.poolers import PoolerView, read_pooler
 from podlight.exporter.sources.databases.scheduler.view import SchedulerView
 from podlight.exporter.sources.databases.session import Session
@@ -26,14 +26,16 @@ log = logging.getLogger(__name__)
 
 
 class _Poll(NamedTuple):
+    """The result of reading one view."""
+
     ended_at: float
     seconds: float
     samples: list[Sample]
     problem: str = ""
 
 
-class Watcher:
-    """*scheduler* is given for an install's metadata database."""
+class DatabasePoller:
+    """Reads one database's views. *scheduler* is given for an install's metadata database."""
 
     def __init__(
         self,
@@ -41,11 +43,11 @@ class Watcher:
         name: str,
         settings: Database,
         addresses: Addresses,
-        outlet: Outlet,
+        ingest: Ingest,
         scheduler: SchedulerView | None = None,
     ) -> None:
         self._install, self._name, self._settings = install, name, settings
-        self._addresses, self._outlet, self._scheduler = addresses, outlet, scheduler
+        self._addresses, self._ingest, self._scheduler = addresses, ingest, scheduler
         self._session = Session(settings, settings.timeout_seconds)
         self._consoles = [
             Session(pooler, settings.timeout_seconds, console=True) for pooler in settings.poolers
@@ -119,7 +121,7 @@ class Watcher:
 
     def _find_holders(self, server: ServerView, poolers: list[PoolerView]) -> Iterator[Sample]:
         install, now = self._install, time.time()
-        running = {digest_attempt(one): one for one in self._outlet.list_open(install)}
+        running = {digest_attempt(one): one for one in self._ingest.list_open(install)}
         clients = connection_view.list_clients(server, poolers)
         self._holders = name_holders(install, clients, now, self._addresses, running, self._holders)
         counts = connection_view.count_attempts(install, self._holders.values())
@@ -129,7 +131,7 @@ class Watcher:
                 Fact(install=install, at=now, attempt=one, body=Usage(peak_connections=count))
                 for one, count in peaks.items()
             ]
-            self._outlet.commit(facts, (), {})
+            self._ingest.commit(facts, (), {})
         self._peaks = {one: peaks.get(one) or self._peaks[one] for one in counts}
         return connection_view.measure_holders(install, self._holders.values())
 

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
-from podlight.exporter.sources.databases.outlet import Increment, Outlet
+from podlight.exporter.ingest import Ingest
 from podlight.exporter.sources.databases.scheduler import gauges
 from podlight.exporter.sources.databases.scheduler.feed import Feed, decode_cursor
 from podlight.exporter.sources.databases.scheduler.history import DagHistory, update_histories
 from podlight.exporter.sources.databases.scheduler.tables import DagRun, Tables
 from podlight.exporter.sources.databases.session import Session
+from podlight.ledger.counters import Increment
 from podlight.model.facts import Fact
 from podlight.model.metrics import Sample
 from podlight.model.metrics import scheduler as metrics
@@ -20,11 +21,11 @@ from podlight.model.metrics.attempts import OTHER
 class SchedulerView:
     """*on_run* is given each run that finishes, with the install's name."""
 
-    def __init__(self, install: str, outlet: Outlet, on_run: Callable[[str, DagRun], None]) -> None:
+    def __init__(self, install: str, ingest: Ingest, on_run: Callable[[str, DagRun], None]) -> None:
         self.behind = False
         """The last poll left changes unread."""
         self._install = install
-        self._outlet = outlet
+        self._ingest = ingest
         self._on_run = on_run
         self._key = f"scheduler/{install}"
         self._feed: Feed | None = None
@@ -34,7 +35,7 @@ class SchedulerView:
         """Store what has changed, and return the gauges."""
         self.behind = False
         if not self._feed:
-            stored = self._outlet.read_bookmark(self._key)
+            stored = self._ingest.read_bookmark(self._key)
             self._feed = Feed(decode_cursor(stored) if stored else None)
         with session.reading():
             tables = Tables(session)
@@ -48,7 +49,7 @@ class SchedulerView:
 
         # A commit that fails may yet have held, so the next poll then asks the ledger where it is.
         feed, self._feed, at = self._feed, None, time.time()
-        self._outlet.commit(
+        self._ingest.commit(
             [
                 Fact(install=self._install, at=at, attempt=attempt, body=row)
                 for attempt, row in changes.attempts

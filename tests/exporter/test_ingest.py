@@ -1,19 +1,29 @@
 import random
 
-import pytest
-
-from podlight.exporter.ingest import ABANDON_SECONDS
+from podlight.exporter import ingest
+from podlight.exporter.app import BackgroundJob
+from podlight.exporter.consumers.runner import ConsumerRunner
+from podlight.exporter.ingest import ABANDON_SCHEDULED_SECONDS, ABANDON_SECONDS
 from podlight.model.evaluation import AGENT_SECONDS
 from podlight.model.facts.pod import NodeState, PodMissing
+from podlight.model.facts.scheduler import Scheduled
 from tests.support.facts import NOON, PodFacts, make_attempt, summarize_pods
 
-OOM = "Killed: out of memory. Peak 512 MiB of a 512 MiB limit."
+RAISE = " Raise its memory limit to 768Mi or more."
+OOM = "Killed: out of memory. Peak 512 MiB of a 512 MiB limit." + RAISE
+
+
+def add_consumer(in_process, consume):
+    parts = in_process.ledger, in_process.ingest, in_process.stats
+    runner = ConsumerRunner(*parts, "test", consume)
+    in_process.process.consumers.append(runner)
+    in_process.process.jobs.append(BackgroundJob("test", 1, runner.run))
 
 
 def record_settling(in_process):
     settled = []
-    in_process.keeper.on_change.append(
-        lambda _, changes: settled.extend(one.summary for one in changes if one.settles)
+    add_consumer(
+        in_process, lambda _, changes: settled.extend(one.summary for one in changes if one.settles)
     )
     return settled
 
@@ -39,12 +49,12 @@ def test_repeated_facts_and_a_restart_repeat_no_line_and_settle_nothing_again(in
     assert (in_process.told()[0], len(in_process.told()), settled) == (OOM, 3, [])
 
 
-def test_a_death_is_told_within_seconds_though_settling_waits_for_the_agent(in_process):
+def test_a_death_is_written_within_seconds_though_settling_waits_for_the_agent(in_process):
     settled = record_settling(in_process)
     story = PodFacts().up().exited(20, 137, "OOMKilled")
     in_process.merge(story)
     in_process.wait(6)
-    assert in_process.told()[0] == "Killed: out of memory. The limit is 512 MiB."
+    assert in_process.told()[0] == "Killed: out of memory. The limit is 512 MiB." + RAISE
     assert not settled
     in_process.merge(story.started().used().shipped())
     assert [summary.used.cpu_seconds for summary in settled] == [5]
@@ -84,7 +94,7 @@ def test_a_later_fact_adds_a_correction(in_process):
     assert in_process.told()[4:] == ["Log complete: 10 lines."]
 
 
-def test_a_wait_is_told_once_while_it_lasts(in_process):
+def test_a_wait_is_written_once_while_it_lasts(in_process):
     story = PodFacts().created().placed()
     for at, reason in enumerate(["ErrImagePull", "ImagePullBackOff"] * 2):
         in_process.merge(story.container(at, waiting={"reason": reason, "message": f"try {at}"}))
@@ -92,7 +102,7 @@ def test_a_wait_is_told_once_while_it_lasts(in_process):
     assert in_process.told() == ["Waiting: its image cannot be pulled. try 0."]
 
 
-def test_a_wait_of_a_moment_is_not_told(in_process):
+def test_a_wait_of_a_moment_is_not_written(in_process):
     story = PodFacts().created().condition(0, "PodScheduled", "False", reason="Unschedulable")
     in_process.merge(story)
     in_process.wait(1)
@@ -125,7 +135,7 @@ def test_a_try_that_airflow_gives_a_second_pod_is_settled_by_that_one(in_process
     assert "Correction: Succeeded." in in_process.told()
 
 
-def test_a_lost_node_is_told_within_seconds(in_process):
+def test_a_lost_node_is_written_within_seconds(in_process):
     in_process.merge(PodFacts().up().started().say(25, NodeState("deleted"), False))
     in_process.wait(6)
     assert in_process.told()[0] == "Killed: its node was lost."
@@ -140,7 +150,7 @@ def test_a_workers_death_reaches_each_attempt_that_it_ran(in_process):
     in_process.merge(worker)
     in_process.merge(worker.restarted(20, 137, "OOMKilled"))
     assert {one.attempt.task_id for one in in_process.attempts(cause="oom_killed")} == {"a", "b"}
-    assert in_process.keeper.open_attempts() == []
+    assert in_process.ingest.snapshot.list_attempts() == []
 
 
 def test_a_sigkill_on_a_shared_worker_waits_for_the_workers_next_sample(in_process):
@@ -179,36 +189,91 @@ def test_the_ledger_does_not_depend_on_how_facts_were_batched(in_process):
 def test_an_attempt_of_which_nothing_is_heard_is_given_up_unless_its_pod_runs(in_process):
     in_process.merge(PodFacts(make_attempt("lost"), "worker").started(), PodFacts().up().started())
     in_process.now += ABANDON_SECONDS
-    in_process.keeper.forget_idle()
+    in_process.ingest.expire_idle()
     states = {one.attempt.task_id: one.state for one in in_process.attempts()}
     assert states == {"lost": "unknown", "load": "running"}
 
 
-def test_a_transaction_that_fails_leaves_no_trace(in_process):
-    def fail():
-        with in_process.ledger.write() as transaction:
-            in_process.keeper.merge(transaction, PodFacts().whole().facts + PodFacts().up().facts)
-            raise OSError
+def test_an_attempt_that_the_database_shows_as_deferred_is_not_given_up(in_process):
+    story = PodFacts(role="worker").started().ended(state="deferred")
+    in_process.merge(story.say(21, Scheduled(state="deferred")))
+    for seconds, state in ((ABANDON_SECONDS, "deferred"), (ABANDON_SCHEDULED_SECONDS, "unknown")):
+        in_process.now += seconds
+        in_process.ingest.expire_idle()
+        assert in_process.attempts()[0].state == state
 
-    with pytest.raises(OSError):  # noqa: PT011
-        fail()
+
+def test_the_real_end_of_an_abandoned_attempt_is_counted_and_its_figures_once(in_process):
+    story = PodFacts(make_attempt(try_number=2), "worker").started()
+    in_process.merge(story)
+    in_process.now += ABANDON_SECONDS
+    in_process.ingest.expire_idle()
+    in_process.wait(AGENT_SECONDS)
+    story.facts = in_process.merge(story.ended(ABANDON_SECONDS + 100).shipped())
+    for _ in range(3):
+        in_process.wait(AGENT_SECONDS)
+        in_process.merge(story)
+    counted = [in_process.metric("attempts_total", state=one) for one in ("unknown", "success")]
+    assert counted == [1, 1]
+    assert in_process.metric("task_retries_total") == 1
+    assert in_process.metric("task_duration_seconds_total") == in_process.attempts()[0].duration
+
+
+def test_a_late_end_after_an_unknown_one_is_counted_without_its_figures(in_process):
+    story = PodFacts().up().started().used(10, final=False).say(30, PodMissing(), False)
+    in_process.merge(story)
+    in_process.wait(AGENT_SECONDS)
+    in_process.merge(story.ended().exited().used().shipped())
+    for _ in range(2):
+        in_process.wait(AGENT_SECONDS)
+    counted = [in_process.metric("attempts_total", state=one) for one in ("unknown", "success")]
+    assert (counted, in_process.metric("task_cpu_seconds_total")) == ([1, 1], 5)
+
+
+def test_a_transaction_that_fails_leaves_no_trace(in_process, monkeypatch):
+    def fail(*_):
+        raise OSError
+
+    monkeypatch.setattr(ingest, "append_events", fail)
+    in_process.tolerant = True
+    in_process.merge(PodFacts().whole(), PodFacts().up())
     in_process.wait(100)
-    assert (in_process.attempts(), in_process.told(), in_process.keeper.open_pods()) == ([], [], [])
+    assert (in_process.attempts(), in_process.told(), in_process.ingest.open_pods()) == ([], [], [])
     assert in_process.metric("attempts_total") is None
 
 
-def test_a_broken_hook_costs_no_fact(in_process):
-    in_process.keeper.on_change.append(lambda *_: 1 / 0)
-    in_process.merge(PodFacts().whole())
-    assert len(in_process.attempts()) == 1
-    assert in_process.metric("exporter_errors_total", job="hooks") == 1
+def test_a_fact_that_cannot_be_stored_costs_only_itself(in_process):
+    in_process.tolerant = True
+    in_process.merge(
+        PodFacts(make_attempt("b")).up().used(peak_kernel_bytes=2**70), PodFacts().whole()
+    )
+    assert {one.state for one in in_process.attempts()} == {"running", "success"}
+    assert in_process.metric("exporter_facts_total", outcome="invalid") == 1
 
 
-def test_hooks_hear_only_of_what_changes_a_summary(in_process):
+def test_an_attempt_that_cannot_be_settled_holds_up_no_other(in_process, monkeypatch):
+    count = ingest.counts.count_attempt
+
+    def count_or_fail(counters, record, *rest):
+        assert record.attempt.task_id != "bad"
+        count(counters, record, *rest)
+
+    in_process.tolerant = True
+    in_process.merge(*(PodFacts(make_attempt(name)).up().exited() for name in ("bad", "good")))
+    with monkeypatch.context() as patch:
+        patch.setattr(ingest.counts, "count_attempt", count_or_fail)
+        in_process.wait(AGENT_SECONDS)
+        in_process.wait(AGENT_SECONDS)
+    assert in_process.metric("attempts_total") == in_process.metric("exporter_errors_total") == 1
+    in_process.wait(3600)
+    assert in_process.metric("attempts_total") == 2
+
+
+def test_only_what_changes_a_summary_is_an_event(in_process):
     heard = []
     story = PodFacts().whole()
     story.facts = in_process.merge(story)
-    in_process.keeper.on_change.append(lambda _, changes: heard.extend(changes))
+    add_consumer(in_process, lambda _, changes: heard.extend(changes))
     in_process.merge(story)
     assert heard == []
     in_process.merge(story.used(30, cpu_seconds=9))

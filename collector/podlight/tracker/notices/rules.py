@@ -1,4 +1,4 @@
-"""Which attempts call for a notice."""
+"""Decides which attempts call for a notice."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -6,16 +6,14 @@ from typing import NamedTuple
 
 from podlight.config.tracker import Event, Prices, Threshold
 from podlight.model.summary import Summary
-from podlight.tracker.cost.pricing import (
-    GIB,
-    Size,
-    measure_stay,
-)
+from podlight.tracker.cost.pricing import GIB, Size, measure_stay
 
 _OPT_OUTS = ("remediate=false", "remediate:false")
 
 
 class Limits(NamedTuple):
+    """The thresholds that apply to one task."""
+
     minutes: float = 480
     cores: float = 40
     gib: float = 160
@@ -56,17 +54,25 @@ def is_too_long(summary: Summary, limits: Limits, now: float) -> bool:
     return 0 < limits.minutes * 60 < time_run(summary, now)
 
 
-def measure_hold(summaries: Iterable[Summary], prices: Prices, now: float) -> Size:
-    """What the attempts hold now. For one that has ended, the most that it held at once."""
+def measure_size(summaries: Iterable[Summary], prices: Prices, now: float) -> Size:
+    """Return what the attempts hold now. For one that has ended, the most that it held at once."""
     cores = gib = 0.0
     for summary in summaries:
-        stays = [stay for stay in summary.stays if stay.since is not None]
+        intervals = [
+            interval
+            for interval in summary.intervals
+            if interval.since is not None and interval.count == 1
+        ]
         if summary.ended_at is None:
-            moments = [[stay for stay in stays if stay.until is None]]
+            moments = [[interval for interval in intervals if interval.until is None]]
         else:
-            spans = [(stay.since or 0, stay.until or now, stay) for stay in stays]
+            spans = [
+                (interval.since or 0, interval.until or now, interval) for interval in intervals
+            ]
             moments = [[one for a, b, one in spans if a <= at < b] for at, _, _ in spans]
-        sizes = [[measure_stay(stay, prices, now).held for stay in some] for some in moments]
+        sizes = [
+            [measure_stay(interval, prices, now).held for interval in some] for some in moments
+        ]
         cores += max((sum(size.cores for size in some) for some in sizes), default=0)
         live = (summary.used.memory_bytes or 0) / GIB
         gib += max([live, *(sum(size.gib for size in some) for some in sizes)])

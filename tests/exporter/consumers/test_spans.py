@@ -1,4 +1,4 @@
-from podlight.exporter.consumers.spans.tracer import IDLE_SECONDS, Tracer
+from podlight.exporter.consumers.spans.consumer import IDLE_SECONDS, RunTracer
 from podlight.exporter.sources.databases.scheduler.tables import DagRun
 from podlight.model.trace import SpanRef, derive_attempt_span
 from tests.support.facts import NOON, PodFacts, make_attempt, merge_all, summarize_pods
@@ -19,7 +19,7 @@ def killed(story):
     return story.exited(20, 137, "OOMKilled").used().shipped().deleted(23)
 
 
-class Traced(Tracer):
+class Traced(RunTracer):
     def __init__(self, *stories, with_database=()):
         super().__init__(self._keep, with_database)
         self.spans, self.trace_ids = [], set()

@@ -15,7 +15,7 @@ def stories(in_process):
 
 
 def list_held(in_process):
-    return {one.attempt.task_id for one in in_process.keeper.open_attempts()}
+    return {one.attempt.task_id for one in in_process.ingest.snapshot.list_attempts()}
 
 
 def count(in_process, name):
@@ -26,7 +26,7 @@ def count(in_process, name):
 
 def test_memory_holds_those_last_heard_of_and_says_how_many_it_does_not(in_process, stories):
     in_process.merge(stories[0].used(15, final=False))
-    in_process.keeper.refill_open()
+    in_process.ingest.refill_snapshot()
     assert list_held(in_process) == {"t0", "t4"}
     assert (count(in_process, "held"), count(in_process, "unheld")) == ([2, 2], [3, 3])
     assert in_process.metric("exporter_held_records_limit") == 2
@@ -48,7 +48,7 @@ def test_those_beyond_the_limit_are_still_recorded_closed_and_counted(in_process
 
 def test_they_come_back_when_there_is_room(in_process, stories):
     in_process.merge(*(story.ended().exited() for story in stories[2:]))
-    in_process.keeper.refill_open()
+    in_process.ingest.refill_snapshot()
     assert list_held(in_process) == {"t0", "t1"}
     assert (count(in_process, "held"), count(in_process, "unheld")) == ([2, 2], [0, 0])
 
@@ -57,5 +57,5 @@ def test_a_silent_attempt_is_given_up_though_it_is_not_in_memory(in_process):
     in_process.restart(max_open=1)
     in_process.merge(*(PodFacts(make_attempt(name), "worker").started() for name in "abc"))
     in_process.now += ABANDON_SECONDS
-    in_process.keeper.forget_idle()
+    in_process.ingest.expire_idle()
     assert len(in_process.attempts(state="unknown")) == 3

@@ -3,8 +3,7 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from podlight.exporter.sources import kubernetes as cluster
-from podlight.exporter.sources import pod_events as sightings
+from podlight.exporter.sources import kubernetes, pod_events
 from tests.servers.kube_api import KubeApi
 from tests.support.exporter import InProcessExporter
 from tests.support.facts import PodFacts
@@ -22,26 +21,22 @@ def api():
 @pytest.fixture
 def in_process(tmp_path, api, monkeypatch):
     """It watches `api`, and merges what it sees whenever `look` is called."""
-    monkeypatch.setattr(sightings, "HEAD_START_SECONDS", 0)
+    monkeypatch.setattr(pod_events, "DELAY_SECONDS", 0)
     exclude = {"exclude": [{"namespaces": ["private"]}]}
     with InProcessExporter(tmp_path, kubernetes={"url": api.url}, agent=exclude) as in_process:
-
-        def submit(facts):
-            with in_process.ledger.write() as transaction:
-                in_process.keeper.merge(transaction, facts)
-
-        in_process.cluster = cluster.Cluster(
-            in_process.settings, submit, in_process.keeper.open_pods
+        ingest = in_process.ingest
+        in_process.source = kubernetes.KubernetesSource(
+            in_process.settings, ingest.commit, ingest.open_pods, lambda _: None
         )
-        in_process.cluster.start()
+        in_process.source.start()
         wait_for(lambda: api.watches >= 3, "the watches")
         yield in_process
-        in_process.cluster.stop()
+        in_process.source.stop()
 
 
 def look(in_process, **query):
     return wait_for(
-        lambda: in_process.cluster.reconcile() or in_process.attempts(**query), str(query)
+        lambda: in_process.source.reconcile() or in_process.attempts(**query), str(query)
     )[0]
 
 
@@ -87,38 +82,38 @@ def test_a_node_that_falls_silent_and_is_deleted_takes_its_attempt_along(in_proc
 
 
 def test_a_pod_deleted_while_nobody_watched_is_noticed(in_process, monkeypatch):
-    monkeypatch.setattr(cluster, "MISSING_SECONDS", 0)
+    monkeypatch.setattr(kubernetes, "MISSING_SECONDS", 0)
     in_process.merge(new_story().up().started())
     assert look(in_process, state="unknown").cause.kind == "pod_deleted"
-    assert in_process.keeper.open_pods() == []
+    assert in_process.ingest.open_pods() == []
 
 
 def test_no_pod_is_called_missing_while_the_api_is_down(in_process, api, monkeypatch):
-    monkeypatch.setattr(cluster, "MISSING_SECONDS", 0)
+    monkeypatch.setattr(kubernetes, "MISSING_SECONDS", 0)
     api.down = True
-    wait_for(lambda: not any(value for _, _, value in in_process.cluster.samples()), "the outage")
+    wait_for(lambda: not any(value for _, _, value in in_process.source.samples()), "the outage")
     in_process.merge(new_story().up().started())
-    in_process.cluster.reconcile()
-    in_process.cluster.reconcile()
+    in_process.source.reconcile()
+    in_process.source.reconcile()
     assert in_process.attempts()[0].state == "running"
 
 
 def test_no_pod_is_called_missing_before_the_watch_has_come_that_far(in_process, api, monkeypatch):
-    monkeypatch.setattr(cluster, "MISSING_SECONDS", 0)
+    monkeypatch.setattr(kubernetes, "MISSING_SECONDS", 0)
     api.put(new_story(install="first").up().pod)
     look(in_process, install="first")
     story = PodFacts(start=time.time()).up()
     story.facts = [replace(story.facts[-1], body=replace(story.facts[-1].body, revision=2))]
     in_process.merge(story)
     for _ in range(3):
-        in_process.cluster.reconcile()
+        in_process.source.reconcile()
     assert in_process.attempts(install="airflow")[0].state == "running"
     api.put(new_story(install="later").up().pod)
     assert look(in_process, install="airflow", state="unknown").cause.kind == "pod_deleted"
 
 
 def test_a_pod_that_only_the_agents_collect_is_not_called_missing(in_process, api, monkeypatch):
-    monkeypatch.setattr(cluster, "MISSING_SECONDS", 0)
+    monkeypatch.setattr(kubernetes, "MISSING_SECONDS", 0)
     included = new_story(role="worker", name="included")
     included.pod["metadata"]["labels"] = {}
     api.put(included.up().pod)
@@ -126,32 +121,32 @@ def test_a_pod_that_only_the_agents_collect_is_not_called_missing(in_process, ap
     look(in_process, install="airflow")
     in_process.merge(included)
     for _ in range(3):
-        in_process.cluster.reconcile()
-    assert {pod.ref.name for pod in in_process.keeper.open_pods()} == {"included", "ours"}
+        in_process.source.reconcile()
+    assert {pod.ref.name for pod in in_process.ingest.open_pods()} == {"included", "ours"}
     api.delete(included.pod)
     wait_for(
-        lambda: in_process.cluster.reconcile() or len(in_process.keeper.open_pods()) == 1, "its end"
+        lambda: in_process.source.reconcile() or len(in_process.ingest.open_pods()) == 1, "its end"
     )
 
 
-def test_a_change_that_an_agent_has_told_of_is_not_merged_again(in_process, api):
-    told = new_story(name="told").up()
-    state = replace(told.facts[-1].body, revision=1)
-    in_process.cluster.mark_reported([replace(told.facts[-1], body=state)])
-    api.put(told.pod)
-    api.put(new_story(name="untold", install="other").up().pod)
+def test_a_change_that_an_agent_has_reported_is_not_merged_again(in_process, api):
+    reported = new_story(name="reported").up()
+    state = replace(reported.facts[-1].body, revision=1)
+    in_process.source.mark_reported([replace(reported.facts[-1], body=state)])
+    api.put(reported.pod)
+    api.put(new_story(name="unreported", install="other").up().pod)
     look(in_process, install="other")
-    assert [pod.ref.name for pod in in_process.keeper.open_pods()] == ["untold"]
+    assert [pod.ref.name for pod in in_process.ingest.open_pods()] == ["unreported"]
 
 
 def test_a_state_from_before_a_pod_had_a_node_is_not_merged_after_its_agents(in_process, api):
-    told = new_story(name="told").created()
-    unplaced = told.snapshot()
-    in_process.cluster.mark_reported(told.placed().facts[-1:])
+    reported = new_story(name="reported").created()
+    unplaced = reported.snapshot()
+    in_process.source.mark_reported(reported.placed().facts[-1:])
     api.put(unplaced)
-    api.put(new_story(name="untold", install="other").created().pod)
+    api.put(new_story(name="unreported", install="other").created().pod)
     look(in_process, install="other")
-    assert [pod.ref.name for pod in in_process.keeper.open_pods()] == ["untold"]
+    assert [pod.ref.name for pod in in_process.ingest.open_pods()] == ["unreported"]
 
 
 def test_excluded_pods_and_strangers_are_not_recorded(in_process, api):
@@ -160,4 +155,4 @@ def test_excluded_pods_and_strangers_are_not_recorded(in_process, api):
     for pod in (stranger, new_story(install="private").up().pod, new_story(name="ours").up().pod):
         api.put(pod)
     look(in_process, install="airflow")
-    assert [pod.ref.name for pod in in_process.keeper.open_pods()] == ["ours"]
+    assert [pod.ref.name for pod in in_process.ingest.open_pods()] == ["ours"]

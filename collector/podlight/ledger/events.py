@@ -1,0 +1,151 @@
+"""Holds the events that ingest appends, and where each consumer has got to.
+
+An event only names an attempt that changed. A consumer acts on that attempt as it is now, so it
+may take events late, together or out of order.
+"""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from podlight.ledger.database import KEYS, execute_in, upsert
+from podlight.ledger.schema import metadata
+from podlight.ledger.writer import ALL_INSTALLS, Transaction
+
+events = sa.Table(
+    "events",
+    metadata,
+    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("install", sa.Text, nullable=False),
+    sa.Column("key", sa.LargeBinary, nullable=False),
+    sa.Column("settles", sa.Boolean, nullable=False),
+    sqlite_autoincrement=True,
+)
+"""`key` is the attempt's. An event is deleted once every consumer has passed it."""
+
+cursors = sa.Table(
+    "cursors",
+    metadata,
+    sa.Column("consumer", sa.Text, primary_key=True),
+    sa.Column("install", sa.Text, primary_key=True),
+    sa.Column("event_id", sa.BigInteger, nullable=False),
+)
+"""The last event that each consumer has passed, for each row of `owners`."""
+
+failed_events = sa.Table(
+    "failed_events",
+    metadata,
+    sa.Column("consumer", sa.Text, primary_key=True),
+    sa.Column("key", sa.LargeBinary, primary_key=True),
+    sa.Column("settles", sa.Boolean, nullable=False),
+    sa.Column("failed_at", sa.Double, nullable=False),
+    sa.Column("retry_at", sa.Double, nullable=False),
+    sa.Column("problem", sa.Text, nullable=False),
+)
+"""The events that a consumer failed on, set aside to be retried for as long as their attempts stay.
+"""
+
+closing_lines = sa.Table(
+    "closing_lines",
+    metadata,
+    sa.Column("key", sa.LargeBinary, primary_key=True),
+    sa.Column("due_at", sa.Double),
+    sa.Column("checksums", sa.LargeBinary, nullable=False),
+    sa.Index(
+        "closing_lines_due",
+        "due_at",
+        sqlite_where=sa.text("due_at IS NOT NULL"),
+        postgresql_where=sa.text("due_at IS NOT NULL"),
+    ),
+    sqlite_with_rowid=False,
+)
+"""Each attempt's `EmittedLines`. `checksums` is a MessagePack map."""
+
+_LONGEST_PAUSE = 3600
+
+
+class PendingEvent(NamedTuple):
+    """An attempt that a consumer has to look at."""
+
+    key: bytes
+    settles: bool = False
+    id: int = 0
+    """It is 0 for a retry or a consumer's own timer, which move no cursor."""
+    failed_at: float | None = None
+    """When it was first set aside."""
+
+
+def append_events(connection: sa.Connection, rows: list[dict[str, Any]]) -> None:
+    if rows:
+        connection.execute(events.insert(), rows)
+
+
+def _select_cursor(consumer: str) -> sa.ColumnElement[int]:
+    cursor = sa.select(cursors.c.event_id).filter_by(consumer=consumer, install=ALL_INSTALLS)
+    return sa.func.coalesce(cursor.scalar_subquery(), 0)
+
+
+class EventCursor:
+    """Reads and acknowledges one consumer's events.
+
+    *timer* is a column of times in a table that has attempts' keys. Each is an event when it comes.
+    """
+
+    def __init__(self, consumer: str, limit: int, timer: sa.Column[Any] | None = None) -> None:
+        self._consumer = consumer
+        self._own = own = failed_events.c.consumer == consumer
+        self._after = after = events.c.id > _select_cursor(consumer)
+        now, failed = sa.bindparam("now", type_=sa.Double), failed_events.c
+        new = sa.select(events.c.key, events.c.settles, events.c.id).where(after)
+        retries = sa.select(failed.key, failed.settles, sa.literal(0), failed.failed_at)
+        selects: list[Any] = [retries.where(own, failed.retry_at <= now), new.order_by(events.c.id)]
+        if timer is not None:
+            key = timer.table.c.key
+            set_aside = sa.select(failed.key).where(own)
+            selects.append(sa.select(key).where(timer <= now, key.not_in(set_aside)))
+        self._selects = [select.limit(limit) for select in selects]
+
+    def list_pending(self, connection: sa.Connection, now: float) -> list[PendingEvent]:
+        """Return the retries that are due, the next events in order, and the timers."""
+        results = (connection.execute(select, {"now": now}) for select in self._selects)
+        return [PendingEvent(*row) for rows in results for row in rows.all()]
+
+    def acknowledge(self, transaction: Transaction, pending: Collection[PendingEvent]) -> None:
+        if last := max(event.id for event in pending):
+            row = {"consumer": self._consumer, "install": ALL_INSTALLS, "event_id": last}
+            upsert(transaction.connection, cursors, [row])
+        if retried := [event.key for event in pending if event.failed_at is not None]:
+            delete = failed_events.delete().where(self._own, failed_events.c.key.in_(KEYS))
+            execute_in(transaction.connection, delete, retried)
+
+    def set_aside(self, transaction: Transaction, event: PendingEvent, problem: str) -> None:
+        """Pass *event*, and have it retried after a pause that doubles up to an hour."""
+        connection, now = transaction.connection, transaction.now
+        old = connection.execute(
+            failed_events.select().where(self._own, failed_events.c.key == event.key)
+        ).first()
+        failed_at = old.failed_at if old else now
+        self.acknowledge(transaction, [event])
+        row = {
+            "consumer": self._consumer,
+            "key": event.key,
+            "settles": event.settles or bool(old and old.settles),
+            "failed_at": failed_at,
+            "retry_at": now + min(max(now - failed_at, 1), _LONGEST_PAUSE),
+            "problem": problem,
+        }
+        upsert(connection, failed_events, [row])
+
+    def count_waiting(self, connection: sa.Connection) -> dict[str, int]:
+        """Return how many events are `pending`, and how many `set_aside`."""
+        return {
+            state: connection.scalar(sa.select(sa.func.count()).where(condition)) or 0
+            for state, condition in (("pending", self._after), ("set_aside", self._own))
+        }
+
+
+def delete_consumed(transaction: Transaction, consumers: Collection[str]) -> None:
+    """Delete the events that all of *consumers* have passed."""
+    passed = (events.c.id <= _select_cursor(consumer) for consumer in consumers)
+    transaction.connection.execute(events.delete().where(*passed))
