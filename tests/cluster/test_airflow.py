@@ -24,7 +24,7 @@ CANARY = "canary-7c41d9e2b0"
 
 @pytest.fixture(scope="module")
 def consoles():
-    """The dying tasks' log files by task, held open as a witness that owes nothing to the agent."""
+    """The dying tasks' log files by task, held open to compare with what the agent shipped."""
     files, done = {}, threading.Event()
 
     def hold():

@@ -7,8 +7,6 @@ node's pods, so it cannot tell a Prometheus from a task by itself.
 import time
 from collections.abc import Callable, Iterable
 
-import msgspec
-
 from podlight.config.base import Endpoint
 from podlight.config.settings import Settings
 from podlight.model.errors import PodlightError
@@ -60,7 +58,7 @@ class _ScraperCheck:
         answer = self._ask(request)
         if answer.status == 403:
             self._accepted_at.pop(key, None)
-            raise HttpError(403, msgspec.json.decode(answer.body)["description"])
+            raise HttpError(403, f"the exporter answered {answer.body.decode(errors='replace')}")
         # An exporter that lacks the route is older, and shows its own metrics to everyone.
         if answer.status in (204, 404):
             newest = sorted(self._accepted_at.items(), key=lambda item: item[1])[-31:]
@@ -77,6 +75,7 @@ class _ScraperCheck:
                 query={"address": request.peer},
                 headers={"Podlight-Scraper-Token": request.token},
                 timeout=2,
+                max_bytes=4096,
             )
         except PodlightError:
             return Response(503)

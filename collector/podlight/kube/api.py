@@ -10,7 +10,7 @@ _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
 def find_api(setting: bool | Endpoint) -> Endpoint:
-    """The API that the `kubernetes` setting means. Call it again to renew expired credentials."""
+    """Return the API that the `kubernetes` setting means. Call it again to renew credentials."""
     if isinstance(setting, Endpoint):
         return setting
     host = os.environ.get("KUBERNETES_SERVICE_HOST")

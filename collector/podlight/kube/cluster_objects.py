@@ -1,4 +1,4 @@
-"""The parts of nodes and events that we read."""
+"""Declares the fields of nodes and events that Podlight reads."""
 
 import msgspec
 
@@ -6,10 +6,14 @@ from podlight.kube.pod import Condition, Metadata
 
 
 class NodeStatus(msgspec.Struct, frozen=True):
+    """This is what Kubernetes reports of a node."""
+
     conditions: tuple[Condition, ...] = ()
 
 
 class KubeNode(msgspec.Struct, frozen=True):
+    """This is a node as the API gives it."""
+
     metadata: Metadata
     status: NodeStatus = NodeStatus()
 
@@ -20,10 +24,14 @@ class KubeNode(msgspec.Struct, frozen=True):
 
 
 class ObjectReference(msgspec.Struct, frozen=True):
+    """This names the object that an event is about."""
+
     uid: str = ""
 
 
 class KubeEvent(msgspec.Struct, frozen=True, rename="camel"):
+    """This is an event as the API gives it."""
+
     metadata: Metadata
     involved_object: ObjectReference = ObjectReference()
     reason: str = ""

@@ -1,4 +1,4 @@
-"""The fields of Kubernetes' objects that Podlight reads, one class for each of the API's types.
+"""Declares the fields of a pod that Podlight reads, with a class for each of the API's types.
 
 A container's `args`, `command` and `env` are never decoded.
 """
@@ -11,6 +11,8 @@ Quantities = dict[str, str | float]
 
 
 class Metadata(msgspec.Struct, frozen=True, rename="camel"):
+    """This names any object, and holds its labels and annotations."""
+
     uid: str = ""
     name: str = ""
     namespace: str = ""
@@ -23,16 +25,20 @@ class Metadata(msgspec.Struct, frozen=True, rename="camel"):
 
     @property
     def revision(self) -> int:
-        """0 if the API's versions are not numbers."""
+        """Return the `resourceVersion`, or 0 if the API's versions are not numbers."""
         return int(self.resource_version) if self.resource_version.isdecimal() else 0
 
 
 class ResourceRequirements(msgspec.Struct, frozen=True):
+    """These are the requests and limits of a container or a pod."""
+
     requests: Quantities = {}
     limits: Quantities = {}
 
 
 class Container(msgspec.Struct, frozen=True, rename="camel"):
+    """This is one container of a pod's spec."""
+
     name: str
     image: str = ""
     resources: ResourceRequirements = ResourceRequirements()
@@ -41,6 +47,8 @@ class Container(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class PodSpec(msgspec.Struct, frozen=True, rename="camel"):
+    """This is what a pod was asked to run, and where."""
+
     node_name: str = ""
     service_account_name: str = "default"
     host_network: bool = False
@@ -51,15 +59,21 @@ class PodSpec(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class StateWaiting(msgspec.Struct, frozen=True):
+    """This says why a container has not started."""
+
     reason: str = ""
     message: str = ""
 
 
 class StateRunning(msgspec.Struct, frozen=True, rename="camel"):
+    """This says when a running container started."""
+
     started_at: datetime | None = None
 
 
 class StateTerminated(msgspec.Struct, frozen=True, rename="camel"):
+    """This says how a container ended."""
+
     container_id: str = msgspec.field(default="", name="containerID")
     exit_code: int = 0
     reason: str = ""
@@ -70,12 +84,16 @@ class StateTerminated(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class RuntimeState(msgspec.Struct, frozen=True):
+    """This is the API's `ContainerState`, of which at most one field is set."""
+
     waiting: StateWaiting | None = None
     running: StateRunning | None = None
     terminated: StateTerminated | None = None
 
 
 class ContainerStatus(msgspec.Struct, frozen=True, rename="camel"):
+    """This is what the kubelet reports of one container."""
+
     name: str
     image: str = ""
     container_id: str = msgspec.field(default="", name="containerID")
@@ -85,6 +103,8 @@ class ContainerStatus(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class Condition(msgspec.Struct, frozen=True, rename="camel"):
+    """This is one condition of a pod or a node."""
+
     type: str
     status: str = ""
     reason: str = ""
@@ -93,10 +113,14 @@ class Condition(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class PodIp(msgspec.Struct, frozen=True):
+    """This is one of a pod's addresses, of which it has one for each IP family."""
+
     ip: str = ""
 
 
 class PodStatus(msgspec.Struct, frozen=True, rename="camel"):
+    """This is what Kubernetes reports of a pod."""
+
     phase: str = ""
     reason: str = ""
     message: str = ""
@@ -109,6 +133,8 @@ class PodStatus(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class Pod(msgspec.Struct, frozen=True):
+    """This is a pod as the API gives it."""
+
     metadata: Metadata
     spec: PodSpec = PodSpec()
     status: PodStatus = PodStatus()

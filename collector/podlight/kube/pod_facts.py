@@ -56,7 +56,7 @@ def refer_to_pod(pod: Pod) -> PodRef:
 
 
 def describe_pod(pod: Pod, deleted: bool) -> PodState:
-    """The state of *pod*, with nothing in it that a task could have written."""
+    """Return the state of *pod*, with nothing in it that a task could have written."""
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     role = find_role(metadata)
     conditions = {condition.type: condition for condition in status.conditions}
@@ -178,12 +178,12 @@ def _cut(message: str) -> str:
 
 
 def _seconds(time: datetime | None) -> float | None:
-    """None also for 1970, which the kubelet gives as the start of what never started."""
+    """Return None also for 1970, which the kubelet gives as the start of what never started."""
     return time.timestamp() if time and time.year > 1970 else None
 
 
 def _reserved(spec: PodSpec) -> Resources:
-    """As the scheduler counts: an init container runs alone but for the sidecars before it."""
+    """Count as the scheduler does: an init container runs alone but for earlier sidecars."""
     if len(spec.containers) == 1 and not (spec.init_containers or spec.overhead):
         return _resources(spec.containers[0].resources.requests | spec.resources.requests)
     lasting = [*spec.containers, *(one for one in spec.init_containers if one.restart_policy)]
@@ -232,7 +232,7 @@ def _count_gpus(resource: str) -> float:
 
 
 def parse_quantity(quantity: str | float) -> float:
-    """The number that `250m`, `512Mi` or `1e3` stands for. The API has checked its form."""
+    """Return the number that `250m`, `512Mi` or `1e3` stands for, or 0 for anything else."""
     if isinstance(quantity, str):
         found = _QUANTITY.fullmatch(quantity) if len(quantity) < 64 else None
         quantity = float(found[1]) * _FACTORS[found[2] or " "] if found else 0

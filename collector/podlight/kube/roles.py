@@ -32,7 +32,7 @@ class Role(NamedTuple):
 
 
 def find_role(pod: Metadata) -> Role | None:
-    """None for a pod that is not Airflow's."""
+    """Return the role, or None for a pod that is not Airflow's."""
     labels = pod.labels
     if labels.get("kubernetes_pod_operator") == "True":
         return Role("operator", "task", _read_attempt(pod))
@@ -49,7 +49,7 @@ def find_role(pod: Metadata) -> Role | None:
 
 
 def matches_any(rules: Iterable[PodRule], pod: Metadata) -> bool:
-    """Whether one of the agent's `include` or `exclude` rules holds for *pod*."""
+    """Return whether one of the agent's `include` or `exclude` rules holds for *pod*."""
     return any(
         covers_namespace(rule, pod.namespace)
         and _has_all(pod.labels, rule.labels)

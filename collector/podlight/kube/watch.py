@@ -18,7 +18,9 @@ from podlight.net.client import Client
 
 log = logging.getLogger(__name__)
 _WATCH_SECONDS = 240
+_SHORTEST_WATCH_SECONDS = 1
 _STABLE_SECONDS = 30
+"""An error after a watch of this length starts the backoff anew."""
 _LONGEST_PAUSE = 30
 
 
@@ -108,20 +110,22 @@ class Watch(Generic[T]):
     def _run(self) -> None:
         failures, pause = 0, 0.0
         while not self._stopped.wait(pause):
-            began = time.monotonic()
+            began, enough = time.monotonic(), _SHORTEST_WATCH_SECONDS
             try:
                 if failures:
                     self._client = Client(find_api(self._api))
                 self._follow()
             except Exception as error:
+                enough = _STABLE_SECONDS
                 expired = isinstance(error, _Expired)
                 self._listed &= not expired
                 self.healthy &= expired and not failures
                 if failures % 10 == int(expired) and not self._stopped.is_set():
                     log.warning("cannot watch %s, still trying: %s", self._path, error)
-            # Whatever ends a watch early counts, or every agent would ask a sick API in a loop.
-            failures = 0 if time.monotonic() - began > _STABLE_SECONDS else failures + 1
+            # A watch that is closed at once counts too, or agents would ask the API in a loop.
+            failures = 0 if time.monotonic() - began > enough else failures + 1
             pause = min(0.2 * 1.6 ** min(failures, 20), _LONGEST_PAUSE) * random.uniform(0.5, 1)
+            self.healthy &= pause < 1
 
     def _follow(self) -> None:
         if not self._listed:

@@ -27,7 +27,7 @@ class Traffic(NamedTuple):
 
 
 class _Tcp(NamedTuple):
-    """Connections of any kind."""
+    """These are a network's counts of TCP connections to any port."""
 
     opened: int
     open: int
@@ -57,7 +57,7 @@ class Sockets:
         self._listed = False
 
     def is_readable(self) -> bool:
-        """Whether other pods' processes can be seen at all."""
+        """Return whether other pods' processes can be seen at all."""
         return _identify(f"{self._proc}/1/net") is not None
 
     def expire(self) -> None:
@@ -68,7 +68,7 @@ class Sockets:
         self._networks.pop(uid, None)
 
     def read(self, uid: str) -> Traffic | None:
-        """None if the pod has no process, or has the node's network and so none of its own."""
+        """Return the pod's traffic, or None if it has no process or uses the node's network."""
         network = self._networks.get(uid)
         if not network or _identify(network.folder) != network.inode:
             network = self._find_network(uid)
@@ -81,12 +81,12 @@ class Sockets:
             if network.tcp.open <= (network.connections or 0):
                 network.connections = network.tcp.open
             if network.tcp.open < network.counted_tcp.open:
-                # Some have closed, so a rise from here is news again.
+                # Some have closed, so a rise from here needs a new count.
                 network.counted_tcp = _Tcp(-1, network.tcp.open)
         return Traffic(*_add_devices(devices), network.connections)
 
     def list_changed(self, uids: Iterable[str], now: float) -> list[str]:
-        """The pods that are worth a `count` since their last `read`, most changed first."""
+        """Return the pods that are worth a `count` since their last `read`, most changed first."""
         needs = {}
         for uid in uids:
             if (one := self._networks.get(uid)) and one.tcp.open and one.tcp != one.counted_tcp:

@@ -95,7 +95,7 @@ class CgroupWatch:
             yield CgroupChange(uid)
 
     def _watch(self, group: str) -> int:
-        """0, which no event carries, if it cannot be watched."""
+        """Return the new inotify watch or, if there can be none, 0, which no event carries."""
         try:
             path = f"{self._cgroups.tree}/{group}"
             return int(self._inotify.add_watch(path, flags.CREATE | flags.DELETE))
