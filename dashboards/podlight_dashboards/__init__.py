@@ -1,1 +1,1 @@
-"""Grafana dashboards and alert rules. Only `boards` and `generate` need the Foundation SDK."""
+"""Holds the Grafana dashboards and the alert rules. Only generating them needs Grafana's SDK."""

@@ -5,7 +5,7 @@ route:
   routes:
     - matchers: [service="podlight"]
       receiver: platform-chat
-      # One fault reaches many installs and sets off several alerts, all of one topic.
+      # One outage affects many installs and fires several alerts, all of one topic.
       group_by: [cluster, topic]
       routes:
         - matchers: [severity="critical"]

@@ -20,34 +20,34 @@ _ANY_VALUE = "is_number($A) || is_nan($A) || is_inf($A)"
 
 
 class _GrafanaFolder(msgspec.Struct):
-    """A folder, as Grafana lists it."""
+    """Describes a folder, as Grafana lists it."""
 
     uid: str
     title: str
 
 
 class _DashboardMeta(msgspec.Struct, rename="camel"):
-    """Where Grafana keeps a dashboard."""
+    """Says where Grafana keeps a dashboard."""
 
     folder_uid: str = ""
 
 
 class _StoredDashboard(msgspec.Struct):
-    """A dashboard, as Grafana returns it."""
+    """Holds a dashboard, as Grafana returns it."""
 
     dashboard: dict[str, Any]
     meta: _DashboardMeta
 
 
 class _StoredRule(msgspec.Struct):
-    """An alert rule, as Grafana lists it."""
+    """Describes an alert rule, as Grafana lists it."""
 
     uid: str
     folder: str = msgspec.field(name="folderUID")
 
 
 class _DataSource(msgspec.Struct):
-    """A data source, as Grafana lists it."""
+    """Describes a data source, as Grafana lists it."""
 
     uid: str
     name: str

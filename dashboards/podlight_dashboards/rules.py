@@ -88,7 +88,7 @@ class AlertValues(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fi
 
 
 class _ValuesFile(msgspec.Struct):
-    """The part of a file of chart values that concerns alerts."""
+    """Reads the part of a file of chart values that concerns alerts."""
 
     alerts: AlertValues | None = None
 

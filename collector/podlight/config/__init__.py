@@ -1,1 +1,1 @@
-"""The settings, and how they are read from the file and the environment."""
+"""Declares the settings, and reads them from the file and the environment."""

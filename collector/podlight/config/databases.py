@@ -6,7 +6,7 @@ from podlight.config.base import Positive, Seconds, Section
 
 
 class Login(Section, frozen=True, kw_only=True):
-    """A server, and the account that reads it."""
+    """This names a server, and the account that reads it."""
 
     url: str = ""
     """`postgresql://user:password@host:port/database`, or the same with `mysql://`. Set it from
@@ -22,14 +22,14 @@ class Login(Section, frozen=True, kw_only=True):
 
 
 class PoolerLogin(Login, frozen=True, kw_only=True):
-    """A PgBouncer or a ProxySQL, and the account that reads it."""
+    """This names a PgBouncer or a ProxySQL, and the account that reads it."""
 
     max_connections: Positive | None = None
     """ProxySQL's `mysql-max_connections`, which it does not show to a stats account."""
 
 
 class Database(Login, frozen=True, kw_only=True):
-    """A PostgreSQL, MySQL or MariaDB server."""
+    """This names a PostgreSQL, MySQL or MariaDB server."""
 
     poolers: tuple[PoolerLogin, ...] = ()
     """The console of each PgBouncer, or the admin port of each ProxySQL, in front of it."""

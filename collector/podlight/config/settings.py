@@ -19,7 +19,7 @@ _CLASH_SUFFIX = ".namespace"
 
 
 class Install(Stores, frozen=True, kw_only=True):
-    """One Airflow deployment. If it names any store, its stores replace the top-level ones."""
+    """An install is one Airflow deployment. Any stores that it names replace the top-level ones."""
 
     namespaces: tuple[str, ...] = ()
     """Its namespaces. Without them, the one with the install's name."""
@@ -40,7 +40,7 @@ class Install(Stores, frozen=True, kw_only=True):
 
 
 class Settings(Stores, frozen=True, kw_only=True):
-    """Everything that one file and the environment configure."""
+    """These are all the settings, from one file and the environment."""
 
     enabled: bool = True
     """False makes the plugin leave Airflow as it is."""

@@ -74,7 +74,7 @@ def _check_log_view() -> Finding:
     if "podlight" not in plugins:
         return failed("log view", "Airflow did not load the plugin `podlight`", _REINSTALL)
     if not isinstance(handler, Handler):
-        return failed("log view", "the plugin does not stand before Airflow's reader", _UPGRADE)
+        return failed("log view", "the plugin does not wrap Airflow's log handler", _UPGRADE)
     return passed("log view", "Airflow reads task logs through the plugin")
 
 

@@ -19,7 +19,7 @@ _CONNECT = "Check its URL, the account's password, and that the server admits th
 
 
 class _NamedDatabase(NamedTuple):
-    """One database to check, named `install/database`."""
+    """Names one database to check, as `install/database`."""
 
     name: str
     settings: Database

@@ -13,7 +13,7 @@ _AT_ONCE = 32
 
 
 class Finding(NamedTuple):
-    """The result of one check, with what to do about it."""
+    """Holds the result of one check, with what to do about it."""
 
     check: str
     status: Literal["ok", "warning", "failed"]

@@ -32,7 +32,7 @@ _NOT_LISTED, _EXCLUDED, _NO_STORE, _NO_LABELS = _UNCOLLECTED
 
 
 class _ListReply(msgspec.Struct):
-    """One page of a list from the API."""
+    """Holds one page of a list from the API."""
 
     metadata: dict[str, object]
     items: list[msgspec.Raw] | None = None

@@ -16,7 +16,7 @@ TASK = (*DAG, "task_id")
 
 
 class Alert(msgspec.Struct, frozen=True, kw_only=True):
-    """One alert, with its default thresholds."""
+    """Defines one alert, with its default thresholds."""
 
     name: str
     fires_when: str

@@ -67,7 +67,7 @@ _COLOURS_BY_NAME = {"limit": "red", "request": "orange", "peak": "blue", "used":
 
 
 class TableColumn(NamedTuple):
-    """One column of a ranked table, with the query that fills it."""
+    """Describes one column of a ranked table, with the query that fills it."""
 
     title: str
     unit: Unit

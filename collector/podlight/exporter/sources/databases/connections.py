@@ -9,7 +9,7 @@ STATES = ("active", "blocked", "idle", "idle_in_transaction")
 
 
 class Connection(NamedTuple):
-    """One client of a server or a pooler."""
+    """Describes one client of a server or a pooler."""
 
     key: str
     """Unique within that server while the connection lasts."""
@@ -21,7 +21,7 @@ class Connection(NamedTuple):
 
 
 class ServerView(NamedTuple):
-    """What one poll of a database server found."""
+    """Holds what one poll of a database server found."""
 
     connections: list[Connection]
     limit: int

@@ -9,7 +9,7 @@ from podlight.exporter.sources.databases.session import Session
 
 
 class PoolerView(NamedTuple):
-    """What one poll of a pooler found."""
+    """Holds what one poll of a pooler found."""
 
     clients: list[Connection]
     """Each is `connected` or `waiting`."""

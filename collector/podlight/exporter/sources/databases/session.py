@@ -48,7 +48,7 @@ def parse_url(login: Login) -> URL:
 
 
 class Session:
-    """The connection is kept, so that a server which has begun to refuse new ones is still read."""
+    """Keeps its connection open, so that a server which refuses new ones can still be read."""
 
     def __init__(self, login: Login, timeout_seconds: float, *, console: bool = False) -> None:
         self.login = login
