@@ -58,16 +58,18 @@ def lay_out(
     rooms = np.empty_like(offsets)
     rooms[:-1], rooms[-1] = offsets[1:], len(body)
     rooms -= offsets
-    texts = starts, sizes, offsets, rooms
-    for width in (BLOCK, 64, 16, 1):
-        fits = texts[3] >= width
-        if fits.all():
-            _copy_pieces(data, body, width, *texts)
+    for width in (BLOCK, 32, 8, 1):
+        counts = (sizes + (width - 1)) // width
+        if (counts * width <= rooms).all():
+            _copy_pieces(data, body, width, starts, offsets, counts)
             break
-        if len(chosen := fits.nonzero()[0]):
-            _copy_pieces(data, body, width, *(column[chosen] for column in texts))
-            others = (~fits).nonzero()[0]
-            texts = texts[0][others], texts[1][others], texts[2][others], texts[3][others]
+        # A text with room for a piece takes its last one from further back. The others wait.
+        narrow = (rooms < width).nonzero()[0]
+        counts[narrow] = 0
+        _copy_pieces(data, body, width, starts, offsets, counts, starts + rooms - width)
+        if not len(narrow):
+            break
+        starts, sizes, offsets, rooms = (one[narrow] for one in (starts, sizes, offsets, rooms))
     return body[:length]
 
 
@@ -76,16 +78,15 @@ def _copy_pieces(
     body: Buffer,
     width: int,
     starts: Offsets,
-    sizes: Offsets,
     offsets: Offsets,
-    rooms: Offsets,
+    counts: Offsets,
+    last_starts: Offsets | None = None,
 ) -> None:
-    """Copy texts in pieces of *width* bytes, each within the room that there is at its offset."""
-    counts = np.maximum(sizes + (width - 1), width) // width
-    spans = counts * width
+    """Copy *counts* pieces of each text, none of which begins after its *last_starts*."""
     ends = counts.cumsum()
-    sources = (starts + spans - ends * width).repeat(counts)
+    sources = (starts - (ends - counts) * width).repeat(counts)
     sources += np.arange(0, len(sources) * width, width)
-    sources[ends - 1] -= np.maximum(spans - rooms, 0)
+    if last_starts is not None:
+        np.minimum(sources, last_starts.repeat(counts), out=sources)
     targets = sources + (offsets - starts).repeat(counts)
     at_every_byte(body, width)[targets] = at_every_byte(data, width)[sources]

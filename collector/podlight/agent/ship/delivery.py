@@ -83,6 +83,9 @@ class DeliveryTracker:
     def at(self, place: Place) -> list[DeliveryStats]:
         return list(self._places.get(place, {}).values())
 
+    def count_at(self, place: Place) -> int:
+        return len(self._places.get(place, ()))
+
     def find(self, origin: Origin) -> DeliveryStats | None:
         return self._places.get(place_of(origin), {}).get(origin.attempt)
 

@@ -20,7 +20,7 @@ from podlight.model.metrics import agent as metrics
 from podlight.model.origin import Origin
 from podlight.stores.block import LineBlock, slice_lines
 from podlight.stores.registry import find_codec_class
-from podlight.stores.writing import Codec, Retry, SendResult, StoreWriter, interpret
+from podlight.stores.writing import Codec, Retry, SendProgress, SendResult, StoreWriter, interpret
 
 log = logging.getLogger(__name__)
 
@@ -163,46 +163,49 @@ class StoreWorker:
         return None
 
     def _conclude(self, result: SendResult, sent: _SentBatch, body: bytes, now: float) -> None:
-        source, batch, header, _ = sent
-        lines = header.lines()
-        containers = {container_of(count.origin) for count in header.counts}
-        progress = interpret(result, lines, len(containers))
-        if progress.retry and not progress.blocked:
-            return self._back_off(progress.retry, now)
-        if progress.split == "size":
-            self.queue.lowered_limit = max(self._codec.uncompressed_size(body) // 2, 1)
-            return self._warn(f"sending at most {self._limit} bytes at once: {result.problem}", now)
-
-        is_whole = progress.done == lines
-        blocks = self._unpack(header, body) if progress.refused or not is_whole else []
-        rest = slice_lines(blocks, progress.done, lines)
+        containers = {container_of(count.origin) for count in sent.header.counts}
+        progress = interpret(result, sent.header.lines(), len(containers))
         if progress.done:
-            self._note_progress(source, now)
+            self._note_progress(sent.source, now)
             self._resume_at = now + 1 if progress.slow_down else 0
         if progress.refused:
-            suspects = slice_lines(blocks, progress.refused_from, progress.done)
-            summary = self._losses.refuse(self.queue.id, suspects, progress, header.spooled_at)
-            self._warn(f"{summary}: {result.problem}", now, "refused")
-            if progress.refused == len(suspects[0]) == len(suspects) == 1:
-                self.queue.lowered_limit = None  # That one line may be what made batches fail.
-        elif is_whole and result.problem:
+            self._count_refused(progress, result.problem, sent.header, body, now)
+        elif progress.done and not progress.retry and result.problem:
             self._warn(result.problem, now)
-        if progress.retry:
-            self._block(destination_of(rest[0].origin), progress.retry, now)
 
         if progress.receipt is not None:
-            return self._await(progress.receipt, sent, now)
-        if is_whole:
-            self._spool.remove(self.queue, source, batch, header)
-        elif progress.split:
+            self._await(progress.receipt, sent, now)
+            return
+        if progress.done == sent.header.lines():
+            self._spool.remove(self.queue, sent.source, sent.batch, sent.header)
+        elif progress.retry and not progress.blocked:
+            self._back_off(progress.retry, now)
+        elif progress.split == "size":
+            self.queue.lowered_limit = max(self._codec.uncompressed_size(body) // 2, 1)
+            self._warn(f"sending at most {self._limit} bytes at once: {result.problem}", now)
+        else:
+            self._keep_rest(progress, sent, body, now)
+        self._counters.add(metrics.LINES_SENT, self.queue.id, progress.done - progress.refused)
+
+    def _count_refused(
+        self, progress: SendProgress, problem: str, header: Header, body: bytes, now: float
+    ) -> None:
+        blocks = slice_lines(self._unpack(header, body), progress.refused_from, progress.done)
+        summary = self._losses.refuse(self.queue.id, blocks, progress, header.spooled_at)
+        self._warn(f"{summary}: {problem}", now, "refused")
+        if progress.done - progress.refused_from == 1:
+            self.queue.lowered_limit = None  # That one line may be what made batches fail.
+
+    def _keep_rest(self, progress: SendProgress, sent: _SentBatch, body: bytes, now: float) -> None:
+        """Spool the lines that the store did not get to, apart from any that hold them up."""
+        source, batch, header, _ = sent
+        rest = slice_lines(self._unpack(header, body), progress.done, header.lines())
+        if progress.retry:
+            self._block(destination_of(rest[0].origin), progress.retry, now)
+        if progress.split:
             self._replace(source, [(batch, header)], rest, container_of)
-        elif progress.done or any(
-            destination_of(one.origin) != source.key.destination for one in rest
-        ):
+        elif progress.done or len({destination_of(block.origin) for block in rest}) > 1:
             self._replace(source, [(batch, header)], rest)
-        return self._counters.add(
-            metrics.LINES_SENT, self.queue.id, progress.done - progress.refused
-        )
 
     def _await(self, receipt: int, sent: _SentBatch, now: float) -> None:
         if earlier := self._unacknowledged.get(receipt):

@@ -73,8 +73,8 @@ def container_of(origin: Origin) -> str:
 
 
 def destination_of(origin: Origin) -> str:
-    """Return the place within a store that the pod chose, which the store may refuse alone."""
-    return origin.splunk_index
+    """Return what the pod chose of how a store files its lines. The store may refuse that alone."""
+    return f"{origin.splunk_index} {origin.splunk_sourcetype}"
 
 
 def encode_header(header: Header, body: bytes) -> bytes:
