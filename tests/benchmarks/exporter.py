@@ -37,7 +37,7 @@ LIFE = PODS / RATE + 4
 USAGE_SECONDS = 60
 
 
-class Surroundings(LoopbackServer):
+class FakeServices(LoopbackServer):
     """The Kubernetes API, empty until pods are put in `changes`, and Loki."""
 
     def __init__(self):
@@ -58,7 +58,7 @@ class Surroundings(LoopbackServer):
         return None
 
 
-class Recorder(PodFacts):
+class RecordedPod(PodFacts):
     """Also keeps each state of its pod as a watch event of a real pod's size."""
 
     def observe(self, at, deleted=False, **status):
@@ -74,25 +74,31 @@ class Recorder(PodFacts):
 
 def write_script(start):
     """For each tick of a pod's life, its agent's facts and its watch events, with blanks."""
-    story = Recorder(make_attempt("@task", "@run"), install="@install", start=start, name="@pod")
-    story.events = {}
+    pod_facts = RecordedPod(
+        make_attempt("@task", "@run"), install="@install", start=start, name="@pod"
+    )
+    pod_facts.events = {}
     end = LIFE - 3
-    story.created(0).placed(0.1, "@node").container(0.5, waiting={"reason": "ContainerCreating"})
-    story.shipped(1.7, lines=0, size_bytes=0, read=False, delivered=False).running(2)
-    story.started(4, 5, operator="PythonOperator", owner="data", queue="default", tags=("daily",))
+    pod_facts.created(0).placed(0.1, "@node").container(
+        0.5, waiting={"reason": "ContainerCreating"}
+    )
+    pod_facts.shipped(1.7, lines=0, size_bytes=0, read=False, delivered=False).running(2)
+    pod_facts.started(
+        4, 5, operator="PythonOperator", owner="data", queue="default", tags=("daily",)
+    )
     if_sampled = Usage(cpu_seconds=2.5, cores=0.2, memory_bytes=150 * MIB, connections=1)
-    story.sample_line = encode_facts(story.say(15, if_sampled).facts[-1:])
-    story.facts.pop()
-    story.ended(end).shipped(end + 0.6, delivered=False).exited(end + 0.5).shipped(end + 1)
-    story.used(end + 1.5, peak_cores=0.9, periods=300, throttled_periods=3, disk_read_bytes=MIB)
-    story.deleting(end + 2.5).deleted(end + 2.9)
+    pod_facts.sample_line = encode_facts(pod_facts.say(15, if_sampled).facts[-1:])
+    pod_facts.facts.pop()
+    pod_facts.ended(end).shipped(end + 0.6, delivered=False).exited(end + 0.5).shipped(end + 1)
+    pod_facts.used(end + 1.5, peak_cores=0.9, periods=300, throttled_periods=3, disk_read_bytes=MIB)
+    pod_facts.deleting(end + 2.5).deleted(end + 2.9)
     script = defaultdict(lambda: [b"", b""])
-    for number, fact in enumerate(story.facts):
+    for number, fact in enumerate(pod_facts.facts):
         step = script[int((fact.at - start) / TICK)]
         if not isinstance(fact.body, PodState) or fact.pod.node:
             step[0] += encode_facts([fact])
-        step[1] += story.events.get(number, b"")
-    return script, story.sample_line
+        step[1] += pod_facts.events.get(number, b"")
+    return script, pod_facts.sample_line
 
 
 def fill(text, number):
@@ -111,8 +117,8 @@ def fill(text, number):
 class Load:
     """Like an agent, a node has one request under way, and its next holds all that came since."""
 
-    def __init__(self, exporter, surroundings):
-        self._surroundings = surroundings
+    def __init__(self, exporter, services):
+        self._services = services
         self._url = f"{exporter.url}/v1/facts"
         retries = urllib3.Retry(total=100, allowed_methods=None)
         self._http = urllib3.PoolManager(maxsize=NODES, retries=retries)
@@ -134,7 +140,7 @@ class Load:
         middle = max(tick - 40, 0) * self._each
         for number in range(middle, middle + round(PODS / USAGE_SECONDS * TICK)):
             self._spools[number % NODES].append((now, fill(self._sample, number)))
-        self._surroundings.changes.put(b"".join(events))
+        self._services.changes.put(b"".join(events))
 
     def send(self, wait=False):
         for node in list(self._spools):
@@ -164,8 +170,8 @@ def scrape(exporter, times, stopped):
         times.append(time.monotonic() - start)
 
 
-def measure(exporter, surroundings, seconds):
-    process, load = psutil.Process(exporter.process.pid), Load(exporter, surroundings)
+def measure(exporter, services, seconds):
+    process, load = psutil.Process(exporter.process.pid), Load(exporter, services)
     warm = round((LIFE + TASKS / RATE) / TICK)
     for tick in range(warm):
         load.play(tick)
@@ -192,6 +198,7 @@ def measure(exporter, surroundings, seconds):
     print(f"{(load.facts - facts) / seconds:.0f} facts/s from agents, for {seconds} s")
     delays = sorted(load.delays)
     print(f"acknowledged in: median {statistics.median(delays):.1f} s, most {delays[-1]:.1f} s")
+    print(f"CPU for each attempt: {cpu / seconds / RATE * 1000:.2f} ms")
     print(f"CPU: {cpu / seconds:.2f} cores; peak memory: {int(peak) / 1024:.0f} MiB")
     print(
         f"scrape under load: median {statistics.median(scrapes):.2f} s, most {max(scrapes):.2f} s"
@@ -201,10 +208,10 @@ def measure(exporter, surroundings, seconds):
 
 def main(seconds=40):
     core = ("taskset", "--cpu-list", str(max(os.sched_getaffinity(0))))
-    with tempfile.TemporaryDirectory() as folder, Surroundings() as surroundings:
-        address = {"url": surroundings.url}
+    with tempfile.TemporaryDirectory() as folder, FakeServices() as services:
+        address = {"url": services.url}
         with run_exporter(Path(folder), prefix=core, kubernetes=address, loki=address) as exporter:
-            measure(exporter, surroundings, seconds)
+            measure(exporter, services, seconds)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,18 @@
 """A real `podlight exporter`, and the commands that ask it."""
 
 import json
+import selectors
+import socket
+import sqlite3
 import time
+from contextlib import ExitStack, closing
 
+import psutil
+import psycopg
 import pytest
 from msgspec.structs import replace
 
+from podlight.exporter.api.routes import MAX_WAITING_REQUESTS
 from tests.servers.loki import Loki
 from tests.servers.prometheus import prometheus, promtool
 from tests.servers.splunk import Splunk
@@ -139,6 +146,48 @@ def test_a_kill_loses_no_acknowledged_fact_and_no_closing_line(tmp_path, ledger_
             wait_for(lambda: loki.entries, "the closing lines")
             exporter.stop()
         assert "".join(loki.lines(task_id="load")).count("Log complete") == 1
+
+
+def test_a_stalled_ledger_refuses_more_facts_and_still_answers_probes_and_scrapes(
+    tmp_path, ledger_url
+):
+    def post(task):
+        body = encode_facts(recent(task).created().facts)
+        client = stack.enter_context(socket.create_connection(address, timeout=60))
+        head = b"POST /v1/facts HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n" % len(body)
+        client.sendall(head + body)
+        waiting.register(client, selectors.EVENT_READ)
+        return client
+
+    with (
+        run_exporter(tmp_path, exporter={"ledger_url": ledger_url}) as exporter,
+        ExitStack() as stack,
+        selectors.DefaultSelector() as waiting,
+    ):
+        address = "127.0.0.1", int(exporter.address.partition(":")[2])
+        assert exporter.send(recent("before").up().facts) == 204
+        with closing(lock_ledger(tmp_path, ledger_url)):
+            clients = [post(f"t{number}") for number in range(MAX_WAITING_REQUESTS + 20)]
+            wait_for(lambda: len(waiting.select(0)) >= 20, "the refusals")
+            assert exporter.request("GET", "/healthz", timeout=20).status == 200
+            assert exporter.metric("open_attempts") == 1
+            assert psutil.Process(exporter.process.pid).num_threads() < 50
+        statuses = [client.recv(12)[-3:] for client in clients]
+        assert set(statuses) <= {b"204", b"503"}
+        assert statuses.count(b"503") >= 20
+        assert len(exporter.attempts(limit=1000)) == 1 + statuses.count(b"204")
+        assert exporter.send(recent("after").up().facts) == 204
+
+
+def lock_ledger(folder, url):
+    """Return a connection that keeps all others from writing until it is closed."""
+    if url:
+        connection = psycopg.connect(url)
+        connection.execute("LOCK TABLE records")
+    else:
+        connection = sqlite3.connect(folder / "state/ledger.db", isolation_level=None)
+        connection.execute("BEGIN IMMEDIATE")
+    return connection
 
 
 @pytest.mark.servers

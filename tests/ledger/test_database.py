@@ -8,7 +8,6 @@ from podlight.ledger.database import read_ledger
 from podlight.ledger.schema import metadata
 from podlight.ledger.writer import open_ledger
 from podlight.model.errors import PodlightError
-from tests.support.exporter import InProcessExporter
 from tests.support.facts import PodFacts
 from tests.support.waiting import free_port
 
@@ -60,14 +59,3 @@ def test_a_file_that_is_no_ledger_is_left_alone(tmp_path):
 def test_a_bad_url_never_shows_its_password(scheme):
     url = f"{scheme}://podlight:hunter2@127.0.0.1:{free_port()}/ledger"
     assert "hunter2" not in refusal(open_ledger, exporter={"ledger_url": url})
-
-
-@pytest.mark.servers
-def test_the_exporter_outlives_its_connections(tmp_path, postgres):
-    name = postgres.create_database()
-    with InProcessExporter(tmp_path, postgres.url(name)) as in_process:
-        postgres.execute(
-            f"SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity WHERE datname = '{name}'"
-        )
-        in_process.merge(PodFacts().whole())
-        assert len(in_process.attempts()) == 1

@@ -1,14 +1,18 @@
+from collections import Counter
 from pathlib import Path
 
 import msgspec
 import pytest
+import sqlalchemy as sa
 
 from podlight.config.load import load_settings
 from podlight.config.tracker import Prices
 from podlight.model.errors import PodlightError
 from podlight.model.facts.pod import NodeLabels
-from podlight.tracker.cost.charges import name_capacity
+from podlight.tracker.cost.charges import Charge, CostDimensions, Totals, name_capacity
 from podlight.tracker.cost.pricing import find_rates, price_attempt
+from podlight.tracker.cost.store import CostStore, count_difference
+from podlight.tracker.schema import charges, costs
 from tests.support.exporter import InProcessExporter
 from tests.support.facts import NOON, PodFacts, make_attempt, summarize_pods
 from tests.tracker.asking import ask_report, run_jobs
@@ -207,10 +211,87 @@ def test_a_long_task_takes_its_hours_over_from_the_worker_when_it_ends(sqlite_de
     assert sqlite_desk.metric("cost_total") == pytest.approx(0.72)
 
 
-def test_a_task_heard_of_after_its_worker_was_booked_is_not_charged_on_top(in_process):
+def test_a_task_heard_of_after_its_worker_was_charged_is_not_charged_on_top(in_process):
     worker = start_component("worker")
     in_process.merge(worker.exited(HOUR))
     run_jobs(in_process, 2 * HOUR)
     in_process.merge(host(worker, "late", 0, 600))
     run_jobs(in_process, 200)
     assert list_costs(in_process) == pytest.approx({"late": 0.24})
+
+
+def read_both(in_process):
+    """The cost as the counters have it, and as the report does."""
+    run_jobs(in_process, 400)
+    run_jobs(in_process, 400)
+    totals = ask_report(in_process).period.totals
+    parts = ("used", "idle", "startup", "failed", "components")
+    counted = [in_process.metric("cost_total", part=part) or 0 for part in parts]
+    return counted, pytest.approx([getattr(totals, part) for part in parts], rel=1e-9)
+
+
+def test_the_counters_follow_a_late_fact_that_raises_the_cost(in_process):
+    story = PodFacts().whole()
+    in_process.merge(story)
+    before, _ = read_both(in_process)
+    in_process.merge(story.used(30, cpu_seconds=90.0))
+    counted, reported = read_both(in_process)
+    assert counted[0] == pytest.approx(reported.expected[0])
+    assert counted[0] > 5 * before[0]
+
+
+def test_what_a_late_fact_takes_off_the_cost_is_taken_off_the_counters_next_step(in_process):
+    in_process.config["tracker"] = {"prices": {"nodes": [{"labels": SPOT, "factor": 0.5}]}}
+    in_process.restart()
+    story = PodFacts().whole()
+    in_process.merge(story)
+    before, _ = read_both(in_process)
+    in_process.merge(story.say(1, NodeLabels(SPOT)))
+    in_process.restart()
+    assert read_both(in_process)[0] == before
+    in_process.merge(PodFacts(make_attempt(run="r2")).whole())
+    counted, reported = read_both(in_process)
+    assert counted == reported
+    assert sum(counted) == pytest.approx(1.5 * sum(before))
+
+
+def test_the_counters_follow_an_hour_that_is_divided_again(in_process):
+    worker = start_component("worker")
+    in_process.merge(worker)
+    run_jobs(in_process, HOUR + 600)
+    in_process.merge(host(worker, "late", 0, 600))
+    run_jobs(in_process, 200)
+    in_process.now = NOON + 3 * HOUR
+    in_process.merge(worker.exited(3 * HOUR))
+    counted, reported = read_both(in_process)
+    assert counted == reported
+    assert in_process.metric("task_cost_total", task_id="late") == pytest.approx(0.24)
+
+
+def test_a_charge_of_a_new_kind_needs_no_column_and_may_come_late(in_process):
+    in_process.merge(PodFacts().whole())
+    in_process.wait(3 * DAY)
+    pods = ask_report(in_process).period.totals.cost
+    late = Charge(NOON, CostDimensions("airflow", "etl", "load"), Totals(amounts={"glue": 2.0}))
+    with in_process.ledger.write() as transaction:
+        CostStore(in_process.settings.tracker).replace(transaction.connection, {}, {b"job": late})
+        in_process.ingest.count(transaction, count_difference([], [late]))
+    in_process.wait(100)
+    for since in ("7d", "2027-01-02T11:00"):
+        (row,) = ask_report(in_process, since=since).tasks
+        assert (row.attempts, row.cost) == (1, pytest.approx(pods + 2))
+    assert in_process.metric("task_cost_total") == pytest.approx(pods + 2)
+    assert in_process.metric("cost_total", part="glue") == 2
+
+
+def test_only_a_task_that_seldom_runs_keeps_its_old_samples(in_process):
+    times = [NOON + day * DAY for day in range(80)]
+    book(in_process, [make_summary(at, "daily") for at in times])
+    book(in_process, [make_summary(at, "monthly") for at in times[::30]])
+    run_jobs(in_process, 80 * DAY)
+    with in_process.ledger.read() as connection:
+        kept = Counter(connection.scalars(sa.select(charges.c.task_id)))
+        assert set(connection.scalars(sa.select(costs.c.key))) == set(
+            connection.scalars(sa.select(charges.c.key))
+        )
+    assert kept == {"daily": 35, "monthly": 3}

@@ -100,8 +100,12 @@ class Ledger:
             if self._session:
                 # After a network fault the server can keep the old session and its lock for hours.
                 connection.execute(_END_SESSION, self._session)
-            if not connection.scalar(sa.select(sa.func.pg_try_advisory_lock(_ADVISORY_LOCK))):
-                raise LedgerInUse(self._engine.url)
+            # A session that has just ended frees its lock a moment later.
+            deadline = time.monotonic() + 2
+            while not connection.scalar(sa.select(sa.func.pg_try_advisory_lock(_ADVISORY_LOCK))):
+                if time.monotonic() > deadline:
+                    raise LedgerInUse(self._engine.url)
+                time.sleep(0.05)
             self._session = connection.execute(_OWN_SESSION).one()._asdict()
 
     @contextmanager
@@ -141,7 +145,10 @@ class Ledger:
             self._disconnect()
             self._connection = self._engine.connect()
             self._check_token()
-            return self._take_lock()
+            # The token's row lock must not hold up an exporter that is taking over.
+            self._connection.rollback()
+            self._take_lock()
+            return self._check_token()
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:

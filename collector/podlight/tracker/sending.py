@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 from http.client import responses
 from pathlib import Path
 from typing import Any
@@ -32,13 +33,22 @@ _HTTP_STATUS = re.compile(r"\b(?:error|status)(?:[ _]code)?[=:] ?([45]\d\d)\b")
 _SMTP_REPLY = re.compile(r"^Socket Exception: (\{.*?)?\(([45]\d\d), b?['\"]")
 _ABOUT_THE_MESSAGE = (400, 413, 414, 415, 422, 550, 552, 554)
 """The HTTP statuses, then the SMTP replies, that a service gives for a message that it rejects."""
+_log_entries: ContextVar[list[str] | None] = ContextVar("log_entries", default=None)
+
+
+def _divert(record: logging.LogRecord) -> bool:
+    """Keep Apprise's log from every handler: it quotes URLs, and hides only some secrets."""
+    if (entries := _log_entries.get()) is not None:
+        entries.append(record.getMessage())
+    return False
 
 
 def open_service(name: str, route: Route) -> Any:
     import apprise
 
-    # Its messages quote URLs, and not every secret in one is hidden.
-    logging.getLogger("apprise").disabled = True
+    logger = logging.getLogger("apprise")
+    logger.addFilter(_divert)
+    logger.setLevel(logging.DEBUG)
     asset = apprise.AppriseAsset(
         app_id="Podlight", app_desc="Podlight", app_url="", image_url_mask="", image_url_logo=""
     )
@@ -47,9 +57,6 @@ def open_service(name: str, route: Route) -> Any:
         raise PodlightError(
             f"wrong configuration: tracker.routes.{name}: Apprise does not accept its URL"
         )
-    # This logger is outside the hierarchy, so only `_explain_failure` sees what it is given.
-    service.logger = logging.Logger("apprise", logging.DEBUG)
-    service.logger.addHandler(logging.NullHandler())
     return service
 
 
@@ -93,8 +100,10 @@ class RouteClient:
         if not service:
             self._stats.add(MESSAGES, ("dropped",))
             return
-        if not (result := _notify(service, decode_message(payload))):
-            why, refused = _explain_failure(entry.message for entry in result.logs())
+        entries: list[str] = []
+        _log_entries.set(entries)
+        if not _notify(service, decode_message(payload)):
+            why, refused = _explain_failure(entries)
             whom = f" for {recipient}" if recipient else ""
             problem = f"route {name} ({service.service_name}) did not take a message{whom}: {why}"
             raise outbox.MessageRefused(problem) if refused else PodlightError(problem)
@@ -122,7 +131,7 @@ def _explain_failure(entries: Iterable[str]) -> tuple[str, bool]:
     return why, False
 
 
-def _notify(service: Any, message: Message) -> Any:
+def _notify(service: Any, message: Message) -> bool:
     from apprise import Apprise, NotifyFormat
 
     body, form = format_plain(message), NotifyFormat.TEXT
@@ -134,6 +143,4 @@ def _notify(service: Any, message: Message) -> Any:
     elif str(service.service_name) in _RENDERS_MARKDOWN:
         body, form = format_markdown(message), service.resolve_format(form)
     title = format_title(message)
-    return Apprise(service).notify(
-        body, title, message.kind, body_format=form, log_level=logging.DEBUG
-    )
+    return bool(Apprise(service).notify(body, title, message.kind, body_format=form))
