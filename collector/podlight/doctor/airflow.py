@@ -69,11 +69,11 @@ def _check_log_view() -> Finding:
         handler = TaskLogReader().log_handler
     except Exception as error:
         return _report_load_error("log view", "Airflow's log reader", error, "plugins")
-    from podlight_airflow.logview.handler import Handler
+    from podlight_airflow.logview.handler import LogViewHandler
 
     if "podlight" not in plugins:
         return failed("log view", "Airflow did not load the plugin `podlight`", _REINSTALL)
-    if not isinstance(handler, Handler):
+    if not isinstance(handler, LogViewHandler):
         return failed("log view", "the plugin does not wrap Airflow's log handler", _UPGRADE)
     return passed("log view", "Airflow reads task logs through the plugin")
 

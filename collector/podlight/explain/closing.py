@@ -1,5 +1,7 @@
 """The lines that the exporter adds to an attempt's own log."""
 
+import re
+from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
@@ -60,3 +62,16 @@ def format_closing_line(line: ClosingLine, summary: Summary, timestamp: str) -> 
         ti_id=summary.context.ti_id,
     )
     return msgspec.json.encode(fields).decode()
+
+
+def read_log_state(texts: Iterable[str]) -> Literal["", "shipping", "complete", "incomplete"]:
+    """What an attempt's stored closing lines last said of its log. Empty if they say nothing."""
+    state: Literal["", "shipping", "complete", "incomplete"] = ""
+    for text in texts:
+        if '"event":"Log complete' in text:
+            state = "complete"
+        elif '"event":"Log still shipping' in text:
+            state = "shipping"
+        elif re.search(r'"event":"(Log incomplete|Whether the log|[\d,]+ lines? withheld)', text):
+            state = "incomplete"
+    return state

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import msgspec
 
-from podlight.config.stores import Stores
+from podlight.config.settings import Settings
 from podlight.model.attempt import AttemptId
-from podlight_airflow.logview import copies
-from podlight_airflow.logview.target import Target
-from podlight_airflow.logview.view import View
+from podlight_airflow.logview import cache
+from podlight_airflow.logview.target import LogTarget
+from podlight_airflow.logview.view import LogView
 
 
 def read_peak_mib():
@@ -21,10 +21,10 @@ def read_peak_mib():
 
 
 def main(stores, start):
-    copies.PATIENCE_SECONDS = copies.LONGEST_WAIT_SECONDS = copies.LIFETIME_SECONDS = 600
-    view = View(msgspec.json.decode(stores, type=Stores))
+    cache.IDLE_TIMEOUT_SECONDS = cache.TOTAL_TIMEOUT_SECONDS = cache.LIFETIME_SECONDS = 600
+    view = LogView(msgspec.json.decode(stores, type=Settings), "airflow")
     attempt = AttemptId("etl", "load", "manual__2027-01-02T12:00:00+00:00", -1, 1)
-    target = Target("default", "airflow", attempt, int(start), ended=None, is_live=True)
+    target = LogTarget("default", "airflow", attempt, int(start), ended=None, is_live=True)
     baseline, in_order, cpu_seconds = read_peak_mib(), [], []
     for _ in range(2):
         began = time.process_time()

@@ -1,5 +1,7 @@
-.PHONY: check-browser
+.PHONY: test-browser
 
-# Needs Debian's chromium and chromium-driver. ARGS=docs/images/log-view.png renews the screenshot.
-check-browser: $(VENV)
-	$(BIN)/python -m tests.plugin.logview.check_in_browser $(ARGS)
+# SCREENSHOT=docs/images/log-view.png renews the picture of the log view.
+test-browser: $(VENV)
+	command -v chromium && command -v chromedriver || \
+		{ apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium chromium-driver; }
+	$(PYTEST) -m browser $(ARGS)

@@ -1,8 +1,10 @@
 """Real tasks, a real agent and the strict Loki, read back through Airflow's own REST API."""
 
+import copy
 import json
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import parse_qs, quote, urlsplit
 
@@ -29,10 +31,11 @@ VERSIONS = [
 ]
 
 
-class Site:
+class LogApi:
     def __init__(self, airflow, version, loki):
         self.airflow, self.version, self.loki = airflow, version, loki
         api = f"{airflow.url}/api/v{1 if airflow.is_2 else 2}"
+        self.dags = f"{api}/dags"
         self.tasks = f"{api}/dags/viewed/dagRuns/{quote(RUN)}/taskInstances"
         self.login = {}
         if not airflow.is_2:
@@ -59,6 +62,12 @@ class Site:
 
         return wait_for(probe, f"{ending} in the log of {task}")
 
+    def close(self, attempt):
+        """Write the last closing line, as the exporter would."""
+        text = '{"level":"info","event":"Log complete: 9 lines."}'
+        line = (make_origin(attempt, component="exporter"), time.time_ns(), text)
+        Appender(stores.Loki(url=self.loki.url)).append([line])
+
 
 def start_webserver(airflow):
     config = "AUTH_ROLE_PUBLIC = 'Admin'\n"
@@ -84,6 +93,8 @@ def site(request, tmp_path_factory):
             "PODLIGHT_LOKI__GRAFANA_URL": "https://grafana.example",
             "PODLIGHT_INSTALL": "airflow",
             "PYTHONPATH": str(DAGS),
+            "AIRFLOW__KUBERNETES_EXECUTOR__MULTI_NAMESPACE_MODE": "True",
+            "AIRFLOW__KUBERNETES_EXECUTOR__NAMESPACE": "airflow",
             "AIRFLOW__API__AUTH_BACKENDS": "airflow.api.auth.backend.default",
         }
         with run_airflow(folder, DAGS, request.param, env) as airflow:
@@ -98,24 +109,28 @@ def site(request, tmp_path_factory):
             wait_for(lambda: left.search(scheduler.read_text()), "the deferral", 300)
             (airflow.home / "bell").touch()
             # Asking Airflow again and again would take the CPU from its tasks.
-            for last in (
-                "before the gate",
-                "after deferring",
-                "in try 2",
-                "to zero",
-                "to one",
-                "ago",
-            ):
+            for last in ("before the gate", "after deferring", "in try 2", "to zero", "to one"):
                 wait_for(lambda: last in "".join(loki.lines(component="task")), last, 200)  # noqa: B023
+            wait_for(lambda: "ago" in "".join(loki.lines(task_id="expired")), "expired", 200)
             airflow.stop_component("triggerer")
-            yield Site(airflow, request.param, loki)
+            yield LogApi(airflow, request.param, loki)
 
 
 def test_a_running_task_is_served_and_a_token_brings_only_what_is_new(site):
     site.stored("running", "before the gate")
     first = site.get("running/logs/1").json()
-    (site.airflow.home / "gate").touch()
-    site.stored("running", "after the gate")
+    with ThreadPoolExecutor() as pool:
+        # The task ends while the store holds up this request, which is then the page's last.
+        site.loki.hang = True
+        last = pool.submit(site.text, "running")
+        (site.airflow.home / "gate").touch()
+        ended = "select 1 from task_instance where task_id = 'running' and state = 'success'"
+        wait_for(lambda: site.airflow.query(ended), "the task's end", 200)
+        site.loki.hang = False
+        wait_for(lambda: "after the gate" in "".join(site.loki.lines()), "the last line")
+        site.close(AttemptId("viewed", "running", RUN, -1, 1))
+        # Airflow 2's page always makes one more request.
+        assert "Log complete" in (site.text("running") if site.airflow.is_2 else last.result())
     second = site.get("running/logs/1", token=first["continuation_token"]).json()
     gates = [re.findall(r"(\w+) the gate", str(one["content"])) for one in (first, second)]
     assert gates == [["before"], ["after"]]
@@ -180,6 +195,63 @@ def test_without_the_store_airflows_own_log_is_shown(site):
     text = site.text("expired")
     assert "got no lines of this attempt" in text
     assert text.count("from long ago") == 1
+
+
+def test_a_log_that_an_agent_has_only_begun_to_ship_is_airflows_own(site):
+    wait_for(lambda: "from long ago" in "".join(site.loki.lines(task_id="behind")), "the task", 200)
+    ended = "select 1 from task_instance where task_id = 'behind' and state = 'success'"
+    wait_for(lambda: site.airflow.query(ended), "the task's end")
+    own = [one for one in site.loki.entries if one.fields.get("task_id") == "behind"]
+    site.loki.entries = [one for one in site.loki.entries if one not in own[1:]]
+    text = site.text("behind")
+    assert "That log is incomplete" in text
+    assert text.count("from long ago") == 1
+
+
+def test_a_pod_in_the_namespace_that_the_row_names_is_shown(site):
+    site.stored("elsewhere", "from long ago")
+    sql = "select hostname from task_instance where task_id = 'elsewhere'"
+    ((hostname,),) = site.airflow.query(sql)
+    attempt, now = AttemptId("viewed", "elsewhere", RUN, -1, 1), time.time_ns()
+    places = [("ml", hostname.partition(".")[0]), ("ml", "stranger"), ("pay", hostname)]
+    Appender(stores.Loki(url=site.loki.url)).append(
+        [
+            (make_origin(attempt, install=one, pod=pod), now, f"in {one}/{pod}")
+            for one, pod in places
+        ]
+    )
+    assert re.findall(r"in (ml|pay)/([\w-]+)", site.text("elsewhere")) == places[:1]
+
+
+def test_a_recreated_run_shows_its_own_lines_and_a_cleared_one_keeps_its_earlier_try(site):
+    site, run = copy.copy(site), f"{site.dags}/recreated/dagRuns"
+    site.tasks = f"{run}/again/taskInstances"
+
+    def call(method, url, body=None):
+        reply = urllib3.request(method, url, json=body, headers=site.login, timeout=60)
+        assert reply.status < 300, reply.data
+
+    def execute(name, try_number, *request):
+        (site.airflow.home / "execution").write_text(name)
+        call(*request)
+        wait_for(lambda: f"execution {name}" in "".join(site.loki.lines()), name, 200)
+        site.airflow.wait_for_run("recreated", "again")
+        site.close(AttemptId("recreated", "refill", "again", -1, try_number))
+
+    def read(try_number):
+        return re.findall(r"execution [ABC]|Log complete", site.text("refill", try_number))
+
+    create = (
+        "POST",
+        run,
+        {"dag_run_id": "again", **({} if site.airflow.is_2 else {"logical_date": None})},
+    )
+    execute("A", 1, *create)
+    call("DELETE", f"{run}/again")
+    execute("B", 1, *create)
+    assert read(1) == ["execution B", "Log complete"]
+    execute("C", 2, "POST", f"{run}/again/clear", {"dry_run": False})
+    assert (read(1), read(2)) == (["execution B", "Log complete"], ["execution C", "Log complete"])
 
 
 def test_the_log_and_the_external_button_link_to_the_attempt_in_grafana(site):

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from podlight_airflow.logview.target import Target, find_start, to_nanoseconds
+from podlight_airflow.logview.target import LogTarget, find_start, to_nanoseconds
 from tests.stores.sample import ATTEMPT
 
 NOON = datetime(2027, 1, 2, 12, tzinfo=UTC)
@@ -28,7 +28,7 @@ def test_the_search_starts_a_little_before_the_earliest_date_that_matters(known,
 
 def test_the_search_for_an_old_attempt_ends_soon_after_it():
     ended = to_nanoseconds(before(days=30))
-    target = Target("default", "airflow", ATTEMPT, ended - 1, ended, is_live=False)
+    target = LogTarget("default", "airflow", ATTEMPT, ended - 1, ended, is_live=False)
     assert target.find_end("task", NOW) == to_nanoseconds(before(days=30, hours=-1))
     assert target.find_end("exporter", NOW) == to_nanoseconds(before(days=23))
     assert target._replace(ended=None).find_end("task", NOW) > NOW

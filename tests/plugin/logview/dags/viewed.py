@@ -8,6 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import airflow
+from kubernetes.client import models as k8s
 from ringing_trigger import RingingTrigger
 
 if airflow.__version__.startswith("2."):
@@ -78,8 +79,22 @@ with DAG("viewed", schedule=None):
     retried()
     mapped.expand(word=["zero", "one"])
     expired()
+    expired.override(task_id="behind")()
     killed()
     running()
+    expired.override(
+        task_id="elsewhere",
+        executor_config={"pod_override": k8s.V1Pod(metadata=k8s.V1ObjectMeta(namespace="ml"))},
+    )()
     Deferred(task_id="deferred")
     if hasattr(looped, "loop"):
         looped.loop(max_iterations=2)
+
+
+@task
+def refill():
+    print(f"execution {(Path(os.environ['AIRFLOW_HOME']) / 'execution').read_text()}")
+
+
+with DAG("recreated", schedule=None):
+    refill()

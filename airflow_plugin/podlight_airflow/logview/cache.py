@@ -1,0 +1,193 @@
+"""Caches the logs being viewed, since Airflow's page asks for a whole log every three seconds.
+
+No cached log is ever final: each request fetches what is new, and one that is a minute old is read
+again, for the sake of lines that reached the store long after newer ones.
+"""
+
+import os
+import tempfile
+import threading
+import time
+import weakref
+import zlib
+from collections import OrderedDict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from podlight.model.errors import PodlightError
+from podlight.stores.reading import LineSource, Match, StoredLine, StoreReader
+from podlight.stores.tail import Tail
+
+MAX_LOGS = 64
+MAX_LOG_BYTES = 128 << 20
+MAX_TOTAL_BYTES = 512 << 20
+LIFETIME_SECONDS = 60.0
+IDLE_TIMEOUT_SECONDS = 8.0
+"""How long a request waits for a store that sends nothing."""
+TOTAL_TIMEOUT_SECONDS = 60.0
+_OVERLAP_LINES = 100
+_BLOCK_CHARACTERS = 256 * 1024
+_decode = msgspec.msgpack.Decoder(list[tuple[int, str, int]]).decode
+
+
+class _Block(NamedTuple):
+    offset: int
+    size: int
+    newest: int
+
+
+class LineFile:
+    """Lines in a temporary file, so that a log of any length takes little memory.
+
+    One thread appends while others read. The file is deleted when none of them holds it.
+    """
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it outlives any block)
+        weakref.finalize(self, self._file.close)
+        self._sources: dict[LineSource, int] = {}
+        self._blocks: list[_Block] = []
+        self._waiting: list[tuple[int, str, int]] = []
+        self._characters = 0
+        self.size = 0
+        """In bytes, on disk."""
+
+    @property
+    def newest(self) -> int:
+        """The time of the latest line that can be read, or zero."""
+        return self._blocks[-1].newest if self._blocks else 0
+
+    def append(self, line: StoredLine) -> None:
+        source = self._sources.setdefault(line.source, len(self._sources))
+        self._waiting.append((line.time, line.text, source))
+        self._characters += len(line.text) + 32
+        if self._characters >= _BLOCK_CHARACTERS:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._waiting:
+            return
+        block = zlib.compress(msgspec.msgpack.encode(self._waiting), 1)
+        self._file.write(block)
+        self._file.flush()
+        newest = max(self.newest, max(at for at, _, _ in self._waiting))
+        self._blocks.append(_Block(self.size, len(block), newest))
+        self.size += len(block)
+        self._waiting, self._characters = [], 0
+
+    def read(self, after: int, until: int) -> Iterator[StoredLine]:
+        """The lines newer than *after*, up to and including the time *until*."""
+        blocks, sources = self._blocks.copy(), list(self._sources)
+        for block in blocks:
+            if block.newest > after:
+                data = zlib.decompress(os.pread(self._file.fileno(), block.size, block.offset))
+                for at, text, source in _decode(data):
+                    if after < at <= until:
+                        yield StoredLine(at, text, sources[source])
+
+
+class CachedLog:
+    """The lines of one search. A thread fetches them, so that no store can hang a request."""
+
+    def __init__(self, reader: StoreReader, match: Match, start: int) -> None:
+        self._reader = reader
+        self._match = match
+        self._start = start
+        self._lock = threading.Lock()
+        self._idle = threading.Event()
+        self._idle.set()
+        self._tail: Tail | None = None
+        self._newest = 0
+        self._expires = self._last_line_at = self._began = 0.0
+        self._problem = ""
+        self.lines = LineFile()
+
+    def refresh(self, end: int) -> str:
+        """Fetch the lines before *end*, or join a fetch that is under way.
+
+        Waits while that makes progress, and returns why the lines may be behind, if they may.
+        """
+        with self._lock:
+            if self._idle.is_set():
+                self._began = self._last_line_at = time.monotonic()
+                threading.Thread(target=self._fetch, args=(end,), daemon=True).start()
+                self._idle.clear()
+        while True:
+            deadline = min(
+                self._last_line_at + IDLE_TIMEOUT_SECONDS, self._began + TOTAL_TIMEOUT_SECONDS
+            )
+            left = deadline - time.monotonic()
+            if self._idle.wait(max(left, 0)):
+                return self._problem
+            if left <= 0:
+                return f"{self._reader.name} is slow to answer; reload to see more"
+
+    def _fetch(self, end: int) -> None:
+        problem = ""
+        try:
+            self._check_size(self.lines)
+            is_fresh = time.monotonic() < self._expires
+            if not (self._tail and is_fresh and self._extend(self._tail, self.lines, end)):
+                self._reload(end)
+        except PodlightError as error:
+            problem = str(error)
+        except Exception as error:
+            self._tail = None
+            cause = getattr(error, "strerror", None) or type(error).__name__
+            problem = f"could not read the log from {self._reader.name}: {cause}"
+        with self._lock:
+            self._problem = problem
+            self._idle.set()
+
+    def _reload(self, end: int) -> None:
+        """The old lines stay on view until the new are complete. A first read shows as it grows."""
+        tail, lines = Tail(self._reader, self._match, self._start, _OVERLAP_LINES), LineFile()
+        self._tail, self._newest = None, 0
+        if not self.lines.size:
+            self._tail, self.lines = tail, lines
+        try:
+            self._extend(tail, lines, end)
+        finally:
+            now = time.monotonic()
+            # A log that is slow to read is read again less often.
+            self._expires = now + LIFETIME_SECONDS * max(1, (now - self._began) / 3)
+        self._tail, self.lines = tail, lines
+
+    def _extend(self, tail: Tail, lines: LineFile, end: int) -> bool:
+        """Append the new lines. False if one belongs before those that are there."""
+        try:
+            for line in tail.poll(end):
+                if line.time < self._newest:
+                    return False
+                self._newest, self._last_line_at = line.time, time.monotonic()
+                lines.append(line)
+                self._check_size(lines)
+        finally:
+            lines.flush()
+        return True
+
+    def _check_size(self, lines: LineFile) -> None:
+        if lines.size > MAX_LOG_BYTES:
+            raise PodlightError("this log is too long to show whole; `podlight logs` prints it all")
+
+
+class LogCache:
+    """Keeps the most recently viewed logs, within a number and a size."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._logs: OrderedDict[object, CachedLog] = OrderedDict()
+
+    def get(self, reader: StoreReader, match: Match, start: int) -> CachedLog:
+        key = (reader, start, *match.items())
+        with self._lock:
+            log = self._logs.pop(key, None) or CachedLog(reader, match, start)
+            while (
+                len(self._logs) >= MAX_LOGS
+                or sum(one.lines.size for one in self._logs.values()) > MAX_TOTAL_BYTES
+            ):
+                self._logs.popitem(last=False)
+            self._logs[key] = log
+        return log
