@@ -63,7 +63,7 @@ def write_config(folder: Path, given: Settings, airflow_url: str) -> None:
 
 
 def pass_stores(given: Settings) -> dict[str, str]:
-    """The user's Loki and Splunk as variables, which keeps their credentials off the disk."""
+    """The user's own stores as variables, which keeps their credentials off the disk."""
     stores = given.resolve_install(INSTALL).stores()
     return {
         f"PODLIGHT_{kind.upper()}": msgspec.json.encode(store).decode()

@@ -1,4 +1,4 @@
-"""The demo from start to end."""
+"""Runs the demo from start to end."""
 
 import os
 import shlex
@@ -10,7 +10,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import urllib3
 
@@ -20,8 +19,12 @@ from podlight.demo.folder import CONFIG, INSTALL, claim_folder, pass_stores, wri
 from podlight.demo.pod_log import name_pod_log
 from podlight.demo.processes import Processes
 from podlight.demo.small_airflow import SmallAirflow, inherit_environment
+from podlight.explain.attempt import name_task
+from podlight.explain.fields import decode_attempts
+from podlight.model.attempt import AttemptId
 from podlight.model.errors import PodlightError
-from podlight.stores.readers import open_reader
+from podlight.model.summary import Summary
+from podlight.stores.registry import open_reader
 
 DAG_ID = "demo"
 PASSWORD = "correct-horse-battery-staple"
@@ -30,7 +33,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def run_demo(given: Settings, folder: Path, port: int, once: bool) -> None:
-    """Of the *given* settings, the demo takes the cluster's name, Loki, Splunk and the plugin's."""
+    """Of the *given* settings, the demo takes the cluster's name, the stores and the plugin's."""
     shown = False
     try:
         with claim_folder(folder), Processes() as processes, _interruptible():
@@ -47,6 +50,8 @@ def run_demo(given: Settings, folder: Path, port: int, once: bool) -> None:
 
 
 class _Demo:
+    """The steps of one demo, in the order in which they run."""
+
     def __init__(self, processes: Processes, given: Settings, folder: Path, port: int) -> None:
         self._began = time.monotonic()
         self._processes = processes
@@ -62,36 +67,40 @@ class _Demo:
         self._exporter_url = self._settings.agent.exporter_url
 
     def start(self) -> None:
-        self._say("Starting the exporter and the agent")
+        self._print_step("Starting the exporter and the agent")
         for name in ("exporter", "agent"):
             command = [sys.executable, "-m", "podlight", name]
             log = self._folder / "output" / f"{name}.log"
             self._processes.start(name, command, self._env | self._stores, log, grace_seconds=25)
-        self._say("Starting Airflow")
+        self._print_step("Starting Airflow")
         self._airflow.boot()
         log = name_pod_log(self._folder / "pods", INSTALL, "scheduler", "scheduler")
         self._airflow.start("scheduler", "--skip-serve-logs", pod_log=log)
         self._airflow.wait_until_serving()
 
     def run_tasks(self) -> None:
-        self._say(f"Running the DAG `{DAG_ID}`: watch it at {self._airflow.url}/dags/{DAG_ID}")
+        self._print_step(
+            f"Running the DAG `{DAG_ID}`: watch it at {self._airflow.url}/dags/{DAG_ID}"
+        )
         runs = f"dags/{DAG_ID}/dagRuns"
         self._airflow.call("POST", runs, {"dag_run_id": "first", "logical_date": None})
-        told: set[tuple[Any, ...]] = set()
+        ended: set[AttemptId] = set()
 
         def is_over() -> bool:
             over = self._airflow.call("GET", f"{runs}/first")["state"] in ("success", "failed")
             for summary in self._list_attempts():
-                if summary["ended_at"] and (attempt := tuple(summary["attempt"])) not in told:
-                    told.add(attempt)
-                    self._say(_describe(summary))
+                if summary.ended_at and (attempt := summary.attempt) not in ended:
+                    ended.add(attempt)
+                    self._print_step(
+                        f"  {name_task(attempt)}, try {attempt.try_number}: {summary.state}"
+                    )
             return over
 
         self._processes.wait_for(is_over, "the tasks")
         tasks = self._airflow.call("GET", f"{runs}/first/taskInstances")["task_instances"]
         tries = sum(task["try_number"] for task in tasks)
-        self._processes.wait_for(lambda: is_over() and len(told) >= tries, "the last attempts")
-        self._say("Waiting for the exporter to close each log")
+        self._processes.wait_for(lambda: is_over() and len(ended) >= tries, "the last attempts")
+        self._print_step("Waiting for the exporter to close each log")
         self._processes.wait_for(lambda: self._count_closed_logs() >= tries, "the closing lines")
 
     def show(self, once: bool) -> None:
@@ -107,6 +116,8 @@ class _Demo:
             f"  {podlight} logs demo killed",
             f"  {podlight} logs demo secret",
             f"  {podlight} explain demo killed",
+            f"  {podlight} explain demo mapped",
+            f"  {podlight} report",
         ]
         if not once:
             lines += [
@@ -124,26 +135,20 @@ class _Demo:
         if subprocess.run(command, env=self._env, check=False).returncode:
             raise PodlightError(f"the demo's `podlight {args[0]}` failed")
 
-    def _list_attempts(self) -> Any:
+    def _list_attempts(self) -> list[Summary]:
         try:
             reply = urllib3.request("GET", f"{self._exporter_url}/v1/attempts", timeout=30)
         except urllib3.exceptions.HTTPError:
             return []
-        return reply.json()["attempts"] if reply.status == 200 else []
+        return decode_attempts(reply.data).attempts if reply.status == 200 else []
 
     def _count_closed_logs(self) -> int:
         assert self._settings.local
         reader = open_reader(self._settings.local)
         return len({line.source for line in reader.read({"component": "exporter"}, 0, 2**62)})
 
-    def _say(self, text: str) -> None:
+    def _print_step(self, text: str) -> None:
         print(f"{time.monotonic() - self._began:5.1f} s  {text}", flush=True)
-
-
-def _describe(summary: Any) -> str:
-    _, task, _, map_index, try_number, *_ = summary["attempt"]
-    index = f"[{map_index}]" if map_index >= 0 else ""
-    return f"  {task}{index}, try {try_number}: {summary['state']}"
 
 
 def _name_command() -> str:

@@ -26,7 +26,7 @@ def command(
         str | None, Option(help="Instead of a DAG: scheduler, worker, triggerer and so on.")
     ] = None,
     install: Annotated[str | None, Option(help="Default: the configured one.")] = None,
-    store: Annotated[str | None, Option(help="loki, splunk or local, if several are set.")] = None,
+    store: Annotated[str | None, Option(help="Its kind, such as loki, if several are set.")] = None,
     since: Annotated[str, Option(help="A date, a time, or an age such as 90m.")] = "7d",
     follow: Annotated[bool, Option("--follow", "-f", help="Keep printing new lines.")] = False,
     json: Json = False,

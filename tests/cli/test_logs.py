@@ -88,6 +88,48 @@ def test_a_mistake_is_named(local, arguments, words):
     assert words in str(logs(arguments).exception)
 
 
+def write_execution(store, task, execution, at, closed=True, try_number=1):
+    """An attempt that prints one line, *at* seconds after `START`."""
+    attempt = AttemptId("refill", task, "r1", -1, try_number)
+    record = {"level": "info", "event": f"{task} {execution}", "ti_id": f"id-{execution}"}
+    write(store, [json.dumps(record)], start=START + at * SECOND, origin=make_origin(attempt))
+    began = START / SECOND + at - 1
+    tag = {"execution": execution if task == "load" else 0, "ti_id": record["ti_id"]}
+    tag |= {"began_at": began, "ended_at": began + 2, "run_started_at": 1 + execution}
+    line = json.dumps({"level": "info", "event": f"closed {execution}", "attempt": tag})
+    if closed:
+        origin = make_origin(attempt, component="exporter", pod="", container="")
+        write(store, [line], start=START + (at + 2) * SECOND, origin=origin)
+
+
+def list_events(arguments):
+    return [line.partition(" INFO - ")[2] for line in logs(arguments).stdout.splitlines()]
+
+
+def test_a_recreated_run_has_only_its_last_execution_unless_another_is_chosen(local):
+    write_execution(local, "load", 0, at=0)
+    write_execution(local, "retried", 0, at=5, try_number=2)
+    write_execution(local, "added", 1, at=20)
+    write_execution(local, "load", 1, at=25)
+    assert list_events("refill") == ["added 1", "closed 1", "load 1", "closed 1"]
+    assert list_events("refill --execution 0") == ["load 0", "closed 0", "retried 0", "closed 0"]
+    assert "created again" in logs("refill").stderr
+    assert "is 1" in str(logs("refill --execution 2").exception)
+
+
+def test_a_recreated_run_that_has_not_ended_is_told_apart_too(local):
+    write_execution(local, "load", 0, at=0)
+    write_execution(local, "load", 1, at=5, closed=False)
+    assert list_events("refill load") == ["load 1"]
+
+
+def test_a_line_from_a_pod_that_outlives_its_attempt_is_no_new_execution(local):
+    write_execution(local, "load", 0, at=0)
+    origin = make_origin(AttemptId("refill", "load", "r1", -1, 1), container="git-sync")
+    write(local, ["synced"], start=START + 30 * SECOND, origin=origin)
+    assert len(logs("refill load").stdout.splitlines()) == 3
+
+
 def test_only_the_wrong_id_is_blamed(local):
     assert str(logs("etl load --run typo").exception).endswith("it has some with run_id=new")
 
