@@ -2,11 +2,11 @@ import pytest
 
 from podlight.explain.attempt import describe_outcome
 from podlight.model.facts.pod import NodeState, PodMissing, PodWarning
-from tests.support.facts import MIB, PodFacts, summarize_pods
+from tests.support.facts import MIB, NOON, PodFacts, make_attempt, summarize_pods
 
 
-def verdict(*stories):
-    summary = summarize_pods(*stories)
+def verdict(*sources):
+    summary = summarize_pods(*sources)
     return summary.state, summary.cause and summary.cause.kind
 
 
@@ -46,8 +46,8 @@ def test_a_task_fails_though_its_pod_succeeds():
 
 
 def test_a_time_out_is_not_just_an_exception():
-    story = PodFacts().whole("failed", error_type="AirflowTaskTimeout", timed_out=True)
-    assert verdict(story) == ("failed", "timeout")
+    pod = PodFacts().whole("failed", error_type="AirflowTaskTimeout", timed_out=True)
+    assert verdict(pod) == ("failed", "timeout")
 
 
 def test_a_plain_sigkill_is_not_called_oom():
@@ -72,12 +72,12 @@ def test_a_success_that_lost_a_child_to_oom_says_so():
 
 
 def test_the_oom_kill_of_a_sidecar_is_not_the_tasks():
-    story = PodFacts()
-    story.pod["spec"]["containers"].append({"name": "proxy"})
-    story.up().started().ended().used(oom_kills=1)
+    pod = PodFacts()
+    pod.pod["spec"]["containers"].append({"name": "proxy"})
+    pod.up().started().ended().used(oom_kills=1)
     oom = {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}
-    story.observe(21, containerStatuses=[{"name": "proxy", "state": oom}])
-    assert verdict(story) == ("success", None)
+    pod.observe(21, containerStatuses=[{"name": "proxy", "state": oom}])
+    assert verdict(pod) == ("success", None)
 
 
 @pytest.mark.parametrize(
@@ -89,15 +89,15 @@ def test_the_oom_kill_of_a_sidecar_is_not_the_tasks():
     ],
 )
 def test_a_disruption_outranks_the_exception_that_its_sigterm_raised(reason, cause):
-    story = PodFacts().up().started().condition(15, "DisruptionTarget", reason=reason).deleting(15)
-    story.ended(16, "failed", error_type="AirflowTaskTerminated").exited(17).deleted(19)
-    assert verdict(story) == ("failed", cause)
-    assert "AirflowTaskTerminated" in summarize_pods(story).cause.evidence[-1]
+    pod = PodFacts().up().started().condition(15, "DisruptionTarget", reason=reason).deleting(15)
+    pod.ended(16, "failed", error_type="AirflowTaskTerminated").exited(17).deleted(19)
+    assert verdict(pod) == ("failed", cause)
+    assert "AirflowTaskTerminated" in summarize_pods(pod).cause.evidence[-1]
 
 
 def test_a_deletion_after_the_failure_is_not_its_cause():
-    story = PodFacts().up().started().ended(20, "failed", error_type="ValueError").deleting(22)
-    assert verdict(story.exited(23).deleted(25)) == ("failed", "exception")
+    pod = PodFacts().up().started().ended(20, "failed", error_type="ValueError").deleting(22)
+    assert verdict(pod.exited(23).deleted(25)) == ("failed", "exception")
 
 
 def test_a_pod_deleted_while_it_ran_is_known_though_it_exits_0():
@@ -105,26 +105,26 @@ def test_a_pod_deleted_while_it_ran_is_known_though_it_exits_0():
 
 
 def test_a_failed_init_container_is_named():
-    story = PodFacts()
-    story.pod["spec"]["initContainers"] = [{"name": "git-sync"}]
+    pod = PodFacts()
+    pod.pod["spec"]["initContainers"] = [{"name": "git-sync"}]
     failed = [{"name": "git-sync", "state": {"terminated": {"exitCode": 128, "reason": "Error"}}}]
-    story.created().placed().observe(4, phase="Failed", initContainerStatuses=failed)
-    assert describe_outcome(summarize_pods(story)) == (
+    pod.created().placed().observe(4, phase="Failed", initContainerStatuses=failed)
+    assert describe_outcome(summarize_pods(pod)) == (
         "Never started: its pod could not start. The init container git-sync exited with code 128."
     )
 
 
 def test_a_pod_deleted_while_it_waited_keeps_the_reason():
-    story = PodFacts().created().placed().container(3, waiting={"reason": "ImagePullBackOff"})
+    pod = PodFacts().created().placed().container(3, waiting={"reason": "ImagePullBackOff"})
     erased = {"exitCode": 137, "reason": "ContainerStatusUnknown"}
-    story.deleting(600).container(601, terminated=erased).observe(601, phase="Failed").deleted(602)
-    assert verdict(story) == ("failed", "image_pull")
+    pod.deleting(600).container(601, terminated=erased).observe(601, phase="Failed").deleted(602)
+    assert verdict(pod) == ("failed", "image_pull")
 
 
 def test_a_wait_that_has_passed_is_no_cause():
-    story = PodFacts().created().condition(1, "PodScheduled", "False", reason="Unschedulable")
-    assert verdict(story) == ("waiting", "unschedulable")
-    assert verdict(story.placed(60)) == ("waiting", None)
+    pod = PodFacts().created().condition(1, "PodScheduled", "False", reason="Unschedulable")
+    assert verdict(pod) == ("waiting", "unschedulable")
+    assert verdict(pod.placed(60)) == ("waiting", None)
 
 
 @pytest.mark.parametrize(
@@ -135,9 +135,9 @@ def test_a_wait_that_has_passed_is_no_cause():
     ],
 )
 def test_events_explain_a_pod_that_is_stuck_creating(message, cause):
-    story = PodFacts().created().placed().container(3, waiting={"reason": "ContainerCreating"})
-    assert verdict(story.say(4, PodWarning("FailedMount", message), False)) == ("waiting", cause)
-    assert verdict(story.running(90)) == ("running", None)
+    pod = PodFacts().created().placed().container(3, waiting={"reason": "ContainerCreating"})
+    assert verdict(pod.say(4, PodWarning("FailedMount", message), False)) == ("waiting", cause)
+    assert verdict(pod.running(90)) == ("running", None)
 
 
 def test_a_secret_missing_from_the_environment_is_named():
@@ -149,19 +149,19 @@ def test_a_secret_missing_from_the_environment_is_named():
 
 
 def test_a_silent_node_ends_nothing_until_kubernetes_gives_up_on_it():
-    story = PodFacts().up().started().say(60, NodeState("unreachable"), False)
-    assert verdict(story) == ("running", "node_lost")
-    assert verdict(story.deleting(360)) == ("failed", "node_lost")
+    pod = PodFacts().up().started().say(60, NodeState("unreachable"), False)
+    assert verdict(pod) == ("running", "node_lost")
+    assert verdict(pod.deleting(360)) == ("failed", "node_lost")
 
 
 def test_a_node_that_comes_back_is_forgiven():
-    story = PodFacts().up().started().say(60, NodeState("unreachable"), False)
-    assert verdict(story.say(90, NodeState("ready"), False)) == ("running", None)
+    pod = PodFacts().up().started().say(60, NodeState("unreachable"), False)
+    assert verdict(pod.say(90, NodeState("ready"), False)) == ("running", None)
 
 
 def test_a_node_removed_after_the_task_failed_is_not_the_cause():
-    story = PodFacts().up().started().ended(state="failed", error_type="ValueError")
-    assert verdict(story.say(25, NodeState("deleted"), False)) == ("failed", "exception")
+    pod = PodFacts().up().started().ended(state="failed", error_type="ValueError")
+    assert verdict(pod.say(25, NodeState("deleted"), False)) == ("failed", "exception")
 
 
 def test_a_pod_that_vanished_unseen_is_not_said_to_have_failed():
@@ -195,8 +195,111 @@ def test_a_shared_workers_restart_kills_only_what_it_was_running():
 
 def test_on_a_shared_worker_only_a_fresh_oom_kill_explains_a_sigkill():
     def killed(counted_at):
-        story = PodFacts(role="worker").up().started().ended(500, "failed", signal=9)
-        return verdict(story.used(counted_at, final=False, oom_kills=1))
+        pod = PodFacts(role="worker").up().started().ended(500, "failed", signal=9)
+        return verdict(pod.used(counted_at, final=False, oom_kills=1))
 
     assert killed(503) == ("failed", "oom_killed")
     assert killed(100) == ("failed", "killed")
+
+
+def with_sidecar():
+    pod = PodFacts()
+    pod.pod["spec"]["containers"].append({"name": "proxy"})
+    return pod.up().started()
+
+
+@pytest.mark.parametrize("by_container", [None, {"base": 2}])
+def test_exit_137_with_a_counted_kill_is_oom_whatever_the_runtime_calls_it(by_container):
+    pod = PodFacts().up().started().exited(20, 137)
+    assert verdict(pod.used(oom_kills=2, container_oom_kills=by_container)) == (
+        "failed",
+        "oom_killed",
+    )
+
+
+def test_a_sigkill_after_a_deletion_is_not_oom_for_an_earlier_kill():
+    pod = PodFacts().up().started().deleting(10).exited(40, 137).used(42, oom_kills=1)
+    assert verdict(pod) == ("failed", "pod_deleted")
+
+
+def test_kills_that_are_counted_for_a_sidecar_do_not_mark_the_task():
+    counted = {"oom_kills": 3, "container_oom_kills": {"proxy": 3}}
+    assert verdict(with_sidecar().ended().used(**counted)) == ("success", None)
+    assert verdict(with_sidecar().exited(20, 137).used(**counted)) == ("failed", "killed")
+
+
+def test_with_an_older_agent_a_restarted_sidecar_explains_all_the_kills():
+    last = {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}
+    pod = with_sidecar().ended().used(oom_kills=3)
+    pod.observe(21, containerStatuses=[{"name": "proxy", "state": {}, "lastState": last}])
+    assert verdict(pod) == ("success", None)
+
+
+@pytest.mark.parametrize("reason", ["OOMKilled", "Error"])
+def test_a_workers_oom_is_laid_to_the_task_that_grew(reason):
+    def start(task, at):
+        pod = PodFacts(make_attempt(task), "worker", name="worker")
+        return pod.started(at, at + 1, start_date=NOON + at)
+
+    worker = PodFacts(role="worker", name="worker").up().restarted(60, 137, reason)
+    worker.used(62, final=False, oom_kills=5)
+    done = start("done", 7).grew(9, 900).grew(12, 0).ended(12)
+    hog, modest, idle = (
+        start("hog", 20).grew(50, 400),
+        start("modest", 21).grew(30, 90),
+        start("idle", 22),
+    )
+    everything = worker, done, hog, modest, idle
+    assert [verdict(one, *everything) for one in everything[1:]] == [
+        ("success", None),
+        ("failed", "oom_killed"),
+        ("failed", "worker_died"),
+        ("failed", "worker_died"),
+    ]
+    assert "Another task on it had grown to 400 MiB" in describe_outcome(
+        summarize_pods(idle, *everything)
+    )
+
+
+def test_an_operators_pod_gives_its_exit_code_and_last_lines_and_no_dump():
+    child = PodFacts(role="operator").up(8).exited(18, 3)
+    error = "Pod job returned a failure.\nremote_pod: {'api_version': 'v1', 'kind'"
+    launcher = PodFacts().whole("failed", error_type="AirflowException", error=error)
+    cause = summarize_pods(launcher.relays(19, child, "no such table"), child).cause
+    assert (cause.kind, cause.exit_code, cause.last_lines) == ("exit_code", 3, ("no such table",))
+    assert cause.evidence[-1] == "The task raised AirflowException: Pod job returned a failure."
+
+
+def test_a_reattached_pods_end_and_later_cost_go_to_the_try_that_attached():
+    child = PodFacts(role="operator").created(8).placed(10).running(11)
+    child.exited(110, 137, "OOMKilled").used(111, cpu_seconds=50, disk_read_bytes=1000)
+    first = PodFacts(role="worker").started().ended(20, "up_for_retry", signal=9, cpu_seconds=0)
+    second = PodFacts(make_attempt(try_number=2), "worker").started(28, 29).attaches(30, child)
+    second.ended(112, "failed", error_type="AirflowException", cpu_seconds=0)
+
+    def describe(launcher):
+        summary = summarize_pods(launcher, first, second, child)
+        pod, used = summary.intervals[0], summary.used
+        times = pod.since - NOON, pod.until - NOON
+        return summary.cause.kind, times, used.cpu_seconds, used.disk_read_bytes
+
+    assert describe(first) == ("killed", (10, 30), 10, 200)
+    assert describe(second) == ("oom_killed", (30, 110), 40, 800)
+
+
+def test_another_task_cannot_attach_to_a_pod():
+    child = PodFacts(role="operator").up(8).exited(18, 137, "OOMKilled")
+    other = PodFacts(make_attempt("other"), "worker").started().attaches(9, child)
+    assert verdict(other.ended(20, "failed", error_type="KeyError"), child) == (
+        "failed",
+        "exception",
+    )
+
+
+def test_what_happens_to_a_pod_after_its_launcher_ended_is_not_the_cause():
+    child = PodFacts(role="operator").up(8).exited(90, 137, "OOMKilled")
+    assert verdict(PodFacts().whole("failed", signal=9), child) == ("failed", "killed")
+    assert verdict(PodFacts().whole("failed", error_type="OSError"), child) == (
+        "failed",
+        "exception",
+    )

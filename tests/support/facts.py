@@ -12,16 +12,19 @@ from podlight.kube.pod import Pod
 from podlight.kube.pod_facts import describe_pod
 from podlight.model.attempt import AttemptId
 from podlight.model.facts import Fact
+from podlight.model.facts.launch import Attached, Launched, Relayed
 from podlight.model.facts.pod import PodRef
+from podlight.model.facts.scheduler import Scheduled
 from podlight.model.facts.shipping import Shipped
-from podlight.model.facts.task import Ended, Started
+from podlight.model.facts.task import Ended, MemoryGrew, Started
 from podlight.model.facts.usage import Usage
-from podlight.model.merge import merge_attempt, merge_pod
+from podlight.model.merge import find_subject_pod, merge_attempt, merge_pod
 from podlight.model.summary import summarize
 
 MIB = 1 << 20
 NOON = datetime(2027, 1, 2, 12, tzinfo=UTC).timestamp()
 SAMPLES = Path(__file__).parents[1] / "kube" / "samples"
+_KNOWN_AT_START = ("ti_id", "run_started_at", "traceparent", "start_date")
 _revisions = count(1)
 
 
@@ -36,7 +39,9 @@ def format_time(at):
 class PodFacts:
     """One pod and the attempt in it. Each step adds facts; times are seconds after *start*."""
 
-    def __init__(self, attempt=None, role="executor", install="airflow", start=NOON, name=None):
+    def __init__(
+        self, attempt=None, role="executor", install="airflow", start=NOON, name=None, **annotations
+    ):
         self.attempt = attempt or make_attempt()
         self.role, self.install, self.start = role, install, start
         self.facts = []
@@ -54,7 +59,7 @@ class PodFacts:
                 "namespace": install,
                 "uid": f"uid-{self.name}",
                 "labels": labels,
-                "annotations": {} if role == "worker" else self.attempt.fields(),
+                "annotations": {} if role == "worker" else self.attempt.fields() | annotations,
             },
             "spec": {"containers": [{"name": "base", "resources": size}]},
             "status": {"phase": "Pending", "conditions": []},
@@ -142,7 +147,8 @@ class PodFacts:
 
     def started(self, at=7, executing=8, **fields):
         self._started_at = self.start + at
-        self.say(at, Started(started_at=self._started_at, plugin_version="0.1.0"))
+        early = {name: fields[name] for name in _KNOWN_AT_START if name in fields}
+        self.say(at, Started(started_at=self._started_at, plugin_version="0.1.0", **early))
         if executing is None:
             return self
         full = Started(
@@ -167,12 +173,38 @@ class PodFacts:
         return self.say(at, Shipped(container=container, restart=0, since=self.start, **fields))
 
     def whole(self, state="success", **ended):
-        """A task that ran to its end in its own pod, with every witness heard."""
+        """A task that ran to its end in its own pod, with every source heard."""
         return self.up().started().ended(state=state, **ended).exited().used().shipped().deleted(23)
 
     def out_of_memory(self):
         self.up().started().exited(20, 137, "OOMKilled")
         return self.used(peak_kernel_bytes=512 * MIB, oom_kills=1).shipped().deleted(23)
+
+    def launches(self, at, launch_id, namespace):
+        return self.say(
+            at, Launched(launch_id=launch_id, namespace=namespace, launched_at=self.start + at)
+        )
+
+    def attaches(self, at, pod):
+        uid, attached_at = pod.ref.uid, self.start + at
+        return self.say(at, Attached(namespace=pod.install, pod_uid=uid, attached_at=attached_at))
+
+    def relays(self, at, pod, *last_lines):
+        return self.say(at, Relayed(pod_uid=pod.ref.uid, container="base", last_lines=last_lines))
+
+    def grew(self, at, mib):
+        times = {"started_at": self._started_at, "sampled_at": self.start + at}
+        return self.say(at, MemoryGrew(**times, rss_bytes=mib * MIB))
+
+    def without_pod(self, at, body):
+        fact = Fact(install=self.install, at=self.start + at, attempt=self.attempt, body=body)
+        self.facts.append(fact)
+        return self
+
+    def row(self, at, state, **fields):
+        """Add a reading of the attempt's row in Airflow's database."""
+        times = {k: self.start + v for k, v in fields.items() if k.endswith(("_at", "_after"))}
+        return self.without_pod(at, Scheduled(state=state, **fields | times))
 
     def snapshot(self):
         return copy.deepcopy(self.pod)
@@ -182,17 +214,17 @@ def merge_all(facts):
     """The records of attempts by id and of pods by UID."""
     attempts, pods = {}, {}
     for fact in facts:
-        if fact.pod:
-            pods[fact.pod.uid] = merge_pod(pods.get(fact.pod.uid), fact.pod, fact)
+        if ref := find_subject_pod(fact):
+            pods[ref.uid] = merge_pod(pods.get(ref.uid), ref, fact)
         if fact.attempt:
             attempts[fact.attempt] = merge_attempt(attempts.get(fact.attempt), fact.attempt, fact)
     return attempts, pods
 
 
-def summarize_pods(*stories):
-    """The summary of the first story's attempt."""
-    attempts, pods = merge_all(fact for story in stories for fact in story.facts)
-    record = attempts[stories[0].attempt]
+def summarize_pods(*sources):
+    """The summary of the first pod's attempt."""
+    attempts, pods = merge_all(fact for source in sources for fact in source.facts)
+    record = attempts[sources[0].attempt]
     return summarize(record, {uid: pods[uid] for uid in record.pods})
 
 

@@ -1,4 +1,4 @@
-"""Questions that the ledger answers."""
+"""Finds attempts and pods in the ledger."""
 
 import operator
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from podlight.ledger.records import load_summaries
 from podlight.ledger.schema import attempts, pods, records
-from podlight.model.query import Absence, Query
+from podlight.model.query import FailedFilter, Query
 from podlight.model.summary import Summary
 
 RECENT = 30_000
@@ -43,24 +43,36 @@ def _find_keys(connection: sa.Connection, query: Query) -> Sequence[bytes]:
 def _select_keys(query: Query, began_at: sa.ColumnElement[float]) -> sa.Select[Any]:
     order = began_at.desc() if query.sort == "began" else _SORTS[query.sort].desc().nulls_last()
     select = sa.select(attempts.c.key).where(*_list_tests(query, began_at))
-    return select.order_by(order).limit(query.limit)
+    return select.order_by(order, attempts.c.try_number.desc()).limit(query.limit)
 
 
 def _list_tests(query: Query, began_at: sa.ColumnElement[float]) -> list[sa.ColumnElement[bool]]:
-    return [
-        _BOUNDS[name](began_at, value) if name in _BOUNDS else attempts.c[name] == value
-        for name, value in query.filters().items()
-    ]
+    return [_make_test(name, value, began_at) for name, value in query.filters().items()]
 
 
-def find_absence(connection: sa.Connection, query: Query) -> Absence:
+def _make_test(name: str, value: Any, began_at: sa.ColumnElement[float]) -> sa.ColumnElement[bool]:
+    test: sa.ColumnElement[bool]
+    if name in _BOUNDS:
+        test = _BOUNDS[name](began_at, value)
+    elif name == "installs":
+        test = attempts.c.install.in_(value)
+    elif name == "owner":
+        # Airflow keeps several owners in one string, with commas.
+        owners = "," + sa.func.replace(attempts.c.owner, ", ", ",", type_=sa.Text) + ","
+        test = sa.func.replace(owners, f",{value},", "") != owners
+    else:
+        test = attempts.c[name] == value
+    return test
+
+
+def find_absence(connection: sa.Connection, query: Query) -> FailedFilter:
     """One scan at most, however many filters *query* has."""
     tests = _list_tests(query, attempts.c.began_at)
     passed: sa.ColumnElement[int] = sa.literal(len(tests))
     for number in range(len(tests) - 1, 0, -1):
         passed = sa.case((tests[number], passed), else_=number)
     select = sa.select(sa.func.max(passed)).select_from(attempts).where(*tests[:1])
-    return Absence([*query.filters(), ""][connection.scalar(select) or 0])
+    return FailedFilter([*query.filters(), ""][connection.scalar(select) or 0])
 
 
 def list_open_attempts(connection: sa.Connection, limit: int) -> tuple[list[bytes], int]:

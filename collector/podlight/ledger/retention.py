@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from podlight.ledger.database import delete_rows
 from podlight.ledger.events import closing_lines, events, failed_events
+from podlight.ledger.links import delete_unused_links
 from podlight.ledger.schema import attempts, metadata, pods, records
 from podlight.ledger.writer import Ledger, read_bookmark
 
@@ -98,3 +99,5 @@ def _delete_before(ledger: Ledger, cutoff: float) -> None:
                     delete_rows(connection, table, keys)
                 horizon = max(cutoff, read_horizon(connection))
                 transaction.set_bookmark(_HORIZON, repr(horizon).encode())
+    with ledger.write() as transaction:
+        delete_unused_links(transaction.connection, cutoff)

@@ -34,7 +34,7 @@ records = Table(
     Index("records_open", "open", **_only("open")),
     Index("records_due", "due_at", **_only("due_at IS NOT NULL")),
 )
-"""Each attempt's `AttemptRecord` and `Progress`, as MessagePack."""
+"""Each attempt's record, in the form that `stored` gives, and its `Progress`."""
 
 attempts = Table(
     "attempts",
@@ -55,6 +55,8 @@ attempts = Table(
     Column("cpu_seconds", Double),
     Column("peak_memory_bytes", BigInteger),
     Column("worker", Text),
+    Column("execution", Integer, nullable=False, server_default="0"),
+    Column("owner", Text, nullable=False, server_default=""),
     Index("attempts_began", "began_at"),
     Index("attempts_task", "dag_id", "task_id", "began_at"),
     Index("attempts_worker", "worker", "ended_at", **_only("worker IS NOT NULL")),
@@ -76,6 +78,37 @@ pods = Table(
     Index("pods_ended", "ended_at"),
 )
 """Each `PodRecord`, under `install/uid`. One that Kubernetes never described has no component."""
+
+executions = Table(
+    "executions",
+    metadata,
+    Column("key", LargeBinary, primary_key=True),
+    Column("first_key", LargeBinary, nullable=False),
+    Column("number", Integer, nullable=False),
+    Index("executions_first", "first_key"),
+)
+"""The attempts whose id an earlier one had, in a run that was deleted."""
+
+archive_pages = Table(
+    "archive_pages",
+    metadata,
+    Column("key", LargeBinary, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("record", LargeBinary, nullable=False),
+)
+"""The earlier pods and processes of an attempt that has many."""
+
+launches = Table(
+    "launches",
+    metadata,
+    Column("launch_id", Text, primary_key=True),
+    Column("pod_key", Text, primary_key=True),
+    Column("claims", Boolean, primary_key=True),
+    Column("at", Double, nullable=False),
+    Column("claim", LargeBinary),
+    Index("launches_pod", "pod_key"),
+)
+"""The pods that carry each launch id, and those whose consoles claim it."""
 
 tallies = Table(
     "tallies",

@@ -1,14 +1,16 @@
 """Why an attempt died or still waits, with the evidence."""
 
+import re
 import signal
-from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from podlight.model.facts.pod import ContainerState, Exit, StatusReason
 from podlight.model.facts.task import Ended
 from podlight.model.record import PodRecord, Process
+from podlight.model.units import format_bytes
 
 CauseKind = Literal[
     "exception",
@@ -55,8 +57,12 @@ WAIT_KINDS: tuple[CauseKind, ...] = (
     "start_error",
 )
 
-_OOM_SIGHTING_SECONDS = 30
+_OOM_SAMPLE_SECONDS = 30
 """How long after an OOM kill a shared worker's next sample may come."""
+_CLOCK_ERROR_SECONDS = 2
+"""Kubernetes rounds its times down, and its clocks differ a little from the task's."""
+_SIGKILL_CODE = 128 + signal.SIGKILL
+_POD_DUMP = re.compile(r"\s*(?:\n|remote_pod:|\{'api_version')")
 _DISRUPTIONS: dict[str, CauseKind] = {
     "PreemptionByScheduler": "preempted",
     "Preempting": "preempted",
@@ -84,10 +90,19 @@ _TEXTS: dict[CauseKind, str] = {
     "image_pull": "its image cannot be pulled",
     "missing_volume": "a volume cannot be mounted",
     "missing_secret": "a Secret or ConfigMap is missing",
+    "worker_died": "its worker ran out of memory",
+    "cleared": "cleared in Airflow",
+    "marked_failed": "marked failed in Airflow",
+    "marked_success": "marked success in Airflow",
+    "marked_skipped": "marked skipped in Airflow",
+    "deleted": "its run or task was deleted in Airflow",
+    "stopped": "cleared or given a state in Airflow",
 }
 
 
 class Cause(msgspec.Struct, frozen=True, gc=False):
+    """Why an attempt failed, was stopped or still waits."""
+
     kind: CauseKind
     text: str
     """A clause, such as `out of memory`."""
@@ -101,7 +116,12 @@ class Cause(msgspec.Struct, frozen=True, gc=False):
     """The last masked lines of that container, if an operator copied them."""
 
 
-def _blame(pod: PodRecord, kind: CauseKind, evidence: str, detail: str = "") -> Cause:
+def describe_stop(kind: CauseKind) -> Cause:
+    """Return the cause of an attempt that someone stopped. *kind* is one of `STOP_KINDS`."""
+    return Cause(kind, _TEXTS[kind])
+
+
+def _pod_cause(pod: PodRecord, kind: CauseKind, evidence: str, detail: str = "") -> Cause:
     return Cause(kind, _TEXTS[kind], detail, (f"Pod {pod.ref.name}: {evidence}",), pod.ref.uid)
 
 
@@ -110,23 +130,23 @@ def find_wait(pod: PodRecord) -> Cause | None:
     if not (state := pod.state) or (state.main and state.main.started_at):
         return None
     if wait := pod.wait:
-        reason, message = wait.notice.reason, wait.notice.message
+        reason, message = wait.reason.reason, wait.reason.message
         if not wait.container:
             if not state.scheduled_at and not pod.ref.node:
-                return _blame(pod, "unschedulable", f"not scheduled, {reason}", message)
+                return _pod_cause(pod, "unschedulable", f"not scheduled, {reason}", message)
         elif not any(one.name == wait.container and one.started_at for one in state.containers):
             kind: CauseKind = "start_error"
             if "Image" in reason or reason == "RegistryUnavailable":
                 kind = "image_pull"
             elif reason == "CreateContainerConfigError" and _names_secret(message):
                 kind = "missing_secret"
-            return _blame(pod, kind, f"container {wait.container} waits, {reason}", message)
+            return _pod_cause(pod, kind, f"container {wait.container} waits, {reason}", message)
     if pod.warning and not any(one.started_at for one in state.containers):
         reason, message = pod.warning.reason, pod.warning.message
         kind = "start_error" if reason == "FailedCreatePodSandBox" else "missing_volume"
         if kind == "missing_volume" and _names_secret(message) and "not found" in message:
             kind = "missing_secret"
-        return _blame(pod, kind, f"event {reason}", message)
+        return _pod_cause(pod, kind, f"event {reason}", message)
     return None
 
 
@@ -150,52 +170,54 @@ def find_pod_death(pod: PodRecord) -> Cause | None:
     interrupted = pod.interrupted_at is not None
     if end and end.code == 0 and not interrupted and state and not state.failure:
         return None
-    if end and main and _is_oom(end) and not (state and state.failure):
-        return _blame_oom(pod, main, end)
+    if main and not (state and state.failure) and (oom := _find_oom_exit(pod, main)):
+        return oom
     if disruption := find_disruption(pod):
         if disruption.kind in ("pod_deleted", "deadline") and (wait := find_wait(pod)):
-            return msgspec.structs.replace(wait, evidence=wait.evidence + disruption.evidence)
+            return replace(wait, evidence=wait.evidence + disruption.evidence)
         return disruption
     for container in state.containers if state else ():
         end = container.exit
         if not end or end.code == 0 or container.kind == "sidecar":
             continue
         evidence = _describe_exit(container.name, end)
-        if _is_oom(end):
-            return _blame_oom(pod, container, end)
+        if oom := _find_oom_exit(pod, container):
+            return oom
         if end.reason in ("StartError", "ContainerCannotRun"):
-            return _blame(pod, "start_error", evidence, end.detail)
+            return _pod_cause(pod, "start_error", evidence, end.detail)
         if container.kind == "init":
             detail = f"The init container {container.name} exited with code {end.code}"
-            return _blame(pod, "start_error", evidence, detail)
+            return _with_exit(_pod_cause(pod, "start_error", evidence, detail), pod, container, end)
         if state and state.deleting_at and end.code == 128 + signal.SIGTERM:
-            return _blame(pod, "pod_deleted", evidence)
-        return _blame_exit(pod, end, evidence)
+            return _pod_cause(pod, "pod_deleted", evidence)
+        return _with_exit(_explain_exit(pod, end, evidence), pod, container, end)
     if state and state.deleted and not (main and main.exit):
-        return find_wait(pod) or _blame(pod, "pod_deleted", "deleted before its container ended")
+        return find_wait(pod) or _pod_cause(
+            pod, "pod_deleted", "deleted before its container ended"
+        )
     return None
 
 
 def find_disruption(pod: PodRecord) -> Cause | None:
-    """What Kubernetes did to the whole pod, or what befell its node."""
+    """What Kubernetes did to the whole pod, or what happened to its node."""
     state = pod.state
     main = state.main if state else None
     ended_first = main and main.exit and main.exit.reason != "ContainerStatusUnknown"
     if pod.lost and pod.node and not (ended_first and pod.interrupted_at is None):
-        return _blame(pod, "node_lost", f"its node {pod.ref.node} is {pod.node.health}")
-    notices: list[StatusReason | None] = [state.failure if state else None]
+        return _pod_cause(pod, "node_lost", f"its node {pod.ref.node} is {pod.node.health}")
+    reasons: list[StatusReason | None] = [state.failure if state else None]
     if state and (state.failure or pod.interrupted_at is not None or state.phase == "Failed"):
-        notices.append(state.disruption)
-    for notice in filter(None, notices):
-        if kind := _DISRUPTIONS.get(notice.reason):
-            return _blame(pod, kind, notice.reason, notice.message)
+        reasons.append(state.disruption)
+    for one in filter(None, reasons):
+        if kind := _DISRUPTIONS.get(one.reason):
+            return _pod_cause(pod, kind, one.reason, one.message)
     if state and state.failure:
         # The kubelet refused the pod, as with OutOfcpu or NodeAffinity.
-        return _blame(pod, "start_error", state.failure.reason, state.failure.message)
+        return _pod_cause(pod, "start_error", state.failure.reason, state.failure.message)
     if pod.interrupted_at is not None:
-        return _blame(pod, "pod_deleted", "its deletion was asked for before it had ended")
+        return _pod_cause(pod, "pod_deleted", "its deletion was asked for before it had ended")
     if pod.missing_at is not None and pod.over_at is None and not ended_first:
-        return _blame(pod, "pod_deleted", "it left Kubernetes while nobody watched")
+        return _pod_cause(pod, "pod_deleted", "it left Kubernetes while nobody watched")
     return None
 
 
@@ -205,73 +227,147 @@ def find_worker_death(pod: PodRecord, process: Process) -> tuple[float, Cause] |
     end = next((one for one in pod.exits if (one.at or 0) >= int(process.started_at)), None)
     disruption = find_disruption(pod)
     if end and end.at and main:
-        if _is_oom(end):
-            return end.at, _blame_oom(pod, main, end)
+        evidence = _describe_exit(main.name, end)
+        counted = not disruption and end.code == _SIGKILL_CODE and _counted_kill_at(pod, end.at)
+        if _is_oom(end) or counted:
+            return end.at, _explain_worker_oom(pod, process, end.at, evidence)
         if not disruption or end != main.exit:
-            return end.at, _blame_exit(pod, end, _describe_exit(main.name, end))
+            return end.at, _explain_exit(pod, end, evidence)
     ended_at = pod.ended_at
     return (ended_at, disruption) if disruption and ended_at is not None else None
 
 
+def _explain_worker_oom(pod: PodRecord, process: Process, died_at: float, evidence: str) -> Cause:
+    """The kernel kills all of a worker's tasks together. The largest of them is the reason."""
+    restarted_at = max((one.at for one in pod.exits if one.at and one.at < died_at), default=0)
+    grown = [
+        one
+        for one in pod.memory_growth
+        if one.rss_bytes and restarted_at < one.started_at < died_at + 1
+    ]
+    largest = max(grown, key=lambda one: one.rss_bytes, default=None)
+    if not largest:
+        # An older plugin reports no growth, so any of its tasks may be the reason.
+        would_report = process.started and process.started.start_date
+        return _pod_cause(pod, "worker_died" if would_report else "oom_killed", evidence)
+    size = format_bytes(largest.rss_bytes)
+    if largest.started_at == process.started_at:
+        return _pod_cause(pod, "oom_killed", evidence, f"It had grown to {size} on a shared worker")
+    return _pod_cause(pod, "worker_died", evidence, f"Another task on it had grown to {size}")
+
+
+def _counted_kill_at(pod: PodRecord, at: float) -> bool:
+    """Whether a shared worker's count of OOM kills rose at that time."""
+    delays = (seen_at - at for seen_at in pod.oom_kills_seen.values())
+    return any(-_CLOCK_ERROR_SECONDS <= delay <= _OOM_SAMPLE_SECONDS for delay in delays)
+
+
 def find_oom_kill(pod: PodRecord, ended: Ended | None) -> Cause | None:
-    """An OOM kill that the container outlived. A SIGKILL alone is no evidence of one."""
+    """An OOM kill that the main container outlived. A SIGKILL alone is no evidence of one."""
     killed = ended is not None and ended.signal == signal.SIGKILL
     kind: CauseKind = "oom_killed" if killed else "oom_child"
     if not pod.dedicated:
-        if not (ended and killed):
-            return None
-        sightings = (at - ended.ended_at for at in pod.oom_kills_seen.values())
-        if any(-2 <= delay <= _OOM_SIGHTING_SECONDS for delay in sightings):
-            return _blame(pod, kind, "the kernel counted an OOM kill as the task's process died")
+        if ended and killed and _counted_kill_at(pod, ended.ended_at):
+            return _pod_cause(
+                pod, kind, "the kernel counted an OOM kill as the task's process died"
+            )
         return None
-    victims = [
-        (one, one.exit)
-        for one in (pod.state.containers if pod.state else ())
-        if one.exit and one.exit.reason == "OOMKilled"
-    ]
-    for container, end in victims:
-        if container.kind == "main":
-            return _blame(pod, kind, _describe_exit(container.name, end))
-    if pod.usage and (pod.usage.oom_kills or 0) > len(victims):
-        return _blame(pod, kind, f"the kernel counted OOM kills: {pod.usage.oom_kills}")
+    main = pod.state.main if pod.state else None
+    if main and main.exit and main.exit.reason == "OOMKilled":
+        return _pod_cause(pod, kind, _describe_exit(main.name, main.exit))
+    if kills := _count_oom_kills(pod, main, killed):
+        return _pod_cause(pod, kind, f"the kernel counted OOM kills: {kills}")
     return None
 
 
-def find_process_death(ended: Ended, host: PodRecord | None, others: Sequence[PodRecord]) -> Cause:
-    """Why a process reported a failure. *others* are the pods that its operator started."""
-    own = _blame_process(ended)
+def _count_oom_kills(pod: PodRecord, container: ContainerState | None, killed: bool) -> int:
+    """Count the processes that the kernel killed in *container*, of which one was *killed*.
+
+    The pod's own count includes its other containers, and one OOM may kill several processes. So
+    what is not counted by container is taken for this one's only if no other can explain it.
+    """
+    if not (pod.usage and (pod.usage.oom_kills or pod.usage.container_oom_kills)):
+        return 0
+    counts = pod.usage.container_oom_kills or {}
+    if container and container.name in counts:
+        return counts[container.name]
+    unexplained = max((pod.usage.oom_kills or 0) - sum(counts.values()), 0)
+    others = (one for one in (pod.state.containers if pod.state else ()) if one is not container)
+    ends = (
+        end for one in others if one.name not in counts for end in (one.exit, one.previous_exit)
+    )
+    suspects = [
+        end for end in ends if end and (end.reason == "OOMKilled" or end.code == _SIGKILL_CODE)
+    ]
+    if killed:
+        return max(unexplained - sum(end.reason == "OOMKilled" for end in suspects), 0)
+    return 0 if suspects else unexplained
+
+
+def _find_oom_exit(pod: PodRecord, container: ContainerState) -> Cause | None:
+    """Containerd sometimes reports an OOM kill as `Error`, with only the exit code of a SIGKILL."""
+    if not (end := container.exit) or end.code != _SIGKILL_CODE:
+        return None
+    evidence = _describe_exit(container.name, end)
+    if not _is_oom(end):
+        if find_disruption(pod) or not _count_oom_kills(pod, container, killed=True):
+            return None
+        evidence += ", and the kernel counted an OOM kill"
+    detail = "" if container.kind == "main" else f"It was the init container {container.name}"
+    return _with_exit(_pod_cause(pod, "oom_killed", evidence, detail), pod, container, end)
+
+
+def _with_exit(cause: Cause, pod: PodRecord, container: ContainerState, end: Exit) -> Cause:
+    owners = [attempt for _, attempt in pod.owners]
+    copied = (
+        relayed.last_lines
+        for attempt, relayed in reversed(pod.relayed)
+        if relayed.container == container.name and attempt in owners
+    )
+    return replace(cause, exit_code=end.code, last_lines=next(copied, ()))
+
+
+def find_process_death(ended: Ended, host: PodRecord | None, launched: PodRecord | None) -> Cause:
+    """Why a process reported a failure. *launched* is the last pod that its operator followed."""
+    own = _explain_process(ended)
     if ended.timed_out:
         return own
-    found: list[Cause | None] = []
+    cause = None
     if host:
         # A drain may come long after the failure, and a shared worker lets its tasks finish first.
-        struck_at = host.interrupted_at or host.ended_at
-        disruption = find_disruption(host)
-        if disruption and struck_at is not None and _is_signalled(ended, host, struck_at):
-            found.append(disruption)
-        found.append(find_oom_kill(host, ended))
-    for pod in others:
-        found += [find_pod_death(pod) or find_oom_kill(pod, None) or find_wait(pod)]
-    if cause := next(filter(None, found), None):
-        return msgspec.structs.replace(cause, evidence=cause.evidence + own.evidence)
-    return own
+        disrupted_at = host.interrupted_at or host.ended_at
+        if disrupted_at is not None and _is_signalled(ended, host, disrupted_at):
+            cause = find_disruption(host)
+        cause = cause or find_oom_kill(host, ended)
+    if launched and not cause and (cause := _find_launched_failure(launched, ended)):
+        # The operator's exception goes on to print the whole pod.
+        own = _explain_process(replace(ended, error=_POD_DUMP.split(ended.error)[0]))
+    return replace(cause, evidence=cause.evidence + own.evidence) if cause else own
 
 
-def _is_signalled(ended: Ended, host: PodRecord, struck_at: float) -> bool:
+def _find_launched_failure(pod: PodRecord, ended: Ended) -> Cause | None:
+    """What had gone wrong in an operator's pod by the time that its launcher ended."""
+    failed_at = min(filter(None, (pod.interrupted_at, pod.finished_at)), default=None)
+    if ended.signal and (failed_at is None or failed_at > ended.ended_at):
+        return None
+    if failed_at is not None and failed_at > ended.ended_at + _CLOCK_ERROR_SECONDS:
+        return find_wait(pod)
+    return find_pod_death(pod) or find_oom_kill(pod, None) or find_wait(pod)
+
+
+def _is_signalled(ended: Ended, host: PodRecord, disrupted_at: float) -> bool:
     if host.lost and host.interrupted_at is None:
         return False
     if host.dedicated:
-        return host.interrupted_at is None or struck_at <= ended.ended_at
-    return ended.signal is not None and abs(struck_at - ended.ended_at) < 60
+        return host.interrupted_at is None or disrupted_at <= ended.ended_at
+    return ended.signal is not None and abs(disrupted_at - ended.ended_at) < 60
 
 
-def _blame_process(ended: Ended) -> Cause:
+def _explain_process(ended: Ended) -> Cause:
     error = ": ".join(filter(None, (ended.error_type, ended.error)))
     raised = (f"The task raised {error}",) if error else ()
     if ended.timed_out:
         return Cause("timeout", "it ran past its execution_timeout", "", raised)
-    if ended.state == "server_terminated":
-        return Cause("stopped", "Airflow stopped it: it was cleared, or its state was set")
     if ended.signal:
         name = _name_signal(ended.signal)
         return Cause("killed", f"it received {name}", "", (f"The task's process died of {name}",))
@@ -284,18 +380,13 @@ def _blame_process(ended: Ended) -> Cause:
 
 
 def _is_oom(end: Exit) -> bool:
-    return end.reason == "OOMKilled" and end.code == 128 + signal.SIGKILL
+    return end.reason == "OOMKilled" and end.code == _SIGKILL_CODE
 
 
-def _blame_oom(pod: PodRecord, container: ContainerState, end: Exit) -> Cause:
-    detail = "" if container.kind == "main" else f"It was the init container {container.name}"
-    return _blame(pod, "oom_killed", _describe_exit(container.name, end), detail)
-
-
-def _blame_exit(pod: PodRecord, end: Exit, evidence: str) -> Cause:
+def _explain_exit(pod: PodRecord, end: Exit, evidence: str) -> Cause:
     found = (f"Pod {pod.ref.name}: {evidence}",)
     if end.reason == "OOMKilled":
-        return _blame(pod, "oom_child", evidence)
+        return _pod_cause(pod, "oom_child", evidence)
     if 128 < end.code < 160:
         text = f"its container received {_name_signal(end.code - 128)}"
         return Cause("killed", text, "", found, pod.ref.uid)

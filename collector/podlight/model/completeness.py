@@ -1,16 +1,21 @@
 """Whether an attempt's log is all there."""
 
+import math
+from copy import deepcopy
 from typing import Literal
 
 import msgspec
 
 from podlight.model.outcome import AttemptPods, Outcome
-from podlight.model.record import MAX_PODS, MAX_SEGMENTS, AttemptRecord
+from podlight.model.record import AttemptRecord, PodRecord
+from podlight.model.units import format_count
 
 LogState = Literal["complete", "empty", "shipping", "lost", "withheld", "unknown"]
 
 
 class LogStatus(msgspec.Struct, frozen=True, gc=False):
+    """How much of an attempt's log is in the stores."""
+
     state: LogState
     """`empty`: no container ever started."""
     lines: int = 0
@@ -27,55 +32,123 @@ class LogStatus(msgspec.Struct, frozen=True, gc=False):
     """Lines by sidecar or init container. The task's own log can be complete without them."""
 
 
-def judge_log(record: AttemptRecord, pods: AttemptPods, outcome: Outcome) -> LogStatus:
-    """Complete only if all was read with no gap, and the store acknowledged every line."""
-    lines = size = withheld = 0
+class LogTotals(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """What some of an attempt's log segments add up to."""
+
+    lines: int = 0
+    size_bytes: int = 0
     lost: dict[str, int] = {}
-    gap, read, delivered = False, True, True
+    withheld: int = 0
+    withheld_sidecars: dict[str, int] = {}
+    unrelayed: int = 0
+    """Lines that were left for an operator to copy, with no proof that it did."""
+    any_container: bool = False
+    unreported_container: bool = False
+    gap: bool = False
+    read: bool = True
+    delivered: bool = True
+    node_lost: bool = False
+
+
+def add_up_log(record: AttemptRecord, pods: AttemptPods, whole: bool) -> LogTotals:
+    """Add the segments of *record* to its archive's totals. It is *whole* if it has all of them."""
+    totals = deepcopy(record.archived.log) if record.archived else LogTotals()
+    reported = set()
     for segment in record.segments:
         shipped = segment.shipped
-        lines, size = lines + shipped.lines, size + shipped.size_bytes
-        withheld += sum(n for reason, n in shipped.withheld.items() if reason != "relayed")
+        reported |= {(segment.pod_uid, shipped.container), (segment.pod_uid, "")}
+        totals.lines += shipped.lines
+        totals.size_bytes += shipped.size_bytes
+        for reason, count in shipped.withheld.items():
+            if reason == "sidecar":
+                _add_count(totals.withheld_sidecars, shipped.container, count)
+            elif reason != "relayed":
+                totals.withheld += count
+            elif not _was_relayed(record, pods, segment.pod_uid, shipped.container):
+                totals.unrelayed += count
         for reason, count in shipped.lost.items():
-            if count:
-                lost[reason] = lost.get(reason, 0) + count
-        gap |= shipped.gap
-        read &= shipped.read or shipped.delivered
-        delivered &= shipped.delivered
-    if outcome.ended_at is None:
-        return LogStatus("lost" if lost else "shipping", lines, size, lost, withheld)
-
-    expected = _list_consoles(record, pods)
-    heard = {(one.pod_uid, name) for one in record.segments for name in (one.shipped.container, "")}
-    unheard = not expected <= heard
-    silent = not expected and not record.segments
-    doubt = ""
-    if outcome.cause and outcome.cause.kind == "node_lost":
-        doubt = "its node was lost, perhaps with lines not yet shipped"
-    elif not delivered and any(pod.lost for pod in pods.by_uid.values()):
-        doubt = "a node was lost before its lines were all shipped"
-    elif gap:
-        doubt = "part of it was gone before an agent could read it"
-    elif unheard or (silent and not _never_started(record, pods)):
-        doubt = "no agent has reported on all of its containers"
-    elif len(record.pods) >= MAX_PODS or len(record.segments) >= MAX_SEGMENTS:
-        doubt = "it had more pods or containers than are kept track of"
-
-    state: LogState = "complete"
-    if lost or doubt:
-        state = "lost" if lost else "unknown"
-    elif withheld or silent or not delivered:
-        state = "withheld" if withheld else "empty" if silent else "shipping"
-    return LogStatus(state, lines, size, lost, withheld, doubt, read and not unheard)
-
-
-def _list_consoles(record: AttemptRecord, pods: AttemptPods) -> set[tuple[str, str]]:
-    """The containers that ran for the attempt. No name means any one of the pod's."""
-    consoles = {(process.pod_uid, "") for process in record.processes}
+            _add_count(totals.lost, reason, count)
+        totals.gap |= shipped.gap
+        totals.read &= shipped.read or shipped.delivered
+        totals.delivered &= shipped.delivered
+    # A process on a shared worker and its segment may be in different archive pages.
+    expected = {(process.pod_uid, "") for process in record.processes if whole}
     for pod in (*pods.executors, *pods.operators):
         if pod.state and pod.attempts[0][1] == record.attempt:
-            consoles.update((pod.ref.uid, c.name) for c in pod.state.containers if c.started_at)
-    return consoles
+            expected.update((pod.ref.uid, c.name) for c in pod.state.containers if c.started_at)
+    totals.any_container |= bool(expected or reported or record.processes)
+    totals.unreported_container |= not expected <= reported
+    totals.node_lost |= any(pod.lost for pod in pods.by_uid.values())
+    return totals
+
+
+def _add_count(counts: dict[str, int], name: str, count: int) -> None:
+    if count:
+        counts[name] = counts.get(name, 0) + count
+
+
+def _was_relayed(record: AttemptRecord, pods: AttemptPods, uid: str, container: str) -> bool:
+    """Whether an operator has copied all that a container printed to its task's log."""
+    if not (pod := pods.by_uid.get(uid)):
+        return False
+    owners = [record.attempt, *(attempt for _, attempt in pod.owners)]
+    if any(one.container == container and attempt in owners for attempt, one in pod.relayed):
+        return True
+    return not pod.launch_id and _outlived_by_launcher(record, pods, pod)
+
+
+def _outlived_by_launcher(record: AttemptRecord, pods: AttemptPods, pod: PodRecord) -> bool:
+    """An older plugin gives no proof. Its operator copies one pod, if it outlives that pod."""
+    ended = record.processes[-1].ended if record.processes else None
+    if not ended or ended.signal or ended.timed_out or ended.state == "server_terminated":
+        return False
+    first = bool(pods.operators) and pod is pods.operators[0]
+    return first and (pod.finished_at or math.inf) <= ended.ended_at + 1
+
+
+def judge_log(record: AttemptRecord, pods: AttemptPods, outcome: Outcome) -> LogStatus:
+    """A log is complete only if all was read with no gap, and every line is in the stores."""
+    totals = add_up_log(record, pods, whole=not record.archived)
+    state: LogState = "shipping"
+    doubt, read = "", False
+    if outcome.ended_at is not None:
+        doubt = _find_doubt(record, pods, outcome, totals)
+        read = totals.read and not totals.unreported_container
+        if doubt:
+            state = "unknown"
+        elif totals.withheld:
+            state = "withheld"
+        elif totals.delivered:
+            state = "complete" if totals.any_container else "empty"
+    return LogStatus(
+        "lost" if totals.lost else state,
+        totals.lines,
+        totals.size_bytes,
+        totals.lost,
+        totals.withheld,
+        doubt,
+        read,
+        totals.withheld_sidecars,
+    )
+
+
+def _find_doubt(
+    record: AttemptRecord, pods: AttemptPods, outcome: Outcome, totals: LogTotals
+) -> str:
+    if outcome.cause and outcome.cause.kind == "node_lost":
+        return "its node was lost, perhaps with lines not yet shipped"
+    if totals.node_lost and not totals.delivered:
+        return "a node was lost before its lines were all shipped"
+    if totals.gap:
+        return "part of it was gone before an agent could read it"
+    if totals.unreported_container or not (totals.any_container or _never_started(record, pods)):
+        return "no agent has reported on all of its containers"
+    if totals.unrelayed:
+        lines = format_count(totals.unrelayed, "line")
+        return f"its operator was to copy {lines} from a pod, and did not follow that to its end"
+    if record.truncated:
+        return "it had more processes or containers than are kept track of"
+    return ""
 
 
 def _never_started(record: AttemptRecord, pods: AttemptPods) -> bool:

@@ -4,57 +4,61 @@ That holds because each field is a minimum, a maximum under some total order, or
 members of a union. Keep to those when adding one.
 """
 
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-import msgspec
 from msgspec.structs import astuple, replace
 
 from podlight.model.attempt import AttemptId
 from podlight.model.facts import Abandoned, Fact
+from podlight.model.facts.launch import Attached, Relayed
 from podlight.model.facts.pod import NodeLabels, NodeState, PodMissing, PodRef, PodState, PodWarning
 from podlight.model.facts.scheduler import Scheduled
 from podlight.model.facts.shipping import Shipped
-from podlight.model.facts.task import Ended, Started
+from podlight.model.facts.task import Ended, MemoryGrew, Started
 from podlight.model.facts.usage import Usage
 from podlight.model.record import (
-    MAX_PODS,
-    MAX_SEGMENTS,
+    Attachment,
     AttemptRecord,
     LogSegment,
     PodRecord,
     Process,
+    TaskInstanceRow,
     Wait,
+    encode_sorted,
 )
-from podlight.model.states import FINAL_WORDS
 
 T = TypeVar("T")
 
 _REMEMBERED = 16
+_MAX_PER_POD = 128
+"""How many relayed containers and grown processes a pod's record keeps."""
 _PHASES = {"Running": 1, "Succeeded": 2, "Failed": 2}
 _ROUTINE_WAITS = ("", "ContainerCreating", "PodInitializing")
 _MOMENTARY = ("cores", "memory_bytes", "connections")
-_encode = msgspec.msgpack.Encoder(order="sorted").encode
 
 
 def merge_attempt(record: AttemptRecord | None, attempt: AttemptId, fact: Fact) -> AttemptRecord:
-    """*record*, or a new one, with a fact about *attempt* in it."""
+    """Return *record*, or a new one, with a fact about *attempt* in it."""
     body, at = fact.body, fact.at
     record = record or AttemptRecord(fact.install, attempt, at, at)
-    uid = fact.pod.uid if fact.pod else ""
+    uid = body.pod_uid if isinstance(body, Attached) else fact.pod.uid if fact.pod else ""
     changes: dict[str, Any] = {}
     if uid and at > record.pods.get(uid, -1):
-        changes["pods"] = pods = {**record.pods, uid: at}
-        if len(pods) > MAX_PODS:
-            del pods[min(pods, key=lambda one: (pods[one], one))]
-    if isinstance(body, Started | Ended):
-        changes["processes"] = _merge_process(record.processes, uid, body)
+        changes["pods"] = {**record.pods, uid: at}
+    if isinstance(body, Started):
+        changes["processes"] = _add_process(record.processes, Process(body.started_at, uid, body))
+    elif isinstance(body, Ended):
+        process = Process(body.started_at, uid, None, body)
+        changes["processes"] = _add_process(record.processes, process)
     elif isinstance(body, Shipped):
-        changes["segments"] = _merge_stretch(record.segments, uid, body)
+        changes["segments"] = _add_segment(record.segments, LogSegment(uid, body))
     elif isinstance(body, Scheduled):
-        changes["scheduled"], changes["scheduled_seen_at"] = _merge_row(record, body, at)
-    elif isinstance(body, Usage) and not uid:
-        changes["peak_connections"] = _greatest(record.peak_connections, body.peak_connections)
+        changes["rows"] = _add_row(record.rows, TaskInstanceRow(at, body))
+    elif isinstance(body, Usage) and not uid and body.peak_connections is not None:
+        peak = {body.peak_connections: at}
+        changes["connection_peaks"] = _merge_peaks(record.connection_peaks, peak)
     elif isinstance(body, Abandoned):
         changes["abandoned_at"] = max(record.abandoned_at, at)
     return replace(
@@ -62,8 +66,51 @@ def merge_attempt(record: AttemptRecord | None, attempt: AttemptId, fact: Fact) 
     )
 
 
+def merge_records(record: AttemptRecord, other: AttemptRecord) -> AttemptRecord:
+    """Return *record* with the facts of *other* in it."""
+    processes, segments, rows = record.processes, record.segments, record.rows
+    for process in other.processes:
+        processes = _add_process(processes, process)
+    for segment in other.segments:
+        segments = _add_segment(segments, segment)
+    for row in other.rows:
+        rows = _add_row(rows, row)
+    later = {uid: at for uid, at in other.pods.items() if at > record.pods.get(uid, -1)}
+    return replace(
+        record,
+        first_at=min(record.first_at, other.first_at),
+        last_at=max(record.last_at, other.last_at),
+        pods=record.pods | later,
+        processes=processes,
+        segments=segments,
+        rows=rows,
+        abandoned_at=max(record.abandoned_at, other.abandoned_at),
+        connection_peaks=_merge_peaks(record.connection_peaks, other.connection_peaks),
+        truncated=record.truncated or other.truncated,
+    )
+
+
+def merge_operator_facts(record: PodRecord, other: PodRecord) -> PodRecord:
+    """Return *record* with what *other* holds of the operators that followed the same pod."""
+    attachments, relayed = record.attachments, record.relayed
+    for first_at, last_at, attempt in other.attachments:
+        for at in (first_at, last_at):
+            attachments = _add_attachment(attachments, attempt, at)
+    for attempt, container in other.relayed:
+        relayed = _add_relayed(relayed, attempt, container)
+    first_at = min(record.first_at, other.first_at)
+    return replace(record, first_at=first_at, attachments=attachments, relayed=relayed)
+
+
+def find_subject_pod(fact: Fact) -> PodRef | None:
+    """Return the pod that *fact* describes. An operator's facts describe the pod it follows."""
+    if isinstance(fact.body, Attached | Relayed):
+        return PodRef("", "", fact.body.pod_uid)
+    return fact.pod
+
+
 def merge_pod(record: PodRecord | None, ref: PodRef, fact: Fact) -> PodRecord:
-    """*record*, or a new one, with a fact from the pod *ref* in it."""
+    """Return *record*, or a new one, with a fact about the pod *ref* in it."""
     body, at = fact.body, fact.at
     record = record or PodRecord(fact.install, ref, at)
     changes: dict[str, Any] = {}
@@ -85,6 +132,12 @@ def merge_pod(record: PodRecord | None, ref: PodRef, fact: Fact) -> PodRecord:
             changes.update(node=body, node_at=at)
     elif isinstance(body, NodeLabels):
         changes["node_labels"] = _greatest_of_each(record.node_labels, body.labels)
+    elif isinstance(body, MemoryGrew):
+        changes["memory_growth"] = _add_growth(record.memory_growth, body)
+    elif isinstance(body, Attached) and fact.attempt:
+        changes["attachments"] = _add_attachment(record.attachments, fact.attempt, body.attached_at)
+    elif isinstance(body, Relayed) and fact.attempt:
+        changes["relayed"] = _add_relayed(record.relayed, fact.attempt, body)
     if at < record.first_at:
         changes["first_at"] = at
     return replace(record, **changes) if changes else record
@@ -94,7 +147,7 @@ def _outranks(rank: Any, value: object, old_rank: Any, old: object) -> bool:
     """By rank and, so that arrival never breaks a tie, then by content."""
     if rank != old_rank:
         return bool(rank > old_rank)
-    return value != old and _encode(value) > _encode(old)
+    return value != old and encode_sorted(value) > encode_sorted(old)
 
 
 def _earliest(old: float | None, new: float) -> float:
@@ -113,64 +166,100 @@ def _greatest_of_each(old: dict[str, T], new: dict[str, T]) -> dict[str, T]:
     return {name: _greatest(old.get(name), new.get(name)) for name in sorted({*old, *new})}
 
 
-def _fuller(old: T | None, new: T) -> T:
-    if old is None or old == new:
-        return new
-    return new if _outranks(len(_encode(new)), new, len(_encode(old)), old) else old
+def _fuller(old: T | None, new: T | None) -> T | None:
+    if old is None or new is None or old == new:
+        return new or old
+    sizes = len(encode_sorted(new)), len(encode_sorted(old))
+    return new if _outranks(sizes[0], new, sizes[1], old) else old
 
 
-def _merge_process(
-    processes: tuple[Process, ...], uid: str, body: Started | Ended
-) -> tuple[Process, ...]:
-    by_start = {process.started_at: process for process in processes}
-    old = by_start.get(body.started_at) or Process(body.started_at)
-    by_start[body.started_at] = Process(
-        body.started_at,
-        max(old.pod_uid, uid),
-        _fuller(old.started, body) if isinstance(body, Started) else old.started,
-        _fuller(old.ended, body) if isinstance(body, Ended) else old.ended,
+def _insert(
+    items: tuple[T, ...], new: T, key: Callable[[T], Any], combine: Callable[[T, T], T]
+) -> tuple[T, ...]:
+    """Put *new* among *items*, which are sorted by *key*, combined with any that has its key."""
+    if not items:
+        return (new,)
+    wanted = key(new)
+    place = bisect_left(items, wanted, key=key)
+    if place < len(items) and key(items[place]) == wanted:
+        return (*items[:place], combine(items[place], new), *items[place + 1 :])
+    return (*items[:place], new, *items[place:])
+
+
+def _add_process(processes: tuple[Process, ...], new: Process) -> tuple[Process, ...]:
+    return _insert(processes, new, lambda one: one.started_at, _combine_processes)
+
+
+def _combine_processes(old: Process, new: Process) -> Process:
+    started, ended = _fuller(old.started, new.started), _fuller(old.ended, new.ended)
+    if old.ended and new.ended and old.ended.ended_at != new.ended.ended_at:
+        # A supervisor may correct the end that it reported first.
+        ended = max(old.ended, new.ended, key=lambda one: one.ended_at)
+    return Process(old.started_at, max(old.pod_uid, new.pod_uid), started, ended)
+
+
+def _add_segment(segments: tuple[LogSegment, ...], new: LogSegment) -> tuple[LogSegment, ...]:
+    return _insert(segments, new, _identify_segment, _combine_segments)
+
+
+def _identify_segment(one: LogSegment) -> tuple[float, str, str, int]:
+    return one.shipped.since, one.pod_uid, one.shipped.container, one.shipped.restart
+
+
+def _combine_segments(segment: LogSegment, other: LogSegment) -> LogSegment:
+    old, new = segment.shipped, other.shipped
+    shipped = replace(
+        new,
+        lines=max(old.lines, new.lines),
+        size_bytes=max(old.size_bytes, new.size_bytes),
+        lost=_greatest_of_each(old.lost, new.lost),
+        withheld=_greatest_of_each(old.withheld, new.withheld),
+        gap=old.gap or new.gap,
+        read=old.read or new.read,
+        delivered=old.delivered or new.delivered,
     )
-    first, *rest = (by_start[start] for start in sorted(by_start))
-    return (first, *rest[1 - MAX_PODS :])
+    return LogSegment(segment.pod_uid, shipped)
 
 
-def _merge_stretch(
-    segments: Iterable[LogSegment], uid: str, new: Shipped
-) -> tuple[LogSegment, ...]:
-    known = {
-        (one.shipped.since, one.pod_uid, one.shipped.container, one.shipped.restart): one
-        for one in segments
-    }
-    name = (new.since, uid, new.container, new.restart)
-    if name in known:
-        old = known[name].shipped
-        new = Shipped(
-            container=new.container,
-            restart=new.restart,
-            since=new.since,
-            lines=max(old.lines, new.lines),
-            size_bytes=max(old.size_bytes, new.size_bytes),
-            lost=_greatest_of_each(old.lost, new.lost),
-            withheld=_greatest_of_each(old.withheld, new.withheld),
-            gap=old.gap or new.gap,
-            read=old.read or new.read,
-            delivered=old.delivered or new.delivered,
-        )
-    known[name] = LogSegment(uid, new)
-    return tuple(known[one] for one in sorted(known)[-MAX_SEGMENTS:])
+def _add_row(
+    rows: tuple[TaskInstanceRow, ...], new: TaskInstanceRow
+) -> tuple[TaskInstanceRow, ...]:
+    return _insert(rows, new, lambda one: one.identity, TaskInstanceRow.combine)
 
 
-def _merge_row(record: AttemptRecord, new: Scheduled, at: float) -> tuple[Scheduled, float]:
-    if not (old := record.scheduled):
-        return new, at
-    # Airflow overwrites these times when it resumes an attempt.
-    lasting = {
-        "scheduled_at": min(filter(None, (old.scheduled_at, new.scheduled_at)), default=None),
-        "queued_at": min(filter(None, (old.queued_at, new.queued_at)), default=None),
-        "heartbeat_lost": old.heartbeat_lost or new.heartbeat_lost,
-    }
-    rows = [(replace(old, **lasting), record.scheduled_seen_at), (replace(new, **lasting), at)]
-    return max(rows, key=lambda row: (row[0].state in FINAL_WORDS, row[1], _encode(row[0])))
+def _merge_peaks(old: dict[int, float], new: dict[int, float]) -> dict[int, float]:
+    peaks = sorted({*old, *new})[-_REMEMBERED:]
+    return {peak: max(old.get(peak, 0), new.get(peak, 0)) for peak in peaks}
+
+
+def _add_growth(growth: Iterable[MemoryGrew], new: MemoryGrew) -> tuple[MemoryGrew, ...]:
+    def rank(one: MemoryGrew) -> tuple[float, int, float]:
+        return one.sampled_at, -one.rss_bytes, one.started_at
+
+    latest = {one.started_at: one for one in sorted((*growth, new), key=rank)}
+    return tuple(sorted(latest.values(), key=rank)[-_MAX_PER_POD:])
+
+
+def _add_attachment(
+    attachments: tuple[Attachment, ...], attempt: AttemptId, at: float
+) -> tuple[Attachment, ...]:
+    def combine(old: Attachment, _: Attachment) -> Attachment:
+        return Attachment(min(old.first_at, at), max(old.last_at, at), attempt)
+
+    merged = _insert(attachments, Attachment(at, at, attempt), lambda one: one.attempt, combine)
+    return merged[-_MAX_PER_POD:]
+
+
+def _add_relayed(
+    relayed: tuple[tuple[AttemptId, Relayed], ...], attempt: AttemptId, new: Relayed
+) -> tuple[tuple[AttemptId, Relayed], ...]:
+    merged = _insert(
+        relayed,
+        (attempt, new),
+        lambda one: (one[0], one[1].container),
+        lambda *both: max(both, key=lambda one: one[1].last_lines),
+    )
+    return merged[-_MAX_PER_POD:]
 
 
 def _merge_link(
@@ -192,6 +281,8 @@ def _merge_state(record: PodRecord, state: PodState, at: float) -> dict[str, Any
     old, main = record.state, state.main
     if not old or _outranks(_rank_state(state), state, _rank_state(old), old):
         changes["state"] = state
+    if state.launch_id > record.launch_id:
+        changes["launch_id"] = state.launch_id
     final = _PHASES.get(state.phase) == 2
     if final or state.deleted:
         changes["over_at"] = _earliest(record.over_at, at)
@@ -204,7 +295,7 @@ def _merge_state(record: PodRecord, state: PodState, at: float) -> dict[str, Any
         changes["wait"] = wait
     if state.role == "component" and main and (main.exit or main.previous_exit):
         exits = {*record.exits, *filter(None, (main.exit, main.previous_exit))}
-        ordered = sorted(exits, key=lambda one: (one.at or 0, _encode(one)))
+        ordered = sorted(exits, key=lambda one: (one.at or 0, encode_sorted(one)))
         changes["exits"] = tuple(ordered[-_REMEMBERED:])
     return changes
 

@@ -4,13 +4,26 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from podlight.model import cause as causes
-from podlight.model.cause import Cause
+from podlight.model.attempt import AttemptId
+from podlight.model.cause import Cause, CauseKind
+from podlight.model.facts.scheduler import Scheduled
 from podlight.model.facts.task import Ended
-from podlight.model.record import AttemptRecord, PodRecord, Process
-from podlight.model.states import FINAL_WORDS, OPEN_STATES, PAUSE_WORDS, State
+from podlight.model.record import AttemptRecord, PodRecord, Process, TaskInstanceRow
+from podlight.model.states import FINAL_WORDS, PAUSE_WORDS, State
+
+_STOP_WORDS: dict[str, CauseKind] = {"restarting": "cleared", "removed": "deleted"}
+_MARKS: dict[str, CauseKind] = {
+    "failed": "marked_failed",
+    "success": "marked_success",
+    "skipped": "marked_skipped",
+}
+_EFFECTS_OF_A_STOP = ("pod_deleted", "killed")
+"""What Airflow itself does to a pod or a process when someone stops the task."""
 
 
 class Outcome(NamedTuple):
+    """An attempt's state, with when and why it ended."""
+
     state: State
     ended_at: float | None = None
     cause: Cause | None = None
@@ -19,118 +32,159 @@ class Outcome(NamedTuple):
 
 
 class AttemptPods(NamedTuple):
-    """An attempt's pods, oldest first."""
+    """An attempt's pods, with its own in order of creation."""
 
     by_uid: Mapping[str, PodRecord]
     executors: list[PodRecord]
     operators: list[PodRecord]
 
 
-def sort_pods(pods: Mapping[str, PodRecord]) -> AttemptPods:
-    own = sorted(
-        (pod for pod in pods.values() if pod.dedicated),
-        key=lambda pod: (find_creation(pod), pod.ref.uid),
-    )
+def sort_pods(attempt: AttemptId, pods: Mapping[str, PodRecord]) -> AttemptPods:
+    """Pick out the pods that were made for *attempt*, or that it attached to."""
+    own = [pod for pod in pods.values() if any(owner == attempt for _, owner in pod.owners)]
+    own.sort(key=lambda pod: (pod.created_at, pod.ref.uid))
     operators = [pod for pod in own if pod.state and pod.state.role == "operator"]
     executors = [pod for pod in own if pod.state and pod.state.role != "operator"]
     return AttemptPods(pods, executors, operators)
 
 
 def find_creation(pod: PodRecord) -> float:
-    return (pod.state and pod.state.created_at) or pod.first_at
-
-
-def find_finish(pod: PodRecord) -> float | None:
-    """When a task's pod was done with it, though a sidecar may run on."""
-    main = pod.state.main if pod.state else None
-    if main and main.exit and main.exit.at and pod.over_at is None and not main.restarts:
-        return main.exit.at
-    return pod.ended_at
+    return pod.created_at
 
 
 def decide_outcome(record: AttemptRecord, pods: AttemptPods) -> Outcome:
-    """By the task's own word first, then the scheduler's, then by what became of its pods."""
-    outcome = _observe(record, pods)
-    row = record.scheduled
-    final = FINAL_WORDS.get(row.state) if row else None
-    if row and row.state == "removed" and outcome.state not in (*OPEN_STATES, "unknown"):
+    """Decide by the process's own report first, then by Airflow's database, then by the pods."""
+    outcome, row = _observe(record, pods), record.row
+    if row and row.scheduled.state in FINAL_WORDS:
+        return _add_final_row(record, outcome, row)
+    if outcome.ended_at is not None and not (row and _is_still_open(outcome, row)):
         return outcome
-    if row and final and (not outcome.reported or outcome.state == "stopped"):
-        cause = outcome.cause if final not in ("success", "skipped") else None
-        if final == "failed" and row.heartbeat_lost and (not cause or cause.kind == "stopped"):
-            evidence = ("The scheduler failed it for lack of a heartbeat",)
-            cause = Cause("heartbeat_lost", "its heartbeats stopped", "", evidence)
-        elif final == "stopped" and (not cause or cause.kind == "pod_deleted"):
-            cause = Cause("stopped", "it was cleared or removed in Airflow")
-        elif final == "failed" and not cause:
-            evidence = (f"Airflow's database says {row.state}",)
-            cause = Cause("unknown", "no process reported why", "", evidence)
-        ended_at = outcome.ended_at or row.ended_at or record.scheduled_seen_at
-        return Outcome(final, ended_at, cause, outcome.reported)
-    if outcome.ended_at is not None:
-        return outcome
+    if record.superseded_at is not None:
+        return Outcome("stopped", record.superseded_at, causes.describe_stop("deleted"))
     if record.abandoned_at >= record.last_at:
         return Outcome("unknown", record.abandoned_at)
-    if row and not record.processes and not pods.executors:
-        paused = row.state in PAUSE_WORDS
-        state: State = "deferred" if paused else "running" if row.state == "running" else "waiting"
-        return Outcome(state, None, outcome.cause)
+    if row and (outcome.ended_at is not None or not (record.processes or pods.executors)):
+        word = row.scheduled.state
+        state: State = "running" if word == "running" else "waiting"
+        cause = outcome.cause if outcome.ended_at is None else None
+        return Outcome("deferred" if word in PAUSE_WORDS else state, None, cause)
     return outcome
 
 
+def _is_still_open(outcome: Outcome, row: TaskInstanceRow) -> bool:
+    """Whether an open row outranks the end of a pod in which no process reported its end."""
+    paused_later = row.scheduled.state in PAUSE_WORDS and row.seen_at > (outcome.ended_at or 0)
+    return not outcome.reported and (outcome.state == "unknown" or paused_later)
+
+
+def _add_final_row(record: AttemptRecord, outcome: Outcome, final: TaskInstanceRow) -> Outcome:
+    row, cause = final.scheduled, outcome.cause
+    state = FINAL_WORDS[row.state]
+    # Airflow notices a killed task minutes late, and counts those minutes as its duration.
+    ended_at = row.ended_at or outcome.ended_at or final.seen_at
+    if outcome.ended_at is not None and ended_at > outcome.ended_at + 1:
+        ended_at = outcome.ended_at
+    timed_out = state == "failed" and row.heartbeat_lost
+    if not timed_out and (stop := _find_stop(outcome, final)):
+        return Outcome("stopped", ended_at, causes.describe_stop(stop), outcome.reported)
+    if state == "stopped":
+        return outcome
+    if outcome.reported and outcome.state != "stopped":
+        return outcome._replace(ended_at=ended_at)
+    if state != "failed":
+        cause = cause if cause and cause.kind == "oom_child" else None
+    elif not cause or outcome.state == "stopped":
+        cause = _explain_failed_row(record, row)
+    return Outcome(state, ended_at, cause, outcome.reported)
+
+
+def _find_stop(outcome: Outcome, final: TaskInstanceRow) -> CauseKind | None:
+    """What someone did to the attempt in Airflow, unless it had ended by itself before that."""
+    row = final.scheduled
+    stop = row.intervention or _STOP_WORDS.get(row.state)
+    kind = outcome.cause.kind if outcome.cause else None
+    if outcome.state == "stopped":
+        if stop == "cleared" or kind == "stopped":
+            return stop or _MARKS.get(row.state)
+        return kind
+    if outcome.ended_at is None or outcome.state == "unknown":
+        return stop
+    if row.state == "removed" and not row.intervention:
+        return stop if kind == "pod_deleted" else None  # When it was deleted is not known.
+    if kind in _EFFECTS_OF_A_STOP and stop == "cleared":
+        return stop  # Airflow may date this end later, when the task has been terminated.
+    first = row.ended_at is not None and row.ended_at <= outcome.ended_at + 1
+    return stop if first and (not outcome.reported or kind in _EFFECTS_OF_A_STOP) else None
+
+
+def _explain_failed_row(record: AttemptRecord, row: Scheduled) -> Cause:
+    if row.heartbeat_lost:
+        evidence = ("The scheduler failed it for lack of a heartbeat",)
+        return Cause("heartbeat_lost", "its heartbeats stopped", "", evidence)
+    text = "no process reported why"
+    if record.processes:
+        ended = record.processes[-1].ended
+        paused = ended and ended.state in PAUSE_WORDS
+        text = f"Airflow failed it while it was {'deferred' if paused else 'running'}"
+    return Cause("unknown", text, "", (f"Airflow's database says {row.state}",))
+
+
 def _observe(record: AttemptRecord, pods: AttemptPods) -> Outcome:
+    """Decide by what its processes and pods show, without Airflow's database."""
     last = record.processes[-1] if record.processes else None
+    launched = pods.operators[-1] if pods.operators else None
+    if launched and launched.owners[-1][1] != record.attempt and last:
+        launched = None  # A later try has attached to it, and has its end.
     if last and last.ended and last.ended.state not in PAUSE_WORDS:
-        return _believe(last, last.ended, pods)
+        return _read_report(last, last.ended, pods.by_uid.get(last.pod_uid), launched)
     newest = pods.executors[-1] if pods.executors else None
     if newest and (
-        not last or (newest.ref.uid != last.pod_uid and find_creation(newest) > last.started_at)
+        not last or (newest.ref.uid != last.pod_uid and newest.created_at > last.started_at)
     ):
-        return _watch_pod(newest, None)
+        return _observe_pod(newest, None)
     if not last:
-        if pods.operators:
-            return _watch_pod(pods.operators[-1], None)
+        if launched:
+            return _observe_pod(launched, None)
         return Outcome("running" if record.segments else "waiting")
-    child_wait = causes.find_wait(pods.operators[-1]) if pods.operators else None
+    wait = causes.find_wait(launched) if launched else None
     if last.ended:
-        return Outcome("deferred", None, child_wait)
+        return Outcome("deferred", None, wait)
     if not (host := pods.by_uid.get(last.pod_uid)):
-        return Outcome("running", None, child_wait)
+        return Outcome("running", None, wait)
     if host.dedicated:
-        outcome = _watch_pod(host, last)
-        return (
-            outcome if outcome.ended_at else Outcome("running", None, outcome.cause or child_wait)
-        )
+        outcome = _observe_pod(host, last)
+        return outcome if outcome.ended_at else Outcome("running", None, outcome.cause or wait)
     if death := causes.find_worker_death(host, last):
         return Outcome("failed", max(death[0], last.started_at), death[1])
-    return Outcome("running", None, causes.find_unreachable(host) or child_wait)
+    return Outcome("running", None, causes.find_unreachable(host) or wait)
 
 
-def _believe(process: Process, ended: Ended, pods: AttemptPods) -> Outcome:
-    state = FINAL_WORDS.get(ended.state, "unknown")
-    host = pods.by_uid.get(process.pod_uid)
-    children = pods.operators[-1:]
-    if state in ("failed", "stopped"):
-        cause: Cause | None = causes.find_process_death(
-            ended, host if state == "failed" else None, children if state == "failed" else ()
-        )
+def _read_report(
+    process: Process, ended: Ended, host: PodRecord | None, launched: PodRecord | None
+) -> Outcome:
+    state = "stopped" if ended.intervention else FINAL_WORDS.get(ended.state, "unknown")
+    cause: Cause | None
+    if state == "stopped":
+        cause = causes.describe_stop(ended.intervention or _STOP_WORDS.get(ended.state, "stopped"))
+    elif state == "failed":
+        cause = causes.find_process_death(ended, host, launched)
     else:
-        kills = (causes.find_oom_kill(pod, None) for pod in filter(None, (host, *children)))
+        kills = (causes.find_oom_kill(pod, None) for pod in (host, launched) if pod)
         cause = next(filter(None, kills), None)
-    return Outcome(state, max(ended.ended_at, process.started_at), cause, reported=True)
+    ended_at = max(ended.end_date or ended.ended_at, process.started_at)
+    return Outcome(state, ended_at, cause, reported=True)
 
 
-def _watch_pod(pod: PodRecord, process: Process | None) -> Outcome:
-    """For a pod in which no process has reported its end."""
+def _observe_pod(pod: PodRecord, process: Process | None) -> Outcome:
+    """Decide by a pod in which no process has reported its end."""
     main = pod.state.main if pod.state else None
-    if (finished_at := find_finish(pod)) is None:
-        started = process or (main and main.started_at)
+    started = process or (main and main.started_at)
+    if (finished_at := pod.finished_at) is None:
         cause = causes.find_unreachable(pod) or (None if process else causes.find_wait(pod))
         return Outcome("running" if started else "waiting", None, cause)
-    finished_at = max(finished_at, process.started_at if process else find_creation(pod))
+    finished_at = max(finished_at, process.started_at if process else pod.created_at)
     if death := causes.find_pod_death(pod):
         # A pod that vanished unseen may have finished its task first.
         unseen = pod.over_at is None and pod.missing_at is not None and not pod.lost
-        started = process or (main and main.started_at)
         return Outcome("unknown" if unseen and started else "failed", finished_at, death)
     return Outcome("unknown", finished_at, causes.find_oom_kill(pod, None))

@@ -1,21 +1,32 @@
-"""All that the facts so far say of an attempt, and of a pod. This is what the ledger stores."""
+"""All that the facts so far say of an attempt, and of a pod.
+
+These are working values and may change freely. `ledger.stored` has the form in which they are kept.
+"""
+
+from functools import reduce
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from podlight.model.attempt import AttemptId
+from podlight.model.facts.launch import Relayed
 from podlight.model.facts.pod import Exit, NodeState, PodRef, PodState, PodWarning, StatusReason
 from podlight.model.facts.scheduler import Scheduled
 from podlight.model.facts.shipping import Shipped
-from podlight.model.facts.task import Ended, Started
+from podlight.model.facts.task import Ended, MemoryGrew, Started
 from podlight.model.facts.usage import Usage
+from podlight.model.states import FINAL_WORDS
 
-MAX_PODS = 100
-"""An attempt keeps this many pods and processes: a rescheduled sensor can have thousands."""
-MAX_SEGMENTS = 500
+if TYPE_CHECKING:
+    from podlight.model.archive import ArchivedTotals
+
+encode_sorted = msgspec.msgpack.Encoder(order="sorted").encode
+"""Equal values give equal bytes, so these can break a tie between two facts."""
 
 
-class Process(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """One process's turn with an attempt."""
+class Process(msgspec.Struct, frozen=True, gc=False):
+    """One process that ran an attempt. A deferred or rescheduled attempt has several."""
 
     started_at: float
     pod_uid: str = ""
@@ -23,15 +34,49 @@ class Process(msgspec.Struct, frozen=True, array_like=True, gc=False):
     ended: Ended | None = None
 
 
-class LogSegment(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """One stretch of an attempt's lines."""
+class LogSegment(msgspec.Struct, frozen=True, gc=False):
+    """What an agent reported of an attempt's lines in one container."""
 
     pod_uid: str
     shipped: Shipped
 
 
-class AttemptRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """Stored by position: add a field only at the end, with a default."""
+class TaskInstanceRow(NamedTuple):
+    """An attempt's row in Airflow's database, and when it was read."""
+
+    seen_at: float
+    scheduled: Scheduled
+
+    @property
+    def identity(self) -> tuple[str, float]:
+        """Readings of one row have the same identity. A run that is made again has another."""
+        return self.scheduled.ti_id, self.scheduled.run_started_at or 0
+
+    def combine(self, other: "TaskInstanceRow") -> "TaskInstanceRow":
+        """Return the first reading of the attempt's end or, while it has none, the latest.
+
+        A state that someone sets after the end does not change how the attempt ended.
+        """
+        one, two = self.scheduled, other.scheduled
+        # Airflow overwrites these when it resumes or clears an attempt.
+        lasting = {
+            "scheduled_at": min(filter(None, (one.scheduled_at, two.scheduled_at)), default=None),
+            "queued_at": min(filter(None, (one.queued_at, two.queued_at)), default=None),
+            "heartbeat_lost": one.heartbeat_lost or two.heartbeat_lost,
+            "intervention": min(filter(None, (one.intervention, two.intervention)), default=""),
+        }
+        rows = (TaskInstanceRow(at, replace(row, **lasting)) for at, row in (self, other))
+        return max(rows, key=TaskInstanceRow._rank)
+
+    def _rank(self) -> tuple[int, float, bytes]:
+        at, row = self
+        if row.state not in FINAL_WORDS:
+            return 0, at, encode_sorted(row)
+        return 2 if row.ended_at else 1, -at, encode_sorted(row)
+
+
+class AttemptRecord(msgspec.Struct, frozen=True, gc=False):
+    """The facts about an attempt, merged."""
 
     install: str
     attempt: AttemptId
@@ -42,24 +87,57 @@ class AttemptRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
     processes: tuple[Process, ...] = ()
     """Oldest first."""
     segments: tuple[LogSegment, ...] = ()
-    scheduled: Scheduled | None = None
-    scheduled_seen_at: float = 0
+    rows: tuple[TaskInstanceRow, ...] = ()
     abandoned_at: float = 0
-    peak_connections: int | None = None
-    """As a database counted them, which also works on a shared worker."""
+    connection_peaks: dict[int, float] = {}
+    """The highest counts of its connections that a database gave, and when it last gave each."""
+    execution: int = 0
+    """Above 0 if the ledger already had an attempt of this id, in a run that was deleted."""
+    superseded_at: float | None = None
+    """When a later run with the same id began, which shows that this one was deleted."""
+    archived: "ArchivedTotals | None" = None
+    """The totals of its earlier pods and processes, which have moved to the archive."""
+    truncated: bool = False
+    """It passed a limit, and some of its processes or log segments were dropped."""
+
+    @property
+    def row(self) -> TaskInstanceRow | None:
+        return reduce(TaskInstanceRow.combine, self.rows) if self.rows else None
+
+    @property
+    def scheduled(self) -> Scheduled | None:
+        """What Airflow's database says of the attempt. None without the scheduler's view."""
+        return row.scheduled if (row := self.row) else None
 
 
-class Wait(msgspec.Struct, frozen=True, array_like=True, gc=False):
+class Wait(msgspec.Struct, frozen=True, gc=False):
     """What held a pod up. Kubernetes erases that from the status of a pod that it deletes."""
 
     revision: int
     container: str
     """Empty while the pod has no node."""
-    notice: StatusReason
+    reason: StatusReason
 
 
-class PodRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """Stored by position: add a field only at the end, with a default."""
+class LaunchClaim(NamedTuple):
+    """An attempt's claim to the pods that carry a launch id. Of two, the earlier holds."""
+
+    at: float
+    install: str
+    attempt: AttemptId
+    namespace: str
+
+
+class Attachment(NamedTuple):
+    """When an attempt's operator first and last began to follow a pod."""
+
+    first_at: float
+    last_at: float
+    attempt: AttemptId
+
+
+class PodRecord(msgspec.Struct, frozen=True, gc=False):
+    """The facts about a pod, merged."""
 
     install: str
     ref: PodRef
@@ -67,7 +145,7 @@ class PodRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
     state: PodState | None = None
     """The newest."""
     attempts: tuple[tuple[float, AttemptId], ...] = ()
-    """Those that it was made for or passed to, each since when. A shared worker has none."""
+    """Those that its annotations named, each since when. A shared worker has none."""
     wait: Wait | None = None
     interrupted_at: float | None = None
     """When its deletion was asked for, if its main container had not ended by then."""
@@ -85,11 +163,37 @@ class PodRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
     node: NodeState | None = None
     node_at: float = 0
     node_labels: dict[str, str] = {}
+    launch_id: str = ""
+    launcher: LaunchClaim | None = None
+    """Who confirmed `launch_id`. If that is another install, the pod's record has moved there."""
+    attachments: tuple[Attachment, ...] = ()
+    relayed: tuple[tuple[AttemptId, Relayed], ...] = ()
+    """The containers that an operator has copied to their end."""
+    memory_growth: tuple[MemoryGrew, ...] = ()
+    """On a shared worker, the latest size of each task process that has grown."""
 
     @property
     def dedicated(self) -> bool:
-        """It runs one attempt at a time, so what it uses and suffers is that attempt's."""
+        """It runs one attempt at a time, so its usage and its failure are that attempt's."""
         return bool(self.attempts)
+
+    @property
+    def owners(self) -> tuple[tuple[float, AttemptId], ...]:
+        """The attempts that it served, each since when. Only another try can attach to it."""
+        if not (self.attachments and self.attempts):
+            return self.attempts
+        named = [attempt for _, attempt in self.attempts]
+        tries = (
+            (first_at, attempt)
+            for first_at, _, attempt in self.attachments
+            if attempt not in named and replace(attempt, try_number=named[0].try_number) == named[0]
+        )
+        return (*self.attempts, *tries)
+
+    @property
+    def created_at(self) -> float:
+        """When it was created or, if Kubernetes has not said, first heard of."""
+        return (self.state and self.state.created_at) or self.first_at
 
     @property
     def lost(self) -> bool:
@@ -98,6 +202,14 @@ class PodRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
             return False
         given_up = (self.interrupted_at, self.over_at, self.missing_at)
         return self.node.health == "deleted" or any(time is not None for time in given_up)
+
+    @property
+    def finished_at(self) -> float | None:
+        """When its main container was done, though a sidecar may run on."""
+        main = self.state.main if self.state else None
+        if main and main.exit and main.exit.at and self.over_at is None and not main.restarts:
+            return main.exit.at
+        return self.ended_at
 
     @property
     def ended_at(self) -> float | None:
@@ -113,3 +225,9 @@ class PodRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
         if self.over_at is None and self.missing_at is not None:
             return self.usage_at or self.missing_at
         return self.over_at
+
+    @property
+    def measured(self) -> bool:
+        """It has ended and, if it ran, its agent has given its last figures."""
+        ran = self.state is not None and any(one.started_at for one in self.state.containers)
+        return self.over_at is not None and (not ran or bool(self.usage and self.usage.final))

@@ -13,8 +13,14 @@ from podlight.model.facts.scheduler import Scheduled
 from podlight.model.facts.task import Started
 from podlight.model.outcome import AttemptPods, Outcome, decide_outcome, sort_pods
 from podlight.model.record import AttemptRecord, PodRecord
-from podlight.model.resources import PodInterval, Used, add_usage, find_principal, list_stays
-from podlight.model.states import State
+from podlight.model.resources import (
+    PodInterval,
+    Used,
+    add_usage,
+    find_main_interval,
+    list_intervals,
+)
+from podlight.model.states import FINAL_WORDS, State
 from podlight.model.timeline import RUN_PHASES, Phase, PhaseName, build_timeline
 
 
@@ -80,7 +86,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 
     @property
     def duration(self) -> float | None:
-        """From its first start to its end, as Airflow counts."""
+        """From its start to its end, as Airflow counts."""
         if self.started_at is None or self.ended_at is None:
             return None
         return max(self.ended_at - self.started_at, 0)
@@ -101,43 +107,50 @@ _SHARED_FIELDS = {
 
 
 def summarize(record: AttemptRecord, pod_records: Mapping[str, PodRecord]) -> Summary:
-    """*pod_records* are the attempt's pods, by UID."""
-    pods = sort_pods(pod_records)
-    own = (*pods.executors, *pods.operators)
+    """Work out all that is shown of an attempt. *pod_records* are its pods, by UID."""
+    pods = sort_pods(record.attempt, pod_records)
+    own, archived = (*pods.executors, *pods.operators), record.archived
     outcome = decide_outcome(record, pods)
-    cause = outcome.cause
+    cause, ended_at = outcome.cause, outcome.ended_at
     timeline = build_timeline(record, pods, outcome)
-    stays = list_stays(record, pods, outcome.ended_at)
-    principal = find_principal(stays, cause.pod_uid if cause else "")
+    intervals = list_intervals(record, pods, ended_at)
+    main = find_main_interval(intervals, cause.pod_uid if cause else "")
+    oom = cause is not None and cause.kind in OOM_KINDS
+    used = add_usage(record, intervals, main, pods, oom)
+    if archived:
+        intervals = archived.intervals + intervals
     context = _gather_context(record, pods)
-    began = (phase.start for phase in timeline if phase.name not in RUN_PHASES)
+    starts = (phase.start for phase in timeline if phase.name not in RUN_PHASES)
+    began_at = next(starts, ended_at or record.first_at)
+    started_at, first_started_at = _find_starts(record, intervals)
+    waited_until = first_started_at or ended_at
     return Summary(
         install=record.install,
         attempt=record.attempt,
+        execution=record.execution,
         state=outcome.state,
         will_retry=_will_retry(record, outcome, context),
         cause=cause,
-        began_at=next(began, outcome.ended_at or record.first_at),
-        started_at=_find_start(record, stays),
-        ended_at=outcome.ended_at,
+        began_at=began_at,
+        started_at=started_at,
+        ended_at=ended_at,
+        wait_seconds=waited_until and max(waited_until - began_at, 0),
         timeline=timeline,
-        used=add_usage(
-            record, stays, principal, pods, oom=cause is not None and cause.kind in OOM_KINDS
-        ),
-        requests=principal.requests if principal else Resources(),
-        limits=principal.limits if principal else Resources(),
+        used=used,
+        requests=main.requests if main else Resources(),
+        limits=main.limits if main else Resources(),
         log=judge_log(record, pods, outcome),
         context=context,
-        intervals=stays,
+        intervals=intervals,
         pod_labels={k: v for pod in own if pod.state for k, v in pod.state.labels.items()},
         reported=outcome.reported,
-        measured=outcome.ended_at is not None and all(map(_is_measured, own)),
+        measured=ended_at is not None
+        and all(pod.measured for pod in own)
+        and (not archived or archived.measured),
+        unconfirmed=bool(own)
+        and not record.rows
+        and all(pod.launch_id and not pod.launcher for pod in pod_records.values()),
     )
-
-
-def _is_measured(pod: PodRecord) -> bool:
-    ran = pod.state is not None and any(one.started_at for one in pod.state.containers)
-    return pod.over_at is not None and (not ran or (pod.usage is not None and pod.usage.final))
 
 
 def _gather_context(record: AttemptRecord, pods: AttemptPods) -> Context:
@@ -151,12 +164,27 @@ def _gather_context(record: AttemptRecord, pods: AttemptPods) -> Context:
     return Context(**values)
 
 
-def _find_start(record: AttemptRecord, stays: tuple[PodInterval, ...]) -> float | None:
-    if record.processes:
-        return record.processes[0].started_at
-    if record.scheduled and record.scheduled.started_at:
-        return record.scheduled.started_at
-    return next((stay.started_at for stay in stays if stay.started_at), None)
+def _find_starts(
+    record: AttemptRecord, intervals: tuple[PodInterval, ...]
+) -> tuple[float | None, float | None]:
+    """Return the start from which Airflow counts the duration, and the attempt's first start.
+
+    They differ where Airflow starts to count again each time that a sensor is rescheduled.
+    """
+    row, processes = record.scheduled, record.processes
+    reported = (one.started.start_date for one in reversed(processes) if one.started)
+    dates = [next(filter(None, reported), None), row.started_at if row else None]
+    if row and row.state in FINAL_WORDS:
+        dates.reverse()
+    start_date = dates[0] or dates[1]
+    if processes:
+        first = (record.archived and record.archived.started_at) or processes[0].started_at
+    else:
+        first = next((one.started_at for one in intervals if one.started_at), None)
+    if not (first and start_date):
+        return start_date or first, start_date or first
+    resumed = len(processes) > 1 or sum(one.role == "executor" for one in intervals) > 1
+    return start_date, min(first, start_date) if resumed else start_date
 
 
 def _will_retry(record: AttemptRecord, outcome: Outcome, context: Context) -> bool | None:

@@ -92,9 +92,10 @@ def define_tables(version):
         table("task_instance_history", indexes, **attempt, uuid="task_instance_id" * three)
     table(
         "log",
-        ["event", "dag_id task_id run_id map_index try_number"],
+        ["event", "dttm", "dag_id task_id run_id map_index try_number"],
         serial=True,
-        text="event dag_id task_id run_id",
+        text="event dag_id task_id run_id extra",
+        time="dttm",
         number="map_index try_number",
         uuid="task_instance_id" * regions,
     )

@@ -272,3 +272,72 @@ def test_a_poll_reads_what_is_open_and_not_the_past(server, version):
 
     assert len(ledger.facts) == 3 * 20 + 3 * 5
     assert 0 < session.rows_read < 400  # The smallest table of the past has 500 rows.
+
+
+def test_a_run_that_is_made_again_between_two_polls_ends_the_old_attempts(airflow):
+    airflow.add_run()
+    airflow.add_task("load", "deferred")
+    airflow.poll()
+    airflow.server.execute(
+        "DELETE FROM task_instance", "DELETE FROM dag_run", database=airflow.name
+    )
+    airflow.add_run()
+    airflow.add_task("load", "queued")
+    for _ in range(2):
+        airflow.poll()
+
+    first, removed, second = (fact.body for fact in airflow.ledger.facts)
+    assert (removed.state, second.state) == ("removed", "queued")
+    assert first.run_started_at == removed.run_started_at < second.run_started_at
+
+
+def test_a_run_that_is_deleted_while_the_exporter_is_down_ends_its_attempts(newest):
+    newest.add_run()
+    newest.add_task("load", "deferred")
+    newest.poll()
+    newest.ledger.running = list(newest.ledger.attempts())
+    newest.server.execute("DELETE FROM task_instance", "DELETE FROM dag_run", database=newest.name)
+    newest.restart()
+
+    assert newest.states() == {("load", 1): "removed"}
+
+
+def test_an_open_attempt_is_reported_again_each_day(newest, monkeypatch):
+    newest.add_run()
+    newest.add_task("load", "deferred", updated_at=ago(HOUR))
+    newest.poll()
+    monkeypatch.setattr(feed, "RESEND_SECONDS", 1e-6)
+    newest.poll()
+
+    assert [fact.body.state for fact in newest.ledger.facts] == ["deferred"] * 2
+
+
+def test_only_a_request_that_ended_an_attempt_is_an_intervention(airflow):
+    def request(event, task_id, at, **extra):
+        names = {"dag_id": "etl", "run_id": "run", "task_id": task_id}
+        airflow.insert("log", event=event, **names, dttm=ago(at), extra=json.dumps(extra))
+
+    times = {"queued_dttm": ago(-1), "start_date": ago(-2), "end_date": ago(-5)}
+    airflow.add_run()
+    for task_id in ("marked", "marked_later", "noted", "bystander"):
+        airflow.add_task(task_id, "success", **times)
+    for index in (0, 1):
+        airflow.add_task("each", "failed", map_index=index, **times)
+    for task_id, max_tries in (("cleared", 1), ("retried", 0)):
+        airflow.add_earlier_try(task_id, "failed", **times)
+        airflow.add_task(task_id, "scheduled", try_number=2, max_tries=max_tries)
+    request("patch_task_instance", "marked", -4, new_state="success")
+    request("patch_task_instance", "marked_later", -6, new_state="success")
+    request("patch_task_instance", "noted", -4, note="slow today")
+    request("api.patch_mapped_task_instance", "each", -4, map_index=1, new_state="failed")
+    request("post_clear_task_instances", None, -4, task_ids=["upstream"])
+    airflow.poll()
+
+    rows = airflow.ledger.attempts().items()
+    assert {
+        (one.task_id, one.map_index): row.intervention for one, row in rows if row.intervention
+    } == {
+        ("marked", -1): "marked_success",
+        ("each", 1): "marked_failed",
+        ("cleared", -1): "cleared",
+    }

@@ -2,6 +2,8 @@
 
 import msgspec
 
+from podlight.model.facts.task import Intervention
+
 
 class Scheduled(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="scheduled"):
     """The attempt's whole row at one moment. One that has ended outranks one that has not."""
@@ -28,3 +30,4 @@ class Scheduled(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, t
     data_interval: tuple[float, float] | None = None
     traceparent: str = ""
     """A W3C context within the run's trace."""
+    intervention: Intervention = ""

@@ -6,11 +6,11 @@ import msgspec
 class Shipped(
     msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="shipped", gc=False
 ):
-    """Totals for one stretch of an attempt's lines in one container.
+    """Totals for one segment of an attempt's lines in one container.
 
-    A stretch is named by its pod, `container`, `restart` and `since`. It is reported when it opens,
+    A segment is named by its pod, `container`, `restart` and `since`. It is reported when it opens,
     when it loses or withholds lines, when it is read to its end, and when it is delivered. A
-    container that printed nothing has a stretch too.
+    container that printed nothing has a segment too.
     """
 
     container: str
@@ -21,7 +21,7 @@ class Shipped(
     lost: dict[str, int] = {}
     """Lines by reason."""
     withheld: dict[str, int] = {}
-    """Lines kept from the stores on purpose, by reason: `unmasked` or `relayed`."""
+    """Lines kept from the stores on purpose, by reason: `unmasked`, `sidecar` or `relayed`."""
     gap: bool = False
     """An unknown number of lines was never read, so the log cannot be called complete."""
     read: bool = False

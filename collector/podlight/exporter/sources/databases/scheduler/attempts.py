@@ -26,13 +26,16 @@ def read_attempts(
     """The attempts among rows of `task_instance` and of `task_instance_history`."""
     by_id = {region["id"]: region for region in regions}
     # Until it is scheduled again, a current row repeats the try that has gone into the history.
-    rows = {_identify(row, by_id): row for row in (*current, *earlier)}
+    rows = {_identify(row, by_id): row for row in current}
+    restarting = {attempt for attempt, row in rows.items() if row["state"] == "restarting"}
+    rows.update((_identify(row, by_id), row) for row in earlier)
     contexts = {key: _describe_run(run) for key, run in runs.items()}
     for attempt, row in rows.items():
         if state := _find_state(row):
             tries = (replace(attempt, try_number=n) for n in range(attempt.try_number - 1, 0, -1))
             before = next(filter(None, map(rows.get, tries)), None)
             scheduled_at, queued_at, started_at, ended_at = _find_times(row, state, before)
+            cleared = attempt in restarting or (state == "removed" != row["state"])
             yield (
                 attempt,
                 replace(
@@ -47,8 +50,16 @@ def read_attempts(
                     queue=row["queue"] or "",
                     pool=row["pool"] or "",
                     operator=row["operator"] or "",
+                    intervention="cleared" if cleared else "",
                 ),
             )
+
+
+def find_max_tries(rows: Iterable[Row], regions: Iterable[Row]) -> dict[AttemptId, int]:
+    """Return the highest `max_tries` among each task instance's rows, under try number 0."""
+    by_id = {region["id"]: region for region in regions}
+    ordered = sorted(rows, key=lambda row: row["max_tries"] or 0)
+    return {replace(_identify(row, by_id), try_number=0): row["max_tries"] or 0 for row in ordered}
 
 
 def format_id(value: object) -> str:

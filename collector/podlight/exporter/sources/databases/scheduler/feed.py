@@ -4,13 +4,18 @@ Open runs are found by their state, new ones by their id, and old ones that were
 event log's id. Only those runs' tasks are read.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from podlight.exporter.sources.databases.scheduler.attempts import format_id, read_attempts
+from podlight.exporter.sources.databases.scheduler.attempts import (
+    find_max_tries,
+    format_id,
+    read_attempts,
+)
+from podlight.exporter.sources.databases.scheduler.interventions import add_interventions
 from podlight.exporter.sources.databases.scheduler.tables import (
     DagRun,
     RunKey,
@@ -30,6 +35,8 @@ ROW_LAG_SECONDS = 10
 """How long after its `updated_at` a row may be committed. A later one waits for its run's end."""
 RUN_LAG_SECONDS = 600
 """The same for a run's end, with room for a scheduler whose clock is wrong."""
+RESEND_SECONDS = 86400
+"""Open attempts are reported again this often, so that the ledger does not abandon them."""
 _ID_COLUMNS = ("dag_id", "task_id", "run_id", "map_index", "try_number")
 
 
@@ -48,6 +55,8 @@ class Cursor(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Changes(NamedTuple):
+    """What one poll found."""
+
     cursor: Cursor
     attempts: list[tuple[AttemptId, Scheduled]]
     open_runs: list[DagRun]
@@ -55,6 +64,8 @@ class Changes(NamedTuple):
     """Each is given once."""
     behind: bool
     """There is more to read at once."""
+    deleted_runs: set[RunKey]
+    """Open runs that were deleted before this feed had read their attempts."""
 
 
 def decode_cursor(stored: bytes) -> Cursor:
@@ -70,6 +81,7 @@ class Feed:
         self._cursor = cursor
         # For each running run, its attempts as last given. Of those that have ended, a hash.
         self._given: dict[RunKey, dict[AttemptId, Scheduled | int]] = {}
+        self._run_ids: dict[RunKey, int] = {}
 
     def read(self, tables: Tables) -> Changes:
         now = tables.now
@@ -91,13 +103,16 @@ class Feed:
         runs.update((run.key, run) for run in tables.find_runs(wanted))
         finished = [run for run in runs.values() if _is_new_end(run, old, run.key in was_open)]
 
-        whole = {run.key for run in finished}
+        # A run that was deleted and made again between two polls has a new id.
+        remade = {key for key, was in self._run_ids.items() if key in runs and runs[key].id != was}
+        whole = remade | {run.key for run in finished}
         whole.update(r.key for r in open_runs if r.state == "running" and r.key not in self._given)
         partly = (touched | self._given.keys()) & runs.keys() - whole
         rows = tables.list_tasks(whole, None)
         rows += tables.list_tasks(partly, old.polled_at - ROW_LAG_SECONDS)
         runs |= {run.key: run for run in find_untraced(runs, rows)}
-        found = _list_attempts(tables, runs, rows)
+        regions = _list_regions(tables, rows)
+        found = _list_attempts(tables, runs, rows, regions)
         deleted = self._given.keys() - runs.keys()
 
         polled_at = old.polled_at if behind else now
@@ -110,21 +125,27 @@ class Feed:
             open=tuple(run.key for run in open_runs),
             finished={run: end for run, end in ends.items() if end > polled_at - RUN_LAG_SECONDS},
         )
-        attempts = _mark_lost_heartbeats(tables, self._select_news(found, old))
-        attempts += self._find_vanished(found, whole | deleted, now)
-        return Changes(cursor, attempts, open_runs, [runs[run.key] for run in finished], behind)
+        attempts = self._find_vanished(found, (whole | deleted) - remade, now)
+        for key in remade:
+            attempts += self._find_vanished({}, [key], runs[key].queued_at or now)
+        news = _mark_lost_heartbeats(tables, self._select_news(found, old))
+        attempts += add_interventions(tables, news, lambda: find_max_tries(rows, regions))
+        if now // RESEND_SECONDS > old.polled_at // RESEND_SECONDS:
+            attempts += self._list_open(self._given.keys() - whole - deleted, dict(attempts))
+        ended_runs = [runs[run.key] for run in finished]
+        unread = was_open - runs.keys() - deleted
+        return Changes(cursor, attempts, open_runs, ended_runs, behind, unread)
 
     def advance(self, changes: Changes) -> None:
         self._cursor = changes.cursor
-        self._given = {
-            run.key: self._given.get(run.key, {})
-            for run in changes.open_runs
-            if run.state == "running"
-        }
+        self._run_ids = {run.key: run.id for run in changes.open_runs if run.state == "running"}
+        self._given = {key: self._given.get(key, {}) for key in self._run_ids}
         for attempt, row in changes.attempts:
             if (given := self._given.get((attempt.dag_id, attempt.run_id))) is not None:
-                ended = row.state in FINAL_WORDS
-                given[attempt] = hash(replace(row, heartbeat_lost=False)) if ended else row
+                if row.state not in FINAL_WORDS:
+                    given[attempt] = row
+                else:
+                    given[attempt] = _hash_row(row)
 
     def _select_news(
         self, found: Mapping[AttemptId, Scheduled], cursor: Cursor
@@ -132,7 +153,7 @@ class Feed:
         news = []
         for attempt, row in found.items():
             given = self._given.get((attempt.dag_id, attempt.run_id), {}).get(attempt)
-            if given not in (row, hash(row)) and (given or not _is_history(row, cursor)):
+            if given not in (row, _hash_row(row)) and (given or not _is_history(row, cursor)):
                 news.append((attempt, row))
         return news
 
@@ -140,12 +161,23 @@ class Feed:
         self, found: Mapping[AttemptId, Scheduled], runs: Iterable[RunKey], now: float
     ) -> list[tuple[AttemptId, Scheduled]]:
         """Open attempts of which Airflow has kept nothing, among those of runs read in whole."""
+        vanished = self._list_open(runs, found)
+        return [(attempt, replace(row, state="removed", ended_at=now)) for attempt, row in vanished]
+
+    def _list_open(
+        self, runs: Iterable[RunKey], excepted: Container[AttemptId]
+    ) -> list[tuple[AttemptId, Scheduled]]:
         return [
-            (attempt, replace(row, state="removed", ended_at=now))
+            (attempt, row)
             for run in runs
             for attempt, row in self._given.get(run, {}).items()
-            if isinstance(row, Scheduled) and attempt not in found
+            if isinstance(row, Scheduled) and attempt not in excepted
         ]
+
+
+def _hash_row(row: Scheduled) -> int:
+    """Hash what the attempt's own row says, without what the event log has added."""
+    return hash(replace(row, heartbeat_lost=False, intervention=""))
 
 
 def _is_new_end(run: DagRun, cursor: Cursor, was_open: bool) -> bool:
@@ -161,13 +193,17 @@ def _is_history(row: Scheduled, cursor: Cursor) -> bool:
     return row.ended_at is not None and row.ended_at < max(floor, cursor.began_at)
 
 
+def _list_regions(tables: Tables, rows: list[Row]) -> list[Row]:
+    placed = ((row["dag_id"], row["run_id"]) for row in rows if row["place"] >= 0)
+    return tables.list_regions(placed) if tables.has_regions else []
+
+
 def _list_attempts(
-    tables: Tables, runs: Mapping[RunKey, DagRun], rows: list[Row]
+    tables: Tables, runs: Mapping[RunKey, DagRun], rows: list[Row], regions: list[Row]
 ) -> dict[AttemptId, Scheduled]:
     present = {key: runs[key] for key in {(row["dag_id"], row["run_id"]) for row in rows}}
     if tables.has_regions:
-        placed = ((row["dag_id"], row["run_id"]) for row in rows if row["place"] >= 0)
-        return dict(read_attempts(rows, (), tables.list_regions(placed), present))
+        return dict(read_attempts(rows, (), regions, present))
     earlier = tables.list_earlier_tries(
         (row["dag_id"], row["task_id"], row["run_id"])
         for row in rows

@@ -15,6 +15,7 @@ from podlight.model.trace import parse_traceparent
 
 MAX_ROWS = 200_000
 WAITING_STATES = ("scheduled", "queued", "deferred", "up_for_retry", "up_for_reschedule")
+_MAX_REQUESTS = 2000
 _KEYS_PER_QUERY = 100
 _TRACEPARENT = re.compile(r"00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 
@@ -124,6 +125,21 @@ class Tables:
             "FROM log WHERE event = 'heartbeat timeout' AND "
         )
         return self._select_each(sql, ("dag_id", "task_id", "run_id"), tasks)
+
+    def list_requests(self, events: Sequence[str], since: float) -> list[Row]:
+        """Users' requests of these kinds, newest first. A task's own events have a try number."""
+        sql = (
+            "SELECT dttm, event, dag_id, task_id, run_id, extra FROM log WHERE dttm > %s "
+            f"AND try_number IS NULL AND event IN ({', '.join(['%s'] * len(events))}) "
+            "ORDER BY dttm DESC"
+        )
+        return self._select(sql, [datetime.fromtimestamp(since, UTC), *events], _MAX_REQUESTS)
+
+    def check_access(self) -> None:
+        """Raise `PodlightError` unless the account may read every table that a poll needs."""
+        earlier = "dynamic_region" if self.has_regions else "task_instance_history"
+        for table in ("dag", "task_instance", earlier, "job", "slot_pool", "import_error"):
+            self._select(f"SELECT 1 FROM {table}", count=1)
 
     def list_regions(self, runs: Iterable[RunKey]) -> list[Row]:
         sql = (

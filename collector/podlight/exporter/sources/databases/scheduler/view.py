@@ -13,13 +13,14 @@ from podlight.exporter.sources.databases.scheduler.tables import DagRun, Tables
 from podlight.exporter.sources.databases.session import Session
 from podlight.ledger.counters import Increment
 from podlight.model.facts import Fact
+from podlight.model.facts.scheduler import Scheduled
 from podlight.model.metrics import Sample
 from podlight.model.metrics import scheduler as metrics
 from podlight.model.metrics.attempts import OTHER
 
 
 class SchedulerView:
-    """*on_run* is given each run that finishes, with the install's name."""
+    """Polls one install's database. *on_run* is given its name and each run that finishes."""
 
     def __init__(self, install: str, ingest: Ingest, on_run: Callable[[str, DagRun], None]) -> None:
         self.behind = False
@@ -49,10 +50,19 @@ class SchedulerView:
 
         # A commit that fails may yet have held, so the next poll then asks the ledger where it is.
         feed, self._feed, at = self._feed, None, time.time()
+        rows = changes.attempts
+        if changes.deleted_runs:
+            removed = Scheduled(state="removed", ended_at=tables.now)
+            open_attempts = self._ingest.list_open(self._install)
+            rows = rows + [
+                (one, removed)
+                for one in open_attempts
+                if (one.dag_id, one.run_id) in changes.deleted_runs
+            ]
         self._ingest.commit(
             [
                 Fact(install=self._install, at=at, attempt=attempt, body=row)
-                for attempt, row in changes.attempts
+                for attempt, row in rows
             ],
             list(self._count(changes.finished_runs, {dag["dag_id"] for dag in shown})),
             {self._key: msgspec.json.encode(changes.cursor)},
