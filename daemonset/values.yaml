@@ -173,6 +173,7 @@ alerts:
     spool_ratio: 0.7
     missing_agents: 0
     facts_lag_seconds: 300
+    pending_events: 10000
   # Thresholds for one install.
   #   payments: {queued_seconds: 120, memory_ratio: 0.8}
   installs: {}

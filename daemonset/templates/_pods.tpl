@@ -81,11 +81,12 @@ env:
 ports:
   - name: http
     containerPort: {{ (include "podlight.configuration" . | fromJson).port }}
+# The exporter migrates a large ledger before it listens.
 startupProbe:
   httpGet: {path: /healthz, port: http}
   periodSeconds: 1
   timeoutSeconds: 5
-  failureThreshold: 600
+  failureThreshold: 1800
 readinessProbe:
   httpGet: {path: /readyz, port: http}
   periodSeconds: 5

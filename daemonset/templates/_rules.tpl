@@ -559,7 +559,7 @@ rules:
 - alert: |-
     PodlightExporterImpaired
   expr: |-
-    ((count by (cluster, cause) (label_replace(podlight_exporter_watch_up{cluster={{ quote $.cluster }}} == 0, "cause", "kubernetes", "", "") or label_replace(podlight_outbox_oldest_seconds{cluster={{ quote $.cluster }}} > 900, "cause", "outbox", "", "") or label_replace(increase(podlight_exporter_errors_total{cluster={{ quote $.cluster }}}[5m]) > 0, "cause", "errors", "", ""))))
+    ((count by (cluster, cause) (label_replace(podlight_exporter_watch_up{cluster={{ quote $.cluster }}} == 0, "cause", "kubernetes", "", "") or label_replace(podlight_outbox_oldest_seconds{cluster={{ quote $.cluster }}} > 900, "cause", "outbox", "", "") or label_replace(increase(podlight_exporter_watch_skipped_total{cluster={{ quote $.cluster }}}[5m]) > 0, "cause", "skipped", "", "") or label_replace(increase(podlight_exporter_errors_total{cluster={{ quote $.cluster }}}[5m]) > 0, "cause", "errors", "", ""))))
   for: |-
     15m
   labels:
@@ -650,5 +650,77 @@ rules:
       {{ $.grafana }}/d/podlight-pipeline?var-cluster={{"{{"}} $labels.cluster | urlquery }}
     runbook_url: |-
       {{ $.runbookUrl | default (print $.grafana "/d/podlight-runbooks?viewPanel=27") }}#podlightagenterrors
+{{- end }}
+{{- if not (has "PodlightConsumerLags" $.disabled) }}
+- alert: |-
+    PodlightConsumerLags
+  expr: |-
+    ({{ range $install, $own := $.installs }}{{ if pick $own "pending_events" }}(max by (cluster, consumer) (podlight_exporter_events{cluster={{ quote $.cluster }}, install={{ quote $install }}, state="pending"} > {{ dig "pending_events" (dig "thresholds" "pending_events" 10000 $) $own | float64 | printf "%.15g" }} or podlight_exporter_events{cluster={{ quote $.cluster }}, install={{ quote $install }}, state="pending"} and min_over_time(podlight_exporter_events{cluster={{ quote $.cluster }}, install={{ quote $install }}, state="pending"}[10m]) > 0 and resets(podlight_exporter_events{cluster={{ quote $.cluster }}, install={{ quote $install }}, state="pending"}[10m]) == 0)) or {{ end }}{{ end }}(max by (cluster, consumer) (podlight_exporter_events{cluster={{ quote $.cluster }}{{ range $install, $own := $.installs }}{{ if pick $own "pending_events" }}, install!={{ quote $install }}{{ end }}{{ end }}, state="pending"} > {{ dig "thresholds" "pending_events" 10000 $ | float64 | printf "%.15g" }} or podlight_exporter_events{cluster={{ quote $.cluster }}{{ range $install, $own := $.installs }}{{ if pick $own "pending_events" }}, install!={{ quote $install }}{{ end }}{{ end }}, state="pending"} and min_over_time(podlight_exporter_events{cluster={{ quote $.cluster }}{{ range $install, $own := $.installs }}{{ if pick $own "pending_events" }}, install!={{ quote $install }}{{ end }}{{ end }}, state="pending"}[10m]) > 0 and resets(podlight_exporter_events{cluster={{ quote $.cluster }}{{ range $install, $own := $.installs }}{{ if pick $own "pending_events" }}, install!={{ quote $install }}{{ end }}{{ end }}, state="pending"}[10m]) == 0)))
+  for: |-
+    15m
+  labels:
+    severity: |-
+      {{ dig "severities" "PodlightConsumerLags" "warning" $ }}
+    service: |-
+      podlight
+    topic: |-
+      podlight
+    audience: |-
+      platform
+  annotations:
+    summary: |-
+      The {{"{{"}} $labels.consumer }} consumer of cluster {{"{{"}} $labels.cluster }} is {{"{{"}} $value | humanize }} events behind.
+    dashboard_url: |-
+      {{ $.grafana }}/d/podlight-pipeline?var-cluster={{"{{"}} $labels.cluster | urlquery }}
+    runbook_url: |-
+      {{ $.runbookUrl | default (print $.grafana "/d/podlight-runbooks?viewPanel=28") }}#podlightconsumerlags
+{{- end }}
+{{- if not (has "PodlightEventsSetAside" $.disabled) }}
+- alert: |-
+    PodlightEventsSetAside
+  expr: |-
+    ((max by (cluster, consumer) (podlight_exporter_events{cluster={{ quote $.cluster }}, state="set_aside"}) > 0))
+  for: |-
+    15m
+  labels:
+    severity: |-
+      {{ dig "severities" "PodlightEventsSetAside" "warning" $ }}
+    service: |-
+      podlight
+    topic: |-
+      podlight
+    audience: |-
+      platform
+  annotations:
+    summary: |-
+      Events that the {{"{{"}} $labels.consumer }} consumer of cluster {{"{{"}} $labels.cluster }} keeps failing on: {{"{{"}} $value | humanize }}.
+    dashboard_url: |-
+      {{ $.grafana }}/d/podlight-pipeline?var-cluster={{"{{"}} $labels.cluster | urlquery }}
+    runbook_url: |-
+      {{ $.runbookUrl | default (print $.grafana "/d/podlight-runbooks?viewPanel=29") }}#podlighteventssetaside
+{{- end }}
+{{- if not (has "PodlightMessagesRefused" $.disabled) }}
+- alert: |-
+    PodlightMessagesRefused
+  expr: |-
+    ((round(sum by (cluster, channel) ((podlight_outbox_refused_total{cluster={{ quote $.cluster }}} unless last_over_time(podlight_outbox_refused_total{cluster={{ quote $.cluster }}}[1h] offset 15m)) or increase(podlight_outbox_refused_total{cluster={{ quote $.cluster }}}[15m]))) > 0))
+  for: |-
+    0s
+  labels:
+    severity: |-
+      {{ dig "severities" "PodlightMessagesRefused" "warning" $ }}
+    service: |-
+      podlight
+    topic: |-
+      podlight
+    audience: |-
+      platform
+  annotations:
+    summary: |-
+      Messages of cluster {{"{{"}} $labels.cluster }} ({{"{{"}} $labels.channel }}) were refused and set aside: about {{"{{"}} $value | humanize }} in 15 minutes.
+    dashboard_url: |-
+      {{ $.grafana }}/d/podlight-pipeline?var-cluster={{"{{"}} $labels.cluster | urlquery }}
+    runbook_url: |-
+      {{ $.runbookUrl | default (print $.grafana "/d/podlight-runbooks?viewPanel=30") }}#podlightmessagesrefused
 {{- end }}
 {{- end -}}

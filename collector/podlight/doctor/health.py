@@ -147,13 +147,19 @@ def diagnose_exporter(series: Series) -> Iterator[Finding]:
         yield failed(CHECK, f"cannot watch {labels['resource']}", _SEE_LOG)
     for labels in _above(series, exporter.OUTBOX_AGE, _LATE_SECONDS):
         yield failed(CHECK, f"has held {labels['channel']} for over two minutes", _SEE_LOG)
+    for labels in _above(series, exporter.EVENTS, state="set_aside"):
+        yield failed(CHECK, f"has set aside events that `{labels['consumer']}` fails on", _SEE_LOG)
+    for labels in _above(series, exporter.OUTBOX_SET_ASIDE):
+        yield warned(CHECK, f"has set aside {labels['channel']} that were refused", _SEE_LOG)
+    for labels in _above(series, exporter.SKIPPED_OBJECTS):
+        yield warned(CHECK, f"has skipped {labels['resource']} that it cannot read", _SEE_LOG)
     for labels in _above(series, exporter.ERRORS):
         yield warned(CHECK, f"has had errors in `{labels['job']}` since it started", _SEE_LOG)
     if _above(series, exporter.REFUSED, route="facts"):
         remedy = "Compare exporter.agent_accounts with the agents' service account."
         yield warned(CHECK, "has refused facts for their credentials since it started", remedy)
     if _above(series, exporter.FACTS, outcome="too_new"):
-        yield warned(CHECK, "has been sent facts of a newer Podlight", "Upgrade the exporter.")
+        yield warned(CHECK, "has skipped facts of a newer Podlight", "Upgrade the exporter.")
     if _above(series, exporter.FACTS, outcome="foreign"):
         remedy = "Give the agents and the exporter the same `only_installs`."
         yield warned(CHECK, "has dropped facts of an install that it does not collect", remedy)

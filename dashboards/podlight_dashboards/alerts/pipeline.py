@@ -11,7 +11,7 @@ _STORES, _FACTS = 'store!="facts"', 'store="facts"'
 
 
 def _count(identity: tuple[str, ...], metric: Metric, *matchers: str) -> str:
-    """An agent may lose lines before its first scrape, which `increase()` cannot see."""
+    """A counter may grow before its first scrape, which `increase()` cannot see."""
     now = scoped(metric, *matchers)
     new = f"{now} unless last_over_time({now}[1h] offset 15m)"
     return f"round({by('sum', identity, f'({new}) or increase({now}[15m])')})"
@@ -41,9 +41,14 @@ _EXPORTER_PROBLEMS = " or ".join(
     (
         _name_cause("kubernetes", f"{scoped(exporter.WATCH_UP)} == 0"),
         _name_cause("outbox", f"{scoped(exporter.OUTBOX_AGE)} > 900"),
+        _name_cause("skipped", f"increase({scoped(exporter.SKIPPED_OBJECTS)}[5m]) > 0"),
         _name_cause("errors", f"increase({scoped(exporter.ERRORS)}[5m]) > 0"),
     )
 )
+_CONSUMER = (*_CLUSTER, "consumer")
+_PENDING = scoped(exporter.EVENTS, 'state="pending"')
+# On a quiet cluster, a consumer that hangs would take days to reach any threshold.
+_STALLED = f"{_PENDING} and min_over_time({_PENDING}[10m]) > 0 and resets({_PENDING}[10m]) == 0"
 
 ALERTS = (
     Alert(
@@ -180,6 +185,42 @@ ALERTS = (
         condition=f"{_count((*_CLUSTER, 'source'), agent.ERRORS)} > 0",
         summary=f"Agents of {_NAME} failed to handle a {label('source')}: "
         f"about {show_value()} errors in 15 minutes.",
+        dashboard="podlight-pipeline",
+    ),
+    Alert(
+        name="PodlightConsumerLags",
+        fires_when="The events that wait for one of the exporter's consumers exceed "
+        "$pending_events, or their number never falls",
+        topic="podlight",
+        audience="platform",
+        identity=_CONSUMER,
+        condition=by("max", _CONSUMER, f"{_PENDING} > $pending_events or {_STALLED}"),
+        thresholds={"pending_events": 10_000},
+        pending_period="15m",
+        summary=f"The {label('consumer')} consumer of {_NAME} is {show_value()} events behind.",
+        dashboard="podlight-pipeline",
+    ),
+    Alert(
+        name="PodlightEventsSetAside",
+        fires_when="A consumer keeps failing on some attempts",
+        topic="podlight",
+        audience="platform",
+        identity=_CONSUMER,
+        condition=by("max", _CONSUMER, scoped(exporter.EVENTS, 'state="set_aside"')) + " > 0",
+        pending_period="15m",
+        summary=f"Events that the {label('consumer')} consumer of {_NAME} keeps failing on: "
+        f"{show_value()}.",
+        dashboard="podlight-pipeline",
+    ),
+    Alert(
+        name="PodlightMessagesRefused",
+        fires_when="A destination refused a notice or closing lines in the last 15 minutes",
+        topic="podlight",
+        audience="platform",
+        identity=(*_CLUSTER, "channel"),
+        condition=f"{_count((*_CLUSTER, 'channel'), exporter.OUTBOX_REFUSED)} > 0",
+        summary=f"Messages of {_NAME} ({label('channel')}) were refused and set aside: "
+        f"about {show_value()} in 15 minutes.",
         dashboard="podlight-pipeline",
     ),
 )

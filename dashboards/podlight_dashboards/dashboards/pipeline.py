@@ -180,15 +180,35 @@ DASHBOARD = DashboardSpec(
             ),
             line_chart(
                 "Exporter errors",
-                "Failures of its own work. Its log says why.",
+                "Failures of its own work, and Kubernetes objects that it skipped. See its log.",
                 "cps",
-                {"errors": rate(exporter.ERRORS)},
+                {"errors": rate(exporter.ERRORS), "skipped": rate(exporter.SKIPPED_OBJECTS)},
             ),
             line_chart(
                 "Outbox",
                 "How long the oldest closing line or notice has waited.",
                 "s",
                 {"{{channel}}": max_in_step(exporter.OUTBOX_AGE, by="channel")},
+            ),
+        ],
+        [
+            line_chart(
+                "Consumer lag",
+                "Changes of attempts that each consumer has yet to act on.",
+                "short",
+                {"{{consumer}}": max_in_step(exporter.EVENTS, 'state="pending"', by="consumer")},
+            ),
+            line_chart(
+                "Set aside",
+                "Events that a consumer failed on, and messages that their destination refused. "
+                "Both are retried, and block nothing else.",
+                "short",
+                {
+                    "{{consumer}} events": max_in_step(
+                        exporter.EVENTS, 'state="set_aside"', by="consumer"
+                    ),
+                    "{{channel}} messages": max_in_step(exporter.OUTBOX_SET_ASIDE, by="channel"),
+                },
             ),
         ],
         [

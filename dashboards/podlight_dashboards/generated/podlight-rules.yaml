@@ -410,8 +410,9 @@ groups:
   - alert: PodlightExporterImpaired
     expr: ((count by (cluster, cause) (label_replace(podlight_exporter_watch_up{cluster!=""} == 0, "cause",
       "kubernetes", "", "") or label_replace(podlight_outbox_oldest_seconds{cluster!=""} > 900, "cause",
-      "outbox", "", "") or label_replace(increase(podlight_exporter_errors_total{cluster!=""}[5m]) > 0,
-      "cause", "errors", "", ""))))
+      "outbox", "", "") or label_replace(increase(podlight_exporter_watch_skipped_total{cluster!=""}[5m])
+      > 0, "cause", "skipped", "", "") or label_replace(increase(podlight_exporter_errors_total{cluster!=""}[5m])
+      > 0, "cause", "errors", "", ""))))
     for: 15m
     labels:
       severity: warning
@@ -465,3 +466,46 @@ groups:
         {{ $value | humanize }} errors in 15 minutes.'
       dashboard_url: /d/podlight-pipeline?var-cluster={{ $labels.cluster | urlquery }}
       runbook_url: /d/podlight-runbooks?viewPanel=27#podlightagenterrors
+  - alert: PodlightConsumerLags
+    expr: ((max by (cluster, consumer) (podlight_exporter_events{cluster!="", state="pending"} > 10000
+      or podlight_exporter_events{cluster!="", state="pending"} and min_over_time(podlight_exporter_events{cluster!="",
+      state="pending"}[10m]) > 0 and resets(podlight_exporter_events{cluster!="", state="pending"}[10m])
+      == 0)))
+    for: 15m
+    labels:
+      severity: warning
+      service: podlight
+      topic: podlight
+      audience: platform
+    annotations:
+      summary: The {{ $labels.consumer }} consumer of cluster {{ $labels.cluster }} is {{ $value | humanize
+        }} events behind.
+      dashboard_url: /d/podlight-pipeline?var-cluster={{ $labels.cluster | urlquery }}
+      runbook_url: /d/podlight-runbooks?viewPanel=28#podlightconsumerlags
+  - alert: PodlightEventsSetAside
+    expr: ((max by (cluster, consumer) (podlight_exporter_events{cluster!="", state="set_aside"}) > 0))
+    for: 15m
+    labels:
+      severity: warning
+      service: podlight
+      topic: podlight
+      audience: platform
+    annotations:
+      summary: 'Events that the {{ $labels.consumer }} consumer of cluster {{ $labels.cluster }} keeps
+        failing on: {{ $value | humanize }}.'
+      dashboard_url: /d/podlight-pipeline?var-cluster={{ $labels.cluster | urlquery }}
+      runbook_url: /d/podlight-runbooks?viewPanel=29#podlighteventssetaside
+  - alert: PodlightMessagesRefused
+    expr: ((round(sum by (cluster, channel) ((podlight_outbox_refused_total{cluster!=""} unless last_over_time(podlight_outbox_refused_total{cluster!=""}[1h]
+      offset 15m)) or increase(podlight_outbox_refused_total{cluster!=""}[15m]))) > 0))
+    for: 0s
+    labels:
+      severity: warning
+      service: podlight
+      topic: podlight
+      audience: platform
+    annotations:
+      summary: 'Messages of cluster {{ $labels.cluster }} ({{ $labels.channel }}) were refused and set
+        aside: about {{ $value | humanize }} in 15 minutes.'
+      dashboard_url: /d/podlight-pipeline?var-cluster={{ $labels.cluster | urlquery }}
+      runbook_url: /d/podlight-runbooks?viewPanel=30#podlightmessagesrefused

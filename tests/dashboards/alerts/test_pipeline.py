@@ -16,6 +16,7 @@ pytestmark = pytest.mark.servers
 QUEUE = {**PAY, "store": "loki"}
 FULL = {**QUEUE, "reason": "spool_full"}
 NO_EXPORTER = dict.fromkeys(HEALTHY.keys() - AGENTS.keys(), "1x20 stale")
+COST = {"consumer": "cost"}
 NEVER = "_x40"
 LOST = "Lines of pay will never reach loki (spool_full): about {} in 15 minutes."
 LAGS = "Lines of {} have waited 15m 0s for loki."
@@ -198,6 +199,53 @@ CASES = [
         on_both_nodes("agent_errors_total", "0x35 1x4", source="log"),
         "Agents of cluster prod failed to handle a log: about 2 errors in 15 minutes.",
         {"source": "log"},
+    ),
+    fires(
+        "ConsumerLags",
+        "far behind",
+        series("exporter_events", "30000-250x40", COST, state="pending"),
+        "The cost consumer of cluster prod is 20k events behind.",
+        COST,
+    ),
+    fires(
+        "ConsumerLags",
+        "stalled on a quiet cluster",
+        series("exporter_events", 3, COST, state="pending"),
+        "The cost consumer of cluster prod is 3 events behind.",
+        COST,
+    ),
+    quiet(
+        "ConsumerLags",
+        "busy",
+        series("exporter_events", "90 40 " * 20 + "90", COST, state="pending"),
+    ),
+    quiet("ConsumerLags", "idle", series("exporter_events", 0, COST, state="pending")),
+    fires(
+        "EventsSetAside",
+        "still failing",
+        series("exporter_events", 2, COST, state="set_aside"),
+        "Events that the cost consumer of cluster prod keeps failing on: 2.",
+        COST,
+    ),
+    quiet(
+        "EventsSetAside", "retried", series("exporter_events", "2x30 0x9", COST, state="set_aside")
+    ),
+    fires(
+        "MessagesRefused",
+        "just now",
+        series("outbox_refused_total", "0x35 1x4", channel="notices"),
+        "Messages of cluster prod (notices) were refused and set aside: about 1 in 15 minutes.",
+        {"channel": "notices"},
+    ),
+    quiet(
+        "MessagesRefused", "long ago", series("outbox_refused_total", "0 1x39", channel="notices")
+    ),
+    fires(
+        "ExporterImpaired",
+        "objects that it cannot read",
+        series("exporter_watch_skipped_total", "0+1x40", resource="pods"),
+        "The exporter of cluster prod has the problem skipped.",
+        {"cause": "skipped"},
     ),
     quiet("AgentErrors", "long ago", on_both_nodes("agent_errors_total", "0 3x39", source="log")),
     quiet(
