@@ -24,6 +24,13 @@ def test_the_search_covers_the_indexes_that_a_pod_may_choose_and_no_other(splunk
     assert read(settings) == ["own", "chosen"]
 
 
+def test_a_search_has_a_size_limit(splunk, monkeypatch):
+    monkeypatch.setattr("podlight.stores.splunk.reader._MAX_SEARCH_BYTES", 1000)
+    write(splunk_settings(splunk), ["x" * 2000])
+    with pytest.raises(PodlightError, match="ask for less"):
+        read(splunk_settings(splunk))
+
+
 def test_many_viewers_stay_within_the_quota_of_concurrent_searches(splunk):
     write(settings := splunk_settings(splunk), ["a"])
     splunk.search_seconds = 0.1

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from operator import attrgetter
 
 import msgspec
-from urllib3 import BaseHTTPResponse
 
 from podlight.config.stores import Loki
 from podlight.model.errors import PodlightError
@@ -107,9 +106,9 @@ class LokiReader(StoreReader):
     ) -> tuple[list[StoredLine], bool, int]:
         """Return a page in order of time, whether it is full, and the limit that Loki met."""
         query = {"query": format_query(match), "start": str(start), "end": str(end)}
-        reply, limit = self._request_page({**query, "direction": direction}, limit)
+        page, limit = self._request_page({**query, "direction": direction}, limit)
         try:
-            streams = _decode(reply.data).data.result
+            streams = _decode(page).data.result
             lines = [line for one in streams for line in _list_lines(one, match, start, end)]
         except (msgspec.DecodeError, ValueError):
             raise PodlightError(f"{self.name} answered, but not as Loki does") from None
@@ -118,34 +117,35 @@ class LokiReader(StoreReader):
             raise PodlightError(f"{self.name} answered with lines that were not asked for")
         return sorted(lines, key=attrgetter("time")), is_full, limit
 
-    def _request_page(self, query: dict[str, str], limit: int) -> tuple[BaseHTTPResponse, int]:
+    def _request_page(self, query: dict[str, str], limit: int) -> tuple[bytes, int]:
         """Halve the page until Loki can serve it. One over 4 MiB often ends in a time-out."""
         is_alive = False
         while True:
             try:
-                reply = self._request(query, limit)
-                if reply.status == 200:
-                    return reply, limit
-                failure = PodlightError(describe_failure(self.name, reply.status, reply.data))
-                smaller = _lower_limit(limit, reply.status, reply.data)
-                timed_out = reply.status == 504
+                status, body = self._request(query, limit)
+                if status == 200:
+                    return body, limit
+                failure = PodlightError(describe_failure(self.name, status, body))
+                smaller = _lower_limit(limit, status, body)
+                timed_out = status == 504
             except (ReplyTimedOut, ReplyTooLarge) as error:
                 failure, smaller, timed_out = error, limit // 2, isinstance(error, ReplyTimedOut)
             if smaller and timed_out and not is_alive:
                 # If a single line fails too, the size is not the cause: do not wait ten times more.
-                is_alive = self._request(query, 1).status == 200
+                is_alive = self._request(query, 1)[0] == 200
             if not smaller or (timed_out and not is_alive):
                 raise failure
             limit = smaller
 
-    def _request(self, query: dict[str, str], limit: int) -> BaseHTTPResponse:
-        return self._client.request(
+    def _request(self, query: dict[str, str], limit: int) -> tuple[int, bytes]:
+        reply = self._client.request(
             "GET",
             "/loki/api/v1/query_range",
             query={**query, "limit": str(limit)},
             headers=self._headers,
             max_bytes=_MAX_PAGE_BYTES,
         )
+        return reply.status, reply.data
 
 
 def _list_lines(stream: _Stream, match: Match, start: int, end: int) -> list[StoredLine]:

@@ -30,6 +30,7 @@ from podlight.stores.splunk.search import Row, format_search, read_indexed
 
 _MILLISECOND = SECOND // 1000
 _MAX_ROW_BYTES = 16 << 20
+_MAX_SEARCH_BYTES = 4 << 30
 _MAX_SORTED_ROWS = 100_000
 _QUOTA_REACHED = "maximum number of concurrent"
 
@@ -133,6 +134,8 @@ class SplunkReader(StoreReader):
             while text := rows.readline(_MAX_ROW_BYTES):
                 if len(text) == _MAX_ROW_BYTES:
                     raise PodlightError(f"{self.name} answered with a row of over 16 MiB")
+                if reply.tell() > _MAX_SEARCH_BYTES:
+                    raise PodlightError(f"{self.name} answered with over 4 GiB: ask for less")
                 if row := self._parse(text):
                     yield row
         except (urllib3.exceptions.HTTPError, OSError):
