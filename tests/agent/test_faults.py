@@ -249,6 +249,11 @@ def test_a_quiet_pod_overtakes_a_flood_that_waits_for_the_store(node, loki):
         (lambda node, port: {"local": {"path": "x"}, "state_dir": "/proc/none"}, "state folder"),
         (lambda node, port: {"local": {"path": "x"}, "agent": {"logs_dir": "/none"}}, "logs_dir"),
         (lambda node, port: {"local": {"path": "x"}, "agent": {"listen": port}}, "already in use"),
+        (lambda node, port: {"local": {"path": "x"}, "agent": {"redact": ["a(?=b)"]}}, "'a(?=b)'"),
+        (
+            lambda node, port: {"prefix": ["sh", "-c", 'ulimit -n 20 && exec "$@"', "sh"]},
+            "the limit of open files is 20",
+        ),
     ],
 )
 def test_a_mistake_in_the_set_up_gives_one_clear_line(node, mistake, message):

@@ -32,10 +32,12 @@ def test_a_pod_that_lives_200_ms_loses_no_line(node, loki):
 def test_a_pod_that_the_api_has_forgotten_is_known_by_its_lines(node, loki):
     log = node.task("forgotten", known=False)
     PodLog(node.logs_dir, log.pod, "git-sync").print("cloned")
+    PodLog(node.logs_dir, log.pod, "dbt").print("withheld")
     log.print("booting", framed("hello", attempt("forgotten"), ""), "working")
     node.pod("stranger", {}, known=False).print("not Airflow's")
-    node.start(loki={"url": loki.url})
+    agent = node.start(loki={"url": loki.url})
 
+    wait_for(lambda: agent.metric("lines_withheld_total", reason="sidecar") == 1)
     wait_for(lambda: len(loki.entries) == 3)
     assert loki.lines(task_id="forgotten", container="base") == ["booting", "working"]
     assert loki.lines(task_id="forgotten", container="git-sync") == ["cloned"]
@@ -147,12 +149,15 @@ def test_a_first_install_ships_old_logs_and_ended_tasks(node, loki):
     ancient = node.task("ancient")
     ancient.print("past retention", nanos=now - 30 * 86400 * 10**9)
     node.finish(ancient)
-    node.start(loki={"url": loki.url})
+    agent = node.start(loki={"url": loki.url})
 
     for hours in range(30):
         assert node.facts.delivered(attempt(f"old-{hours}")).lost == {}
         assert loki.lines(task_id=f"old-{hours}") == ["begun", "ended"]
-    assert node.facts.delivered(attempt("ancient")).lost == {"refused": 1}
+    too_old = node.facts.delivered(attempt("ancient"))
+    assert (too_old.lost, too_old.gap) == ({}, True)
+    assert agent.metric("lines_too_old_total") == 1
+    assert agent.metric("lines_lost_total") == agent.metric("gaps_total") == 0
 
 
 def test_a_quiet_log_wakes_when_it_is_written_to_or_rotated(node, loki):
@@ -226,3 +231,40 @@ def test_an_unreadable_file_stops_no_other_and_is_tried_again(node, loki, tmp_pa
     wait_for(lambda: loki.lines(task_id="bad") == ["readable now"])
     node.finish(damaged)
     assert node.facts.delivered(attempt("damaged")).gap
+
+
+def test_with_too_few_descriptors_logs_take_turns_and_none_is_repeated(node, splunk):
+    settings = {"splunk": {"url": splunk.url, "token": splunk.token}}
+    logs = [node.task(f"task-{number}") for number in range(60)]
+    for log in logs:
+        log.print("first")
+    agent = node.start(**settings)
+    wait_for(lambda: len(splunk.entries) == 60)
+    agent.stop()
+    for log in logs:
+        log.print("second")
+
+    agent = node.start(prefix=["sh", "-c", 'ulimit -n 64 && exec "$@"', "sh"], **settings)
+    wait_for(lambda: len(splunk.entries) > 70)
+    assert agent.metric("problem", cause="open_files") == 1
+    assert "ulimit -n" in agent.output()
+    for log in logs:
+        node.finish(log)
+    for number in range(60):
+        assert not node.facts.delivered(attempt(f"task-{number}")).gap
+        assert splunk.lines(task_id=f"task-{number}") == ["first", "second"]
+
+
+def test_a_log_that_the_agent_may_not_read_is_diagnosed(node, loki, tmp_path):
+    # No mode keeps root out, so the call is made to fail in this process only.
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os\n"
+        "def refuse(path, *args, open=os.open, **options):\n"
+        "    if '_private_' in str(path): raise OSError(13, 'Permission denied')\n"
+        "    return open(path, *args, **options)\n"
+        "os.open = refuse\n"
+    )
+    node.task("private").print("unread")
+    agent = node.start(loki={"url": loki.url}, env={"PYTHONPATH": str(tmp_path)})
+    assert agent.metric("problem", cause="permissions") == 1
+    assert "conmon before 2.1.13 creates them with mode 0600" in agent.output()

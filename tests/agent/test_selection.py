@@ -4,6 +4,8 @@ import msgspec
 import pytest
 
 from podlight.model.attempt import ATTEMPT_ANNOTATION, RELAYED_ANNOTATION
+from podlight.model.facts.launch import Launched, Relayed
+from podlight.model.facts.shipping import Shipped
 from podlight.model.facts.task import Ended, Started
 from tests.support.node import SCHEDULER, WORKER, PodLog, attempt, framed
 from tests.support.waiting import wait_for
@@ -39,7 +41,7 @@ def test_each_install_reaches_its_own_store_alone(node, loki, splunk):
         "payments": {"namespaces": ["pay", "pay-jobs"]},
         "ads": {"splunk": {"url": splunk.url, "token": "hec-token"}},
     }
-    agent = node.start(loki={"url": loki.url}, installs=installs)
+    agent = node.start(loki={"url": loki.url}, installs=installs, only_installs=list(installs))
     wait_for(lambda: len(loki.entries + splunk.entries) == 3)
     agent.stop()
 
@@ -75,7 +77,7 @@ def test_rules_include_and_exclude_pods(node, loki):
 
 @pytest.mark.parametrize(
     "without",
-    [{"installs": {"other": {}}}, {"agent": {"exclude": [{"annotations": {"logs": "off"}}]}}],
+    [{"only_installs": ["other"]}, {"agent": {"exclude": [{"annotations": {"logs": "off"}}]}}],
 )
 def test_a_log_that_is_collected_again_goes_on_where_it_stopped(node, splunk, without):
     store = {"url": splunk.url, "token": splunk.token}
@@ -165,3 +167,70 @@ def test_without_kubernetes_a_shared_console_gives_lines_and_facts_by_attempt(no
     (ended,) = node.facts.of(Ended)
     assert (ended.install, ended.attempt, ended.pod.name) == ("team-a", one, "scheduler-0")
     assert all(fact.body.since for fact in node.facts.facts if hasattr(fact.body, "since"))
+
+
+def with_containers(node, log, *names):
+    """Give a pod these containers, in this order, and have each print its own name."""
+    image = log.pod["spec"]["containers"][0]["image"]
+    log.pod["spec"]["containers"] = [{"name": name, "image": image} for name in names]
+    node.finish(log)
+    for name in names:
+        PodLog(node.logs_dir, log.pod, name).print(name)
+
+
+def test_a_tasks_sidecars_are_withheld_unless_well_known_or_named(node, loki):
+    with_containers(node, node.task("load"), "istio-proxy", "dbt", "base", "vault-agent")
+    with_containers(node, operator_pod(node, "child"), "linkerd-proxy", "base", "helper")
+    agent = node.start(loki={"url": loki.url}, ship_unmasked=["vault-*"])
+
+    def withheld():
+        bodies = [fact.body for fact in node.facts.of(Shipped) if fact.body.delivered]
+        return len(bodies) == 7 and {one.container: one.withheld for one in bodies if one.withheld}
+
+    assert wait_for(withheld) == {
+        "dbt": {"sidecar": 1},
+        "helper": {"sidecar": 1},
+        "base": {"unmasked": 1},
+    }
+    assert sorted(loki.lines()) == ["base", "istio-proxy", "linkerd-proxy", "vault-agent"]
+    assert agent.output().count("install the plugin") == 1
+
+
+def test_a_worker_is_withheld_though_a_mesh_proxy_comes_first(node, loki):
+    log = node.pod("worker-0", WORKER, container="worker")
+    log.pod["spec"]["containers"][0]["image"] = "apache/airflow:2.11.0"
+    with_containers(node, log, "linkerd-proxy", "worker")
+    agent = node.start(loki={"url": loki.url})
+    wait_for(lambda: agent.metric("lines_withheld_total", reason="unmasked") and loki.lines())
+    assert loki.lines() == ["linkerd-proxy"]
+
+
+def test_airflows_api_token_is_masked_where_the_plugin_is_missing(node, loki):
+    line = """{"event":"Executing workload","workload":"ExecuteTask(token='%s', ti=...)"}"""
+    token = "eyJhbGciOiJIUzUxMiIsInR5cCI6IkpXVCJ9.eyJzdWIiOiIwMTljOTEyZSJ9.rS5py-iaK7_SjB5w"
+    for log in (node.task("load", version="3.1.8"), node.pod("worker-0", WORKER)):
+        log.print(line % token)
+    node.start(loki={"url": loki.url})
+    wait_for(lambda: loki.lines() == [line % "***"] * 2)
+
+
+def test_facts_about_launched_pods_are_passed_on_redacted_and_open_no_segment(node, loki):
+    launched = Launched(launch_id="1234-5678", namespace="jobs", launched_at=1)
+    relayed = Relayed(pod_uid="uid", container="base", last_lines=("card 1234-5678",))
+    log = node.pod("scheduler-0", SCHEDULER)
+    log.print(*(framed("fact", attempt("load"), body) for body in (launched, relayed)))
+    agent = node.start(loki={"url": loki.url}, agent={"redact": [r"\d{4}-\d{4}"]})
+    assert wait_for(lambda: node.facts.of(Relayed))[0].body.last_lines == ("card ***",)
+    agent.stop()
+    assert [fact.body for fact in node.facts.of(Launched, attempt("load"))] == [launched]
+    assert not node.facts.of(Shipped)
+
+
+def test_a_namespace_without_a_store_is_not_called_delivered(node, loki):
+    for namespace in ("pay", "storeless"):
+        (log := node.task(namespace, namespace)).print(namespace)
+        node.finish(log)
+    agent = node.start(installs={"pay": {"loki": {"url": loki.url}}})
+    node.facts.delivered(attempt("pay"))
+    agent.stop()
+    assert (loki.lines(), node.facts.of(Shipped, attempt("storeless"))) == (["pay"], [])

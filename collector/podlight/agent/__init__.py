@@ -1,1 +1,1 @@
-"""The process on each node that ships pod logs and passes facts on."""
+"""The agent runs on each node, ships pod logs to the stores and sends facts to the exporter."""

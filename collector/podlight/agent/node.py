@@ -1,14 +1,13 @@
-"""What the agent knows of its node. It keeps that up even before it has the state folder."""
+"""Keeps up what the agent knows of its node, even before it has the state folder."""
 
 import socket
 from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from podlight.agent.counters import Counters
+from podlight.agent.errors import ErrorReporter
 from podlight.agent.logs.pods import PodCache
 from podlight.agent.logs.registry import LogRegistry
-from podlight.agent.pipeline import FINISHED_SECONDS
 from podlight.agent.usage.sampler import Sampler
 from podlight.config.settings import Settings
 from podlight.kube.pod import Pod
@@ -16,63 +15,75 @@ from podlight.kube.watch import Changed, Listed, Watch
 from podlight.model.facts.usage import Usage
 from podlight.model.metrics import Sample
 from podlight.model.metrics import agent as metrics
+from podlight.net.exposition import MemoryCounters
 
 _SCAN_SECONDS = 120
 _DEGRADED_SCAN_SECONDS = 0.1
 
 
 class LocalNode:
-    """Other threads only queue what they learn, and call *wake*. `update` applies it."""
+    """Other threads only `post` what they learn, which calls *wake*. `update` applies it."""
 
     def __init__(
-        self, settings: Settings, folder: Path, counters: Counters, wake: Callable[[], None]
+        self,
+        settings: Settings,
+        folder: Path,
+        wake: Callable[[], None],
+        to_wall: Callable[[float], float],
     ) -> None:
         name = settings.agent.node or socket.gethostname()
         self._wake = wake
-        self._inbox: deque[Changed[Pod] | Listed | tuple[str, Usage]] = deque()
-        self.sampler = Sampler(settings.agent.sampling, lambda *usage: self._post(usage))
-        self.pods = PodCache(settings, self.sampler)
-        self.roster = LogRegistry(settings, name, self.pods, folder / "unidentified", counters)
+        self._events: deque[Changed[Pod] | Listed | tuple[str, Usage]] = deque()
+        self.to_wall = to_wall
+        self.counters = MemoryCounters()
+        self.errors = ErrorReporter(self.counters)
+        self.sampler = Sampler(settings.agent.sampling, lambda *usage: self.post(usage))
+        self.pods = PodCache(settings, self.sampler, self.errors)
+        copies = folder / "unidentified"
+        self.logs = LogRegistry(settings, name, self.pods, copies, self.counters, self.errors)
         self.watch = None
         if settings.kubernetes:
             selectors = {"fieldSelector": f"spec.nodeName={name}"}
-            self.watch = Watch(settings.kubernetes, "/api/v1/pods", Pod, selectors, self._post)
+            self.watch = Watch(settings.kubernetes, "/api/v1/pods", Pod, selectors, self.post)
         self._scanned_at = self._expired_at = 0.0
+        self._skipped_pods = 0
+
+    def post(self, event: Changed[Pod] | Listed | tuple[str, Usage]) -> None:
+        self._events.append(event)
+        self._wake()
 
     def update(self, now: float, files_changed: bool) -> None:
         if files_changed:
-            self.roster.notice_files(now)
-        while self._inbox:
-            event = self._inbox.popleft()
+            self.logs.apply_file_changes(now)
+        while self._events:
+            event = self._events.popleft()
             if isinstance(event, Changed | Listed):
-                for pod in self.pods.apply(event, now):
-                    self.roster.notice_pod(pod, now)
+                for pod in self.pods.apply(event, now, self.to_wall(now)):
+                    with self.errors.confine(
+                        "pod", f"{pod.metadata.namespace}/{pod.metadata.name}"
+                    ):
+                        self.logs.apply_pod(pod, now)
             else:
-                self.pods.report(*event, now)
+                with self.errors.confine("pod", event[0]):
+                    self.pods.report(*event, self.to_wall(now))
         if self.watch and not self.watch.healthy:
-            self.pods.unhealthy_at = now
+            self.pods.note_unhealthy(now)
+        if self.watch and (skipped := self.watch.skipped - self._skipped_pods):
+            self._skipped_pods += skipped
+            self.counters.add(metrics.ERRORS, ("pod",), skipped)
         if now - self._expired_at > 10:
             self._expired_at = now
             self.pods.expire(now)
         if now >= self.next_scan_at():
             self._scanned_at = now
-            self.roster.scan(now, wake=False)
+            self.logs.scan(now, changed=False)
 
     def next_scan_at(self) -> float:
-        degraded = self.roster.discovery.degraded
+        degraded = self.logs.discovery.degraded
         return self._scanned_at + (_DEGRADED_SCAN_SECONDS if degraded else _SCAN_SECONDS)
 
-    def stand_by(self, now: float) -> None:
-        """Let go of what the working agent has long dealt with."""
-        for log in self.roster:
-            if log.tailer.gone and now - log.changed_at > FINISHED_SECONDS / 2:
-                self.roster.forget(log)
-
     def samples(self) -> Iterator[Sample]:
-        yield from self.roster.samples()
+        yield from self.counters.samples()
+        yield from self.logs.samples()
         yield from self.sampler.samples()
         yield metrics.PROBLEMS, ("kubernetes",), bool(self.watch and not self.watch.healthy)
-
-    def _post(self, event: Changed[Pod] | Listed | tuple[str, Usage]) -> None:
-        self._inbox.append(event)
-        self._wake()

@@ -1,22 +1,21 @@
 """Reads, spools and ships, one short step at a time. It never blocks, and is given its clock."""
 
+import hashlib
 import logging
 import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import suppress
+from enum import Enum, auto
 from pathlib import Path
 
 import msgspec
 
-from podlight.agent.counters import Counters
-from podlight.agent.files.discovery import LogId
-from podlight.agent.logs.log import LogState
-from podlight.agent.logs.pods import PodCache
-from podlight.agent.logs.registry import LogRegistry
-from podlight.agent.reader import LogReader
+from podlight.agent.logs.stored import StoredAgentState
+from podlight.agent.node import LocalNode
+from podlight.agent.reader import RoundRobinReader
 from podlight.agent.recorder import Recorder
-from podlight.agent.ship.delivery import DeliveryTracker, StoredSegment
+from podlight.agent.ship.delivery import DeliveryTracker
 from podlight.agent.ship.losses import Losses
 from podlight.agent.ship.manager import StoreManager
 from podlight.agent.spool.batcher import Batcher
@@ -30,122 +29,130 @@ from podlight.stores.writing import StoreWriter
 
 log = logging.getLogger(__name__)
 
-FINISHED_SECONDS = 600
 SYNC_SECONDS = 2
+SERIES_SECONDS = 900
+"""An install's series are dropped once it has had no log and no queue for this long."""
 _COMMIT_SECONDS = 0.1
+_COMPACT_SECONDS = 0.3
 _YIELD_SECONDS = 0.05
-_CHORE_SECONDS = 5
+_MAINTENANCE_SECONDS = 5
+_GIVE_UP_SECONDS = 5
+"""A stopping agent gives up once no store has taken anything for this long."""
 _MAX_UNSAVED_BYTES = 8 << 20
 
 
-class _State(msgspec.Struct):
-    logs: list[LogState] = []
-    tallies: list[StoredSegment] = []
-    finished: list[tuple[LogId, float]] = []
+class _PipelinePhase(Enum):
+    """`stop` leads from the first to the second, and `has_drained` on to the third."""
+
+    RUNNING = auto()
+    READING_REST = auto()
+    SENDING_REST = auto()
 
 
 class Pipeline:
+    """It owns the state folder: the spool, and the checkpoint that says what is in it."""
+
     def __init__(
         self,
         settings: Settings,
         folder: Path,
         boot: str,
-        roster: LogRegistry,
-        pods: PodCache,
-        counters: Counters,
+        node: LocalNode,
         connect: Callable[[QueueId], StoreWriter],
         now: float,
     ) -> None:
-        self._flush_seconds = settings.agent.flush_seconds
-        self._roster = roster
-        self._pods = pods
+        self._settings = settings
+        self._node = node
         self._checkpoint = Checkpoint(folder, boot)
         loaded = self._checkpoint.load()
-        state = msgspec.msgpack.decode(loaded.state, type=_State) if loaded.state else _State()
-
-        self._tallies = DeliveryTracker(state.tallies)
-        self.spool = Spool(
-            folder / "spool", settings.agent.spool_mib << 20, self._tallies.note_drained
+        state = StoredAgentState()
+        if loaded.state:
+            state = msgspec.msgpack.decode(loaded.state, type=StoredAgentState)
+        rules = settings.only_installs, settings.agent.include, settings.agent.exclude
+        self._selection = hashlib.sha256(msgspec.json.encode(rules, order="sorted")).digest()[:8]
+        self._collecting_since = (
+            state.collecting_since if state.selection == self._selection else now
         )
-        self._intake = Batcher(settings, self.spool)
-        self._recorder = Recorder(settings.agent, self._intake, self._tallies, counters)
-        losses = Losses(self.spool, self._tallies, counters, self._save)
-        self.shipping = StoreManager(settings, self.spool, self._intake, losses, counters, connect)
-        finished = dict(state.finished)
-        self.reader = LogReader(
-            settings, roster, self._recorder, finished, self.shipping.is_congested
+
+        counters, errors = node.counters, node.errors
+        self._deliveries = DeliveryTracker(state.segments)
+        limit = settings.agent.spool_mib << 20
+        self.spool = Spool(folder / "spool", limit, self._deliveries.note_drained)
+        self._batcher = Batcher(settings, self.spool)
+        self._recorder = Recorder(settings.agent, self._batcher, self._deliveries, counters, errors)
+        losses = Losses(self.spool, self._deliveries, counters, self._save, self._collecting_since)
+        self.stores = StoreManager(settings, self.spool, self._batcher, losses, counters, connect)
+        self._reader = RoundRobinReader(
+            settings, node.logs, self._recorder, errors, self.stores.is_congested, node.to_wall
         )
 
         self.spool.load(loaded, losses.lose_unknown)
-        self.shipping.reroute()
-        roster.restore(state.logs, finished, now)
-        self._round_at = self._committed_at = self._synced_at = self._chores_at = now
-        self._has_read_at = self._tidied_at = now
-        self._saved_batches = -1
+        self.stores.reroute()
+        node.logs.restore(state, now)
+        self._phase = _PipelinePhase.RUNNING
+        self._round_at = self._committed_at = self._synced_at = self._maintain_at = now
+        self._has_read_at = self._compacted_at = self._stopped_at = now
+        self._saved_revision = (-1, -1)
         self._unsaved_bytes = 0
         self._disk_full = False
         self._unsynced: bytes | None = None
         self._syncing: Future[None] | None = None
-        self.reading = True
+        self._installs_used_at: dict[str, float] = {}
 
     def step(self, now: float, executor: Executor, wake: Callable[..., None]) -> float:
         """Do the next piece of work. Returns when to call again, if nothing happens before."""
-        reading = self.reading and self._unsaved_bytes < _MAX_UNSAVED_BYTES
-        due = now >= self._round_at and self._has_news()
+        reader, stopping = self._reader, self._phase is not _PipelinePhase.RUNNING
+        reading = (
+            self._phase is not _PipelinePhase.SENDING_REST
+            and self._unsaved_bytes < _MAX_UNSAVED_BYTES
+        )
+        due = now >= self._round_at and self._has_work()
         if due:
-            self._round_at = now + self._flush_seconds
-            self.reader.begin_round(now)
-        if reading and self.reader.in_round() and (due or now >= self._read_at(now)):
+            self._round_at = now + (0.05 if stopping else self._settings.agent.flush_seconds)
+            reader.begin_round(now)
+        if reading and reader.in_round() and (due or now >= self._read_at(now)):
             self._has_read_at = now
-            self.reader.read_some(now)
-            self._intake.flush(now)
-            due = not self.reader.in_round() or now - self._committed_at >= _COMMIT_SECONDS
+            reader.read_some(now, stopping)
+            self._batcher.flush(now)
+            due = not reader.in_round() or now - self._committed_at >= _COMMIT_SECONDS
         if due:
-            self.commit(now)
-        self.shipping.step(now, self.reader.unread_windows() if reading else {}, executor, wake)
-        if now >= self._chores_at:
-            self._do_chores(now)
+            self._commit(now)
+        self.stores.step(now, reader.unread_windows() if reading else {}, executor, wake)
+        if now >= self._maintain_at:
+            self._maintain(now)
         if self._unsynced and now >= self._synced_at + SYNC_SECONDS:
             self._sync(now, executor)
 
         return min(
-            self._read_at(now) if reading and self.reader.in_round() else math.inf,
-            self._round_at if self._has_news() else math.inf,
+            self._read_at(now) if reading and reader.in_round() else math.inf,
+            self._round_at if self._has_work() else math.inf,
             self._synced_at + SYNC_SECONDS if self._unsynced else math.inf,
-            self._chores_at,
-            self.shipping.next_step_at(),
+            self._maintain_at,
+            self.stores.next_step_at(),
         )
 
-    def commit(self, now: float) -> None:
-        """Spool the facts, save the positions, and let what they cover be sent."""
-        self._committed_at = now
-        while self._pods.facts:
-            self._intake.add_fact(self._pods.facts.popleft())
-        for origin, shipped in self._tallies.take_reports(self.spool.waiting):
-            self._recorder.report(origin, shipped, now)
-            self.reader.changed = True
-        self._intake.flush(now)
-        if self.reader.changed or self._disk_full or self.spool.numbered != self._saved_batches:
-            self._save()
-            self.shipping.enforce_limit(now)
-            if now - self._tidied_at >= 0.3:
-                self._tidied_at = now
-                self.shipping.compact()
+    def stop(self, now: float) -> None:
+        """Begin to drain: read what is there, and wait for nothing that can be done at once."""
+        self._phase = _PipelinePhase.READING_REST
+        self._round_at = self._stopped_at = now
+        self._node.logs.scan(now, changed=False)
+        self.stores.hurry(now)
 
-    def hurry(self, now: float) -> None:
-        """The agent is stopping: wait for nothing that can be done at once."""
-        self._flush_seconds = 0.05
-        self._round_at = now
-        self._roster.patience = 0
-        self.reader.hurry = True
-        self.shipping.hurry(now)
+    def has_drained(self, now: float) -> bool:
+        """After `stop`, say whether all is sent, or no more can be in the time that there is."""
+        elapsed, limit = now - self._stopped_at, self._settings.agent.drain_seconds
+        # A moment's more reading lets a traceback that was just printed be completed.
+        if (elapsed > 0.3 and not self._reader.in_round()) or elapsed >= limit / 2:
+            self._phase = _PipelinePhase.SENDING_REST
+        stalled = now - self.stores.progressed_at(now) > _GIVE_UP_SECONDS
+        done = self.has_nothing_to_send() or stalled or elapsed >= limit
+        return self._phase is _PipelinePhase.SENDING_REST and done
 
     def has_nothing_to_send(self) -> bool:
-        waiting = self.shipping.has_waiting()
-        return not (waiting or self._pods.facts or self._tallies.has_news())
+        return not (self.stores.has_waiting() or self._has_facts())
 
     def close(self, now: float) -> None:
-        self.commit(now)
+        self._commit(now)
         with suppress(OSError):
             if self._syncing:
                 self._syncing.result()
@@ -153,38 +160,64 @@ class Pipeline:
                 self._checkpoint.sync(self._unsynced, self.spool.take_unsynced())
 
     def samples(self, now: float) -> Iterator[Sample]:
-        yield from self.shipping.samples(now)
+        yield from self.stores.samples(now)
         yield metrics.PROBLEMS, ("disk",), self._disk_full
 
     def _read_at(self, now: float) -> float:
         """A backlog gives way to a prompt store, so that its batches never reach the disk."""
-        prompt = self.shipping.is_catching_up(now)
-        return self._has_read_at + _YIELD_SECONDS if prompt else now
+        return self._has_read_at + _YIELD_SECONDS if self.stores.is_catching_up(now) else now
 
-    def _has_news(self) -> bool:
-        news = self._pods.facts or self._tallies.has_news()
-        return bool(self._roster.awake or news or self._disk_full)
+    def _has_facts(self) -> bool:
+        return self._node.pods.has_facts() or self._deliveries.has_news()
+
+    def _has_work(self) -> bool:
+        return bool(self._node.logs.polled) or self._has_facts() or self._disk_full
+
+    def _revision(self) -> tuple[int, int]:
+        return self._reader.revision, self.spool.numbered
+
+    def _commit(self, now: float) -> None:
+        """Spool the facts, save the positions, and let what they cover be sent."""
+        self._committed_at = now
+        for fact in self._node.pods.take_facts():
+            with self._node.errors.confine("fact", fact.pod):
+                self._batcher.add_fact(fact)
+        reports = self._deliveries.take_reports(self.spool.waiting)
+        for origin, shipped in reports:
+            self._recorder.report(origin, shipped, self._node.to_wall(now))
+        self._batcher.flush(now)
+        if reports or self._disk_full or self._revision() != self._saved_revision:
+            self._save()
+            self.stores.enforce_limit(now)
+            if now - self._compacted_at >= _COMPACT_SECONDS:
+                self._compacted_at = now
+                self.stores.compact()
 
     def _save(self) -> None:
         """Lines are sent even if this fails, as on a full disk: a crash then repeats some."""
         self.spool.release()
         self._unsaved_bytes = self.spool.save_unsaved()
-        was_full, self._disk_full = self._disk_full, True
         if self._unsaved_bytes:
+            self._disk_full = True
             return
-        state = _State(
-            self._roster.save(), self._tallies.save(), list(self.reader.finished.items())
+        logs = self._node.logs
+        state = StoredAgentState(
+            logs.save_logs(),
+            self._deliveries.save(),
+            logs.save_finished(),
+            self._selection,
+            self._collecting_since,
         )
         try:
             self._unsynced = self._checkpoint.save(
                 msgspec.msgpack.encode(state), self.spool.numbered
             )
         except OSError as error:
-            if not was_full:
+            if not self._disk_full:
                 log.warning("cannot save the checkpoint, so a crash would repeat lines: %s", error)
+            self._disk_full = True
             return
-        self._saved_batches = self.spool.numbered
-        self._disk_full = self.reader.changed = False
+        self._saved_revision, self._disk_full = self._revision(), False
 
     def _sync(self, now: float, executor: Executor) -> None:
         self._synced_at = now
@@ -193,13 +226,15 @@ class Pipeline:
             self._syncing = executor.submit(self._checkpoint.sync, self._unsynced, batches)
             self._unsynced = None
 
-    def _do_chores(self, now: float) -> None:
-        self._chores_at = now + _CHORE_SECONDS
-        logs = list(self._roster)
-        self._tallies.close_idle(now, {one.id[2:] for one in logs})
-        for one in logs:
-            if one.tailer.unreadable:
-                self._roster.touch(one.id, now, wake=False)
-        for log_id, finished_at in list(self.reader.finished.items()):
-            if now - finished_at > FINISHED_SECONDS:
-                del self.reader.finished[log_id]
+    def _maintain(self, now: float) -> None:
+        self._maintain_at = now + _MAINTENANCE_SECONDS
+        followed = [one.id for one in self._node.logs]
+        self._deliveries.close_idle(self._node.to_wall(now), {one[2:] for one in followed})
+        self._node.logs.maintain(now)
+        used = {queue.install for queue in self.spool.queues}
+        used.update(map(self._settings.name_install, {one.namespace for one in followed}))
+        self._installs_used_at.update(dict.fromkeys(used, now))
+        for install, used_at in list(self._installs_used_at.items()):
+            if now - used_at > SERIES_SECONDS:
+                del self._installs_used_at[install]
+                self._node.counters.drop_series("install", install)

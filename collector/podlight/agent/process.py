@@ -1,54 +1,59 @@
-"""The agent as a process: its lock, its signals, its clock and its HTTP endpoints."""
+"""Runs the agent as a process, with its start-up checks, lock, signals and HTTP endpoints."""
 
 import fcntl
 import functools
 import logging
 import os
+import resource
 import select
 import signal
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
-from podlight.agent.counters import Counters
-from podlight.agent.endpoints import make_app
+from podlight.agent.clock import SteadyClock
+from podlight.agent.lines.redaction import Redactor
 from podlight.agent.node import LocalNode
 from podlight.agent.pipeline import Pipeline
+from podlight.agent.scrape_access import guard_metrics
 from podlight.agent.ship.manager import SendThreads, connect
 from podlight.agent.spool.checkpoint import check_format
-from podlight.agent.startup import check_settings, open_lock, tune_process
+from podlight.allocator import tune_allocator
+from podlight.config.base import Endpoint
 from podlight.config.settings import Settings
 from podlight.model.errors import PodlightError
 from podlight.model.metrics import Sample
-from podlight.net.server import serve
+from podlight.net.http_server import probe_route, serve
+from podlight.stores.registry import SET_A_STORE
 
 log = logging.getLogger(__name__)
 
-_HOPELESS_SECONDS = 5
-"""A stopping agent gives up once no store has taken anything for this long."""
 _STUCK_SECONDS = 120
+_MIN_OPEN_FILES = 48
 
 
 class AgentProcess:
+    """One thread does all the work, and sleeps until a file, a pod or a request wakes it."""
+
     def __init__(self, settings: Settings) -> None:
-        check_settings(settings)
-        tune_process()
+        _raise_open_file_limit()
+        _check_settings(settings)
+        tune_allocator()
         self._settings = settings
         self._folder = Path(settings.state_dir) / "agent"
-        self._lock = open_lock(self._folder)
+        self._lock = _open_lock(self._folder)
         if not self._try_lock() and not settings.agent.take_over:
             raise PodlightError(f"another agent is using the state folder {settings.state_dir}")
         check_format(self._folder)  # Before turning ready, which stops the agent that can read it.
-        self._epoch = 0.0
+        self._clock = SteadyClock()
         self._woken, self._waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        self._counters = Counters()
-        self._node = LocalNode(settings, self._folder, self._counters, self._wake)
+        self._node = LocalNode(settings, self._folder, self._wake, self._clock.to_wall)
         self._pipeline: Pipeline | None = None
         self._executor = SendThreads()
         self._poll = select.poll()
         self._poll.register(self._woken, select.POLLIN)
-        if inotify := self._node.roster.discovery.inotify:
+        if inotify := self._node.logs.discovery.inotify:
             self._poll.register(inotify, select.POLLIN)
         self._stopping = False
         self._stepped_at = 0.0
@@ -58,8 +63,12 @@ class AgentProcess:
         signal.set_wakeup_fd(self._waker, warn_on_full_buffer=False)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._stop)
-        app = make_app(self._settings.cluster, self._samples, self._is_ready, self._is_alive)
-        with serve(app, self._settings.agent.listen, threads=2):
+        routes = {
+            "/metrics": guard_metrics(self._settings, self._samples),
+            "/readyz": probe_route(lambda: self._stepped_at > 0),
+            "/healthz": probe_route(self._is_alive),
+        }
+        with serve(routes, self._settings.agent.listen, max_connections=64):
             if self._node.watch:
                 self._node.watch.start()
             self._wait(0)
@@ -69,9 +78,9 @@ class AgentProcess:
             self._node.sampler.start()
             log.info("following %s", self._settings.agent.logs_dir)
             while not self._stopping:
-                self._wait(pipeline.step(self._now(), self._executor, self._wake))
+                self._wait(pipeline.step(self._clock.now(), self._executor, self._wake))
             self._drain(pipeline)
-            idle = not pipeline.shipping.is_busy()
+            idle = not pipeline.stores.is_busy()
             if idle:
                 self._lock.close()
         return idle
@@ -80,55 +89,40 @@ class AgentProcess:
         if not self._try_lock():
             log.info("another agent has the state folder: holding the logs until it stops")
         while not self._stopping and not self._try_lock():
-            self._wait(self._now() + 0.1)
-            self._node.stand_by(self._now())
+            self._wait(self._clock.now() + 0.1)
+            self._node.logs.release_deleted(self._clock.now())
         return not self._stopping
 
     def _open_pipeline(self) -> Pipeline:
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        node, now = self._node, self._now()
-        node.update(now, files_changed=True)
+        settings, now = self._settings, self._clock.now()
+        self._node.update(now, files_changed=True)
         try:
-            return Pipeline(
-                self._settings,
-                self._folder,
-                boot,
-                node.roster,
-                node.pods,
-                self._counters,
-                functools.partial(connect, self._settings),
-                now,
-            )
+            boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+            open_writer = functools.partial(connect, settings)
+            return Pipeline(settings, self._folder, boot, self._node, open_writer, now)
         except OSError as error:
             raise PodlightError(f"cannot use {error.filename}: {error.strerror}") from None
 
     def _drain(self, pipeline: Pipeline) -> None:
         """Read what is there, and send for as long as the stores take it."""
-        began = self._now()
-        limit = self._settings.agent.drain_seconds
         self._node.sampler.stop()
-        self._node.roster.scan(began, wake=False)
-        pipeline.hurry(began)
-        while (now := self._now()) < began + limit:
-            # A moment's more reading lets a traceback that was just printed be completed.
-            caught_up = now > began + 0.3 and not pipeline.reader.in_round()
-            pipeline.reading &= not caught_up and now < began + limit / 2
-            resume_at = pipeline.step(now, self._executor, self._wake)
-            progressed_at = pipeline.shipping.progressed_at(now)
-            hopeless = now - progressed_at > _HOPELESS_SECONDS
-            if not pipeline.reading and (pipeline.has_nothing_to_send() or hopeless):
+        pipeline.stop(self._clock.now())
+        while True:
+            resume_at = pipeline.step(now := self._clock.now(), self._executor, self._wake)
+            if pipeline.has_drained(now):
                 break
             self._wait(min(resume_at, now + 0.05))
-        pipeline.close(self._now())
+        pipeline.close(self._clock.now())
         log.info("stopped, with %d bytes left in the spool", pipeline.spool.disk_bytes())
 
     def _wait(self, until: float) -> None:
         """Sleep until then, or until something happens, and take note of what did."""
         until = min(until, self._node.next_scan_at())
-        ready = dict(self._poll.poll(max(until - self._now(), 0) * 1000))
+        ready = dict(self._poll.poll(max(until - self._clock.now(), 0) * 1000))
         if ready.pop(self._woken, None):
             os.read(self._woken, 1 << 16)
-        self._node.update(now := self._now(), files_changed=bool(ready))
+        self._clock.follow_wall()
+        self._node.update(now := self._clock.now(), files_changed=bool(ready))
         self._stepped_at = now
 
     def _try_lock(self) -> bool:
@@ -138,11 +132,6 @@ class AgentProcess:
             return False
         return True
 
-    def _now(self) -> float:
-        """Unix time that never steps back, so that no change of the clock stalls a timer."""
-        self._epoch = max(self._epoch, time.time() - time.monotonic())
-        return self._epoch + time.monotonic()
-
     def _wake(self, *_: object) -> None:
         with suppress(BlockingIOError):
             os.write(self._waker, b"\0")
@@ -150,14 +139,60 @@ class AgentProcess:
     def _stop(self, *_: object) -> None:
         self._stopping = True
 
-    def _is_ready(self) -> bool:
-        return self._stepped_at > 0
-
     def _is_alive(self) -> bool:
-        return not self._stepped_at or self._now() - self._stepped_at < _STUCK_SECONDS
+        return not self._stepped_at or self._clock.now() - self._stepped_at < _STUCK_SECONDS
 
     def _samples(self) -> Iterator[Sample]:
-        yield from self._counters.samples()
         yield from self._node.samples()
         if self._pipeline:
-            yield from self._pipeline.samples(self._now())
+            yield from self._pipeline.samples(self._clock.now())
+
+
+def _check_settings(settings: Settings) -> None:
+    """Refuse to start with settings that cannot work, and say what to change."""
+    for name in list(filter(settings.collects_install, settings.installs)) or [""]:
+        if not settings.resolve_install(name).stores():
+            whose = f" for install {name}" if name else ""
+            raise PodlightError(f"no store is set{whose}: {SET_A_STORE}")
+    Redactor(settings.agent.redact)
+    # An install's own missing Secret must not stop the others: its queue waits, and says why.
+    for kind, store in settings.stores().items():
+        if isinstance(store, Endpoint):
+            _check_files(kind, store)
+    try:
+        os.listdir(settings.agent.logs_dir)
+    except OSError as error:
+        raise PodlightError(
+            f"cannot read agent.logs_dir {settings.agent.logs_dir}: {error.strerror}"
+        ) from None
+
+
+def _check_files(kind: str, store: Endpoint) -> None:
+    for key in ("token_file", "password_file", "ca_file", "cert_file", "key_file"):
+        try:
+            if file := getattr(store, key):
+                Path(file).open("rb").close()
+        except OSError as error:
+            raise PodlightError(f"cannot read {kind}.{key} {file}: {error.strerror}") from None
+
+
+def _open_lock(folder: Path) -> BinaryIO:
+    """Make the agent's folder, which only it may read, and open the file that it locks."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return (folder / "lock").open("ab")
+    except OSError as error:
+        raise PodlightError(
+            f"cannot write to the state folder {folder.parent}: {error.strerror}"
+        ) from None
+
+
+def _raise_open_file_limit() -> None:
+    """The agent holds every log open, and the usual soft limit is only 1,024."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if most < _MIN_OPEN_FILES:
+        raise PodlightError(
+            f"the limit of open files is {most}, and the agent needs {_MIN_OPEN_FILES}, plus one"
+            " for each log: raise it (ulimit -n)"
+        )
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -2,138 +2,168 @@
 
 import functools
 import logging
-import re
 
 import msgspec
 
-from podlight.agent.counters import Counters
+from podlight.agent.errors import ErrorReporter
 from podlight.agent.lines.assembly import Assembled
-from podlight.agent.lines.framing import Signal
-from podlight.agent.logs.log import ContainerLog
+from podlight.agent.lines.framing import ControlRecord
+from podlight.agent.lines.redaction import JSON_WEB_TOKEN, Redactor
+from podlight.agent.logs.log import ContainerLog, LogPhase
 from podlight.agent.logs.policy import ShippingPolicy
 from podlight.agent.ship.delivery import DeliveryTracker, place_of
 from podlight.agent.spool.batcher import Batcher
 from podlight.config.agent import Agent
 from podlight.model.attempt import AttemptId
 from podlight.model.facts import Body, ConsoleBody, Fact
+from podlight.model.facts.launch import Relayed
 from podlight.model.facts.pod import PodRef
-from podlight.model.facts.task import Ended
+from podlight.model.facts.task import Ended, Started
 from podlight.model.metrics import agent as metrics
 from podlight.model.origin import Origin
+from podlight.net.exposition import MemoryCounters
 from podlight.stores.writing import LineBlock
 
 logger = logging.getLogger(__name__)
 
 MAX_FACT_BYTES = 64 << 10
+MAX_OPEN_ATTEMPTS = 10_000
+"""Past this many attempts at once on one console, lines of further ones are the console's own."""
+_RUN_TASKS = ("task", "worker", "scheduler")
 _decode_body = msgspec.json.Decoder(ConsoleBody).decode
 
 
-class Recorder:
-    def __init__(
-        self, settings: Agent, intake: Batcher, tallies: DeliveryTracker, counters: Counters
-    ) -> None:
-        self._patterns = [re.compile(pattern) for pattern in settings.redact]
-        self._intake = intake
-        self._tallies = tallies
-        self._counters = counters
+def parse_fact(payload: bytes) -> ConsoleBody | None:
+    """Return the body of a fact that a console holds, or None if it is not a valid one."""
+    try:
+        body: ConsoleBody | None = _decode_body(payload) if len(payload) <= MAX_FACT_BYTES else None
+        msgspec.msgpack.encode(body)  # It refuses an integer that no ledger could hold.
+    except (msgspec.DecodeError, ValueError, OverflowError, RecursionError):
+        return None
+    return body
 
-    def begin(self, treatment: ShippingPolicy, now: float) -> None:
-        """A task's container has a stretch from its start to its end, even if it prints nothing."""
-        if treatment.origin.attempt:
-            self._tallies.open(treatment.origin, now).expects_end = True
+
+class Recorder:
+    """It opens and closes each attempt's segment of a log. Its times are the wall clock's."""
+
+    def __init__(
+        self,
+        settings: Agent,
+        batcher: Batcher,
+        deliveries: DeliveryTracker,
+        counters: MemoryCounters,
+        errors: ErrorReporter,
+    ) -> None:
+        self._redactor = Redactor(settings.redact)
+        self._redactor_without_plugin = Redactor((JSON_WEB_TOKEN, *settings.redact))
+        self._batcher = batcher
+        self._deliveries = deliveries
+        self._counters = counters
+        self._errors = errors
+
+    def begin(self, log: ContainerLog, policy: ShippingPolicy, wall: float) -> None:
+        """Admit a log. A task's container has a segment from then on, even if it prints nothing."""
+        log.admit()
+        if policy.origin.attempt and log.phase is not LogPhase.ENDED:
+            self._deliveries.open(policy.origin, wall).expects_end = True
 
     def record(
-        self, log: ContainerLog, treatment: ShippingPolicy, assembled: Assembled, now: float
+        self, log: ContainerLog, policy: ShippingPolicy, assembled: Assembled, wall: float
     ) -> None:
-        install = (treatment.origin.install,)
-        if assembled.signals or any(assembled.lines):
-            log.state.announced = True
+        install = (policy.origin.install,)
         if assembled.corrupt:
             self._counters.add(metrics.CORRUPT_RECORDS, install, assembled.corrupt)
-        withheld = log.withheld
-        runs = []
+        if withheld := log.withheld_reason():
+            self._withhold(log, withheld)
+        else:
+            log.ship()
+        may_print_token = not log.has_plugin and policy.origin.component in _RUN_TASKS
+        redactor = self._redactor_without_plugin if may_print_token else self._redactor
+        blocks = []
         for attempt, lines in assembled.lines.items():
-            origin = _origin_of(treatment.origin, attempt) if attempt else treatment.origin
-            tally = self._tallies.open(origin, now) if origin.attempt else None
+            origin = (self._find_origin(policy, attempt) if attempt else None) or policy.origin
+            stats = self._deliveries.open(origin, wall) if origin.attempt else None
             if withheld:
-                self._explain(log, withheld)
                 self._counters.add(metrics.LINES_WITHHELD, (*install, withheld), len(lines))
-                if tally:
-                    self._tallies.withhold(tally, withheld, len(lines))
+                if stats:
+                    self._deliveries.withhold(stats, withheld, len(lines))
                 continue
-            run = LineBlock.within(origin, lines.times, lines.data, lines.starts, lines.sizes)
-            if self._patterns:
-                texts = [self._redact(text.decode()).encode() for text in run.texts]
-                run = LineBlock(origin, run.times, texts)
-            runs.append(run)
-            if tally:
-                tally.lines += len(run)
-                tally.size += run.size
-        if runs:
-            self._counters.add(metrics.LINES_READ, install, sum(map(len, runs)))
-            self._counters.add(metrics.BYTES_READ, install, sum(run.size for run in runs))
-            self._intake.add_lines(runs)
-        for signal in assembled.signals:
-            self._take_signal(log, treatment, signal, now)
+            redactor.redact_lines(lines)
+            block = LineBlock.within(origin, lines.times, lines.data, lines.starts, lines.sizes)
+            blocks.append(block)
+            if stats:
+                stats.lines += len(block)
+                stats.size += block.size
+        if blocks:
+            self._counters.add(metrics.LINES_READ, install, sum(map(len, blocks)))
+            self._counters.add(metrics.BYTES_READ, install, sum(block.size for block in blocks))
+            self._batcher.add_lines(blocks)
+        for record in assembled.controls:
+            if record.head.kind == "fact":
+                with self._errors.confine("fact", log.id):
+                    self._record_fact(log, policy, record, wall)
 
-    def note_gap(self, treatment: ShippingPolicy) -> None:
-        self._counters.add(metrics.GAPS, (treatment.origin.install,))
-        for tally in self._tallies.at(place_of(treatment.origin)):
-            if not tally.read:
-                self._tallies.mark_gap(tally)
+    def note_gap(self, policy: ShippingPolicy) -> None:
+        self._counters.add(metrics.GAPS, (policy.origin.install,))
+        for stats in self._deliveries.at(place_of(policy.origin)):
+            if not stats.read:
+                self._deliveries.mark_gap(stats)
 
-    def end(self, log: ContainerLog, treatment: ShippingPolicy) -> None:
-        if (log.state.headless and treatment.origin.attempt) or log.tailer.unreadable:
-            self.note_gap(treatment)
-        for tally in self._tallies.at(place_of(treatment.origin)):
-            self._tallies.close(tally)
+    def end(self, log: ContainerLog, policy: ShippingPolicy) -> None:
+        log.end()
+        if (log.may_lack_start and policy.origin.attempt) or log.tailer.unreadable:
+            self.note_gap(policy)
+        for stats in self._deliveries.at(place_of(policy.origin)):
+            self._deliveries.close(stats)
 
     def report(self, origin: Origin, body: Body, at: float) -> None:
         pod = PodRef(origin.namespace, origin.pod, origin.pod_uid, origin.node)
         fact = Fact(install=origin.install, at=at, pod=pod, attempt=origin.attempt, body=body)
-        self._intake.add_fact(fact)
+        self._batcher.add_fact(fact)
 
-    def _take_signal(
-        self, log: ContainerLog, treatment: ShippingPolicy, signal: Signal, now: float
-    ) -> None:
-        dedicated = treatment.console == "dedicated"
-        if signal.head.kind == "hello":
-            log.state.headless &= not (dedicated and signal.head.attempt)
-            return
-        if not signal.head.attempt or len(signal.payload) > MAX_FACT_BYTES:
-            return
-        try:
-            body = _decode_body(signal.payload)
-        except (msgspec.DecodeError, RecursionError):
-            return
-        origin = (
-            treatment.origin if dedicated else _origin_of(treatment.origin, signal.head.attempt)
+    def _find_origin(self, policy: ShippingPolicy, attempt: AttemptId) -> Origin | None:
+        """Return an attempt's origin on a console, or None if that has too many already."""
+        if policy.console == "dedicated":
+            return policy.origin
+        origin = _origin_of(policy.origin, attempt)
+        known = self._deliveries.find(origin)
+        return (
+            origin
+            if known or len(self._deliveries.at(place_of(origin))) < MAX_OPEN_ATTEMPTS
+            else None
         )
-        tally = self._tallies.open(origin, now)
-        tally.expects_end = True
+
+    def _record_fact(
+        self, log: ContainerLog, policy: ShippingPolicy, record: ControlRecord, wall: float
+    ) -> None:
+        origin = self._find_origin(policy, record.head.attempt) if record.head.attempt else None
+        if not origin or not (body := parse_fact(record.payload)):
+            self._counters.add(metrics.INVALID_FACTS, (policy.origin.install,))
+            return
+        # Only these two say that the attempt runs here. A scheduler prints `Launched` for others.
+        if isinstance(body, Started | Ended):
+            stats = self._deliveries.open(origin, wall)
+            ends_with_container = policy.console == "dedicated" and log.described
+            stats.expects_end = isinstance(body, Started) or ends_with_container
+            if not stats.expects_end:
+                self._deliveries.close(stats)
+        redact = self._redactor.redact_text
         if isinstance(body, Ended):
-            body = msgspec.structs.replace(body, error=self._redact(body.error))
-            if not dedicated or not log.described:
-                tally.expects_end = False
-                self._tallies.close(tally)
-        self.report(origin, body, signal.time / 1e9)
+            body = msgspec.structs.replace(body, error=redact(body.error))
+        elif isinstance(body, Relayed):
+            body = msgspec.structs.replace(body, last_lines=tuple(map(redact, body.last_lines)))
+        self.report(origin, body, record.time / 1e9)
 
-    def _redact(self, text: str) -> str:
-        for pattern in self._patterns:
-            text = pattern.sub("***", text)
-        return text
-
-    def _explain(self, log: ContainerLog, reason: str) -> None:
-        if reason == "unmasked" and not log.explained:
-            log.explained = True
+    def _withhold(self, log: ContainerLog, reason: str) -> None:
+        # A sidecar is withheld in every task's pod, so only its attempt's log says so.
+        if reason == "unmasked" and log.phase is not LogPhase.WITHHOLDING:
             logger.warning(
-                "the lines of %s/%s, container %s, are withheld, as they can bypass Airflow's"
-                " masker: install the plugin there (for an operator's pod, relay them with"
-                " get_logs), or set ship_unmasked",
-                log.id.namespace,
-                log.id.pod,
-                log.id.container,
+                "the lines of %s, are withheld, as they can bypass Airflow's masker: install the"
+                " plugin there (for an operator's pod, relay them with get_logs), or set"
+                " ship_unmasked",
+                log.id,
             )
+        log.withhold()
 
 
 @functools.lru_cache(maxsize=4096)

@@ -1,6 +1,4 @@
-"""The agent's settings."""
-
-import re
+"""Declares the agent's settings."""
 
 from podlight.config.base import Positive, Seconds, Section, check_url, parse_address
 from podlight.config.sampling import Sampling
@@ -37,9 +35,9 @@ class Agent(Section, frozen=True, kw_only=True):
     include: tuple[PodRule, ...] = ()
     """Also ship these pods, though they are not Airflow's."""
     exclude: tuple[PodRule, ...] = ()
-    """Never ship these pods. It outranks `include`."""
+    """Never ship these pods. It takes priority over `include`."""
     redact: tuple[str, ...] = ()
-    """Regular expressions. What one matches within a line becomes `***`."""
+    """Regular expressions in RE2's syntax. What one matches within a line becomes `***`."""
     spool_mib: Positive = 1024
     """The most disk that waiting lines and facts may take."""
     flush_seconds: Seconds = 0.4
@@ -54,10 +52,3 @@ class Agent(Section, frozen=True, kw_only=True):
         parse_address(self.listen)
         if self.exporter_url:
             check_url("exporter_url", self.exporter_url)
-        for pattern in self.redact:
-            try:
-                matches_nothing = re.compile(pattern).search("")
-            except re.error as error:
-                raise ValueError(f"redact has a bad regular expression: {error}") from None
-            if matches_nothing:
-                raise ValueError("redact has a regular expression that matches an empty line")

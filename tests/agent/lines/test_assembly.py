@@ -4,11 +4,11 @@ from collections import defaultdict
 
 import pytest
 
-from podlight.agent.lines.assembly import Assembly
+from podlight.agent.lines.assembly import MAX_LINE_BYTES, Assembly
 from podlight.agent.lines.cri import parse_chunks
-from podlight.agent.lines.joining import MAX_BYTES
 from podlight.model import console
 from podlight.model.lines import CONTINUES
+from podlight.model.log_format import DUPLICATE_SUFFIX
 from tests.support.node import attempt, framed, records, stamp
 
 NOW = 1_798_891_200
@@ -23,7 +23,7 @@ class Console:
         self.assembly = Assembly()
         self.kind = (kind, own)
         self.lines = defaultdict(list)
-        self.signals = []
+        self.controls = []
 
     def feed(self, data):
         return self._take(self.assembly.feed(parse_chunks([data])[0], *self.kind, NOW))
@@ -31,8 +31,8 @@ class Console:
     def print(self, *texts):
         return self.feed(b"".join(records(text, T + at) for at, text in enumerate(texts)))
 
-    def settle(self, after=0, ended=False):
-        return self._take(self.assembly.settle(*self.kind, NOW + after, ended))
+    def flush(self, after=0, ended=False):
+        return self._take(self.assembly.flush(*self.kind, NOW + after, ended))
 
     def texts(self, owner=None):
         return [text for _, text in self.lines[owner]]
@@ -40,7 +40,7 @@ class Console:
     def _take(self, assembled):
         for owner, lines in assembled.lines.items():
             self.lines[owner] += lines.pairs()
-        self.signals += [(one.head.kind, one.payload) for one in assembled.signals]
+        self.controls += [(one.head.kind, one.payload) for one in assembled.controls]
         return self
 
 
@@ -56,10 +56,10 @@ def test_partials_are_joined_by_stream_and_across_chunks():
 
 
 @pytest.mark.parametrize("when", [{"ended": True}, {"after": 6}])
-def test_a_line_that_is_never_finished_is_let_go(when):
+def test_a_line_that_is_never_finished_is_given_out(when):
     out = Console().feed(record(b"stdout", b"P", b"last words"))
-    assert out.settle(after=1).texts() == []
-    assert out.settle(**when).texts() == [b"last words"]
+    assert out.flush(after=1).texts() == []
+    assert out.flush(**when).texts() == [b"last words"]
 
 
 def test_an_endless_line_goes_out_in_marked_parts():
@@ -67,8 +67,8 @@ def test_an_endless_line_goes_out_in_marked_parts():
     piece = ("é" * 8191 + "x").encode()
     for _ in range(100):
         out.feed(record(b"stdout", b"P", piece[:1]) + record(b"stdout", b"P", piece[1:]))
-        assert len(out.assembly.partials[0].text) < MAX_BYTES
-    *parts, last = out.settle(ended=True).texts()
+        assert len(out.assembly.partials[0].text) < MAX_LINE_BYTES
+    *parts, last = out.flush(ended=True).texts()
     assert all(part.endswith(CONTINUES.encode()) for part in parts)
     assert b"".join([*parts, last]).replace(CONTINUES.encode(), b"") == piece * 100
 
@@ -96,27 +96,27 @@ def test_a_time_far_in_the_future_does_not_move_later_lines():
 def test_a_chained_traceback_is_one_event_timed_by_its_first_line():
     chain = [*FRAMES, b"KeyError: 'a", b"b'", b"", CAUSE, b"", *FRAMES, b"my.Error: no"]
     for cut in range(1, len(chain)):
-        out = Console().print(b"before", *chain[:cut]).print(*chain[cut:], b"after").settle(1)
+        out = Console().print(b"before", *chain[:cut]).print(*chain[cut:], b"after").flush(1)
         assert out.texts() == [b"before", b"\n".join(chain), b"after"]
         assert out.lines[None][1][0] == T + 1
 
 
 def test_a_traceback_does_not_wait_for_a_next_line():
-    assert Console().print(*FRAMES, b"OSError").settle(0.3).texts() == [
+    assert Console().print(*FRAMES, b"OSError").flush(0.3).texts() == [
         b"\n".join([*FRAMES, b"OSError"])
     ]
 
 
 def test_a_traceback_takes_no_line_that_is_not_its_own():
     others = [b"[2027-01-02] INFO - next", b"  indented", *FRAMES, b"ValueError: second"]
-    out = Console().print(*FRAMES, *others).settle(1)
+    out = Console().print(*FRAMES, *others).flush(1)
     assert out.texts() == [b"\n".join(FRAMES), *others[:2], b"\n".join(others[2:])]
 
 
 def test_tracebacks_with_a_prefix_are_grouped_for_each_attempt_of_a_shared_console():
     lines = [b"etl-1:" + line for line in [*FRAMES, b"OSError: x"]]
     mixed = [framed("line", owner, line.decode()) for line in lines for owner in (A, B)]
-    out = Console("shared").print(*mixed).settle(1)
+    out = Console("shared").print(*mixed).flush(1)
     assert out.texts(A) == out.texts(B) == [b"\n".join(lines)]
 
 
@@ -133,22 +133,50 @@ def test_a_shared_console_is_sorted_by_attempt_with_long_records_joined():
     assert out.texts() == [b"own"]
     assert out.texts(A) == [b"a\tb", long[A].encode()]
     assert out.texts(B) == [long[B].encode()]
-    assert out.signals == [("fact", b"{}")]
+    assert out.controls == [("fact", b"{}")]
 
 
 def test_the_pieces_of_a_killed_writer_are_kept():
     first = console.split_record(framed("line", A, "x" * 9000), b"1")[0][:-1]
-    (text,) = Console("shared").print(first).settle(after=6).texts(A)
+    (text,) = Console("shared").print(first).flush(after=6).texts(A)
     assert set(text) == {ord("x")}
 
 
 def test_a_tasks_text_cannot_start_a_record():
     forged = framed("fact", B, "{}")
     out = Console("shared").print(framed("line", A, forged.decode()), b"x" * 16384 + forged)
-    assert (out.texts(A), out.texts(), out.signals) == ([forged], [b"x" * 16384 + forged], [])
+    assert (out.texts(A), out.texts(), out.controls) == ([forged], [b"x" * 16384 + forged], [])
 
 
 def test_a_dedicated_console_takes_records_of_its_own_attempt_only():
     forged = [framed("fact", B, "{}"), framed("line", B, "x"), b"@podlight1 nonsense"]
     out = Console("dedicated", A).print(framed("fact", A, "1"), *forged, framed("line", A, "own"))
-    assert (out.texts(), out.signals) == ([*forged, b"own"], [("fact", b"1")])
+    assert (out.texts(), out.controls) == ([*forged, b"own"], [("fact", b"1")])
+
+
+def test_a_line_an_hour_ahead_does_not_move_later_lines():
+    out = Console().feed(records("a", T) + records("b", T + 3600 * 10**9))
+    assert [time for time, _ in out.feed(records("c", T + 9)).lines[None]] == [T, T + 1, T + 9]
+
+
+def test_times_come_back_when_a_clock_that_was_ahead_is_set_right():
+    out = Console()
+    ahead = parse_chunks([records(FRAMES[0], T + 3600 * 10**9)])[0]
+    out.assembly.feed(ahead, "plain", None, NOW + 3600)
+    (first, _), second = out.feed(records("[now]", T)).flush(ended=True).lines[None]
+    assert T - 10**9 < first < T
+    assert second == (T, b"[now]")
+
+
+def test_a_long_head_in_pieces_is_not_repeated_for_each_piece():
+    texts = [b"@podlight1 ", *[b"x" * 4000] * 65, b"x" * 3000 + b"\t", *[b"y"] * 200]
+    pieces = [b"@podlight1 piece a %d 999\t%b|" % one for one in enumerate(texts)]
+    assert sum(map(len, Console("shared").print(*pieces).flush(ended=True).texts())) < 270_000
+
+
+def test_a_bare_line_of_which_the_plugin_printed_its_own_copy_is_dropped():
+    marked = b"copy" + DUPLICATE_SUFFIX
+    texts = [framed("line", A, marked.decode()), marked, b"x" * 16383 + DUPLICATE_SUFFIX, b"own"]
+    out = Console("shared").print(*texts)
+    assert (out.texts(A), out.texts()) == ([marked], [b"own"])
+    assert Console("shared").print(marked).texts() == [marked]

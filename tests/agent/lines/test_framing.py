@@ -38,6 +38,6 @@ def test_unframing_by_the_chunk_agrees_with_reading_each_head(texts, slot_bits):
             facts.append((head, payload, time))
 
     with mock.patch.object(framing, "_SLOT_BITS", slot_bits):
-        found, signals = framing.unframe(Lines.of(list(enumerate(texts))), None)
+        found, controls = framing.unframe(Lines.of(list(enumerate(texts))), None)
     assert {owner: own.pairs() for owner, own in found.items()} == expected
-    assert signals == facts
+    assert controls == facts

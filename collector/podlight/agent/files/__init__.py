@@ -1,1 +1,1 @@
-"""Finds log files and follows them through rotation. Knows nothing of Airflow."""
+"""This package finds log files and follows their rotation. It knows nothing of Airflow."""

@@ -19,7 +19,7 @@ _ANY = _NEW | flags.DELETE | flags.MOVED_FROM | flags.ATTRIB
 
 
 class LogId(NamedTuple):
-    """One run of one container."""
+    """This names the log of one run of one container."""
 
     namespace: str
     pod: str
@@ -27,26 +27,31 @@ class LogId(NamedTuple):
     container: str
     restart: int
 
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.pod}, container {self.container}"
+
     def folder(self, root: Path) -> Path:
         return root / f"{self.namespace}_{self.pod}_{self.uid}" / self.container
 
 
-class Changes(NamedTuple):
+class FileChanges(NamedTuple):
+    """This is what inotify has reported."""
+
     files: set[LogId]
-    """Logs of which a file appeared, moved or went."""
+    """Logs of which a file was created, renamed or deleted."""
     written: set[LogId]
     overflowed: bool
     """Events were lost, so anything may have changed."""
 
 
-class Discovery:
+class LogDiscovery:
     """Watches *root* with inotify. Where that fails, `degraded` asks the caller to scan often."""
 
     def __init__(self, root: Path, wanted: Callable[[str], bool]) -> None:
         self._root = root
         self._wanted = wanted
         self._folders: dict[int, tuple[str, ...]] = {}
-        self._sleepers: dict[int, LogId] = {}
+        self._idle_logs: dict[int, LogId] = {}
         self._warned = False
         self.degraded = False
         self.inotify: INotify | None = None
@@ -56,30 +61,30 @@ class Discovery:
             self._degrade(error)
 
     def scan(self) -> set[LogId]:
-        """Every log there is."""
+        """Return every log there is."""
         self.degraded = not self.inotify
         return set(walk(self._root, (), self._wanted, self._watch))
 
-    def changes(self) -> Changes:
-        """What inotify has reported since the last call."""
+    def changes(self) -> FileChanges:
+        """Return what inotify has reported since the last call."""
         files: set[LogId] = set()
         written = set()
         overflowed = False
         for event in self.inotify.read(timeout=0) if self.inotify else ():
             overflowed |= bool(event.mask & flags.Q_OVERFLOW)
-            if sleeper := self._sleepers.pop(event.wd, None):
-                written.add(sleeper)
+            if log_id := self._idle_logs.pop(event.wd, None):
+                written.add(log_id)
             elif event.mask & flags.IGNORED:
                 self._folders.pop(event.wd, None)
             elif event.name and (parts := self._folders.get(event.wd)) is not None:
                 files.update(walk(self._root, (*parts, event.name), self._wanted, self._watch))
-        return Changes(files, written, overflowed)
+        return FileChanges(files, written, overflowed)
 
     def wake_on_write(self, log_id: LogId, descriptor: int) -> bool:
         """Report the next write, once. A busy log is polled instead: an event a line costs more."""
         watch = self._add(f"/proc/self/fd/{descriptor}", flags.MODIFY | flags.ONESHOT)
         if watch is not None:
-            self._sleepers[watch] = log_id
+            self._idle_logs[watch] = log_id
         return watch is not None
 
     def _watch(self, parts: tuple[str, ...]) -> None:
@@ -101,7 +106,7 @@ class Discovery:
         if not self._warned:
             self._warned = True
             log.warning(
-                "inotify is out of room (%s), so logs are found by polling, which costs more CPU:"
+                "inotify has reached a limit (%s), so logs are polled, which costs more CPU:"
                 " raise fs.inotify.max_user_watches and fs.inotify.max_user_instances",
                 error.strerror,
             )
@@ -113,7 +118,7 @@ def walk(
     wanted: Callable[[str], bool],
     enter: Callable[[tuple[str, ...]], None] = lambda parts: None,
 ) -> Iterator[LogId]:
-    """The logs at or under *parts*, in wanted namespaces. A folder is entered, then listed."""
+    """Yield the logs at or under *parts*, in wanted namespaces. *enter* precedes each listing."""
     if parts and not ((pod := _POD.fullmatch(parts[0])) and wanted(pod[1])):
         return
     if len(parts) == 2 and not _CONTAINER.fullmatch(parts[1]):

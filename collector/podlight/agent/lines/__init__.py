@@ -1,1 +1,1 @@
-"""Turns the bytes of CRI logs into whole, ordered lines. No I/O and no clock."""
+"""This package turns CRI logs into whole, ordered lines. It has no I/O and no clock."""

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from podlight.agent.lines import scanning, table
 from podlight.agent.lines.table import CORRUPT, PARTIAL, STDERR, Column, Lines
+from podlight.model.log_format import DUPLICATE_SUFFIX
 from podlight.stores.copying import gather
 
 EARLIEST = 10**18
@@ -36,7 +37,7 @@ def _word(text: bytes) -> np.uint64:
 
 @functools.lru_cache(maxsize=256)
 def _minute(stamp: bytes, zone: bytes) -> int:
-    """The nanoseconds at the start of a minute, or 0 if there is no such minute."""
+    """Return the nanoseconds at the start of a minute, or 0 if there is no such minute."""
     if not HEADER.match(b"%b:00%b stdout F " % (stamp, zone)):
         return 0
     try:
@@ -47,7 +48,7 @@ def _minute(stamp: bytes, zone: bytes) -> int:
 
 
 def parse_record(record: bytes) -> tuple[int, bytes, int]:
-    """A record's time, text and flags. A corrupt one is kept whole, with the time 0."""
+    """Return a record's time, text and flags. A corrupt one is kept whole, with the time 0."""
     header = HEADER.match(record)
     if not header or not (minute := _minute(header["minute"], header["zone"])):
         return 0, record, CORRUPT | table.SUSPECT
@@ -66,7 +67,7 @@ def cut_record(start: bytes) -> tuple[bytes, bytes]:
 
 
 def parse_chunks(chunks: Sequence[bytes | memoryview]) -> list[Lines]:
-    """The records of each chunk, in one buffer. A chunk ends with a newline."""
+    """Return the records of each chunk, in one buffer. A chunk ends with a newline."""
     bounds = [0, *itertools.accumulate(map(len, chunks))]
     size = bounds[-1] + len(table.PADDING) + -bounds[-1] % scanning.GROUP
     # What is cut off again stays allocated, so that the texts that get changed fit without a move.
@@ -81,7 +82,7 @@ def parse_chunks(chunks: Sequence[bytes | memoryview]) -> list[Lines]:
 
 
 def _parse_usual(data: bytearray) -> tuple[Column, Column, Column, Column]:
-    """The table, where each record starts and ends, and which ones are not written as usual."""
+    """Return the table, where each record starts and ends, and which are not written as usual."""
     view = np.frombuffer(data, np.uint8)
     ends = scanning.find_newlines(view)
     starts = np.concatenate([[0], ends[:-1] + 1])
@@ -104,13 +105,15 @@ def _parse_usual(data: bytearray) -> tuple[Column, Column, Column, Column]:
     flags = partial * np.uint8(PARTIAL) | stderr * np.uint8(STDERR)
     flags |= record * np.uint8(table.RECORD) | piece * np.uint8(table.PIECE)
     flags |= traceback * np.uint8(table.TRACEBACK)
+    suffix = last >> 64 - 8 * len(DUPLICATE_SUFFIX) == _word(DUPLICATE_SUFFIX)
+    flags |= (suffix & (sizes >= len(DUPLICATE_SUFFIX))) * np.uint8(table.DUPLICATE)
     flags[ends.searchsorted(scanning.find_suspects(view))] |= table.SUSPECT
     odd = (~valid | (sizes < 0)).nonzero()[0]
     return np.array([times, begins, sizes, flags]), starts, ends, odd
 
 
 def _read_times(fronts: Words, zones: Words, widths: Column) -> tuple[Column, NDArray[np.bool_]]:
-    """Each record's time, and whether it is written in the usual way.
+    """Return each record's time, and whether it is written in the usual way.
 
     The rows of *fronts* are the records' first four words; *zones* are those around the blank.
     """

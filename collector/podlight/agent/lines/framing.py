@@ -11,20 +11,18 @@ from numpy.typing import NDArray
 from podlight.agent.lines.scanning import first_true
 from podlight.agent.lines.table import RECORD, Column, Lines
 from podlight.model.attempt import AttemptId
-from podlight.model.console import Head, parse_head
+from podlight.model.console import MAX_HEAD_BYTES, Head, parse_head
 from podlight.stores.copying import BLOCK, gather
 
 _TEXT = -1
-_SIGNAL = -2
-_MAX_HEAD_BYTES = 8192
+_CONTROL = -2
 _SLOT_BITS = 16
-# Random, so that nobody can print heads that are bound to share a slot.
-_FACTORS = np.frombuffer(os.urandom(_MAX_HEAD_BYTES), np.uint64) | 1
+_FACTORS = np.frombuffer(os.urandom(MAX_HEAD_BYTES), np.uint64) | 1
 _parse_head = functools.lru_cache(maxsize=2048)(parse_head)
 
 
-class Signal(NamedTuple):
-    """A record that is not a log line."""
+class ControlRecord(NamedTuple):
+    """This is a record of the plugin's that is not a log line: a fact or a `hello`."""
 
     head: Head
     payload: bytes
@@ -32,7 +30,7 @@ class Signal(NamedTuple):
 
 
 class _Groups(dict[bytes, int]):
-    """By head, the number of its lines' group, or what else they are. Group 0 is the console's."""
+    """Maps a head to its lines' group, or to what else they are. Group 0 is the console's."""
 
     def __init__(self, own: AttemptId | None) -> None:
         self._own = own
@@ -43,7 +41,7 @@ class _Groups(dict[bytes, int]):
         if not isinstance(head, Head) or (self._own and not _is_own(head, self._own)):
             self[text] = _TEXT
         elif head.kind != "line":
-            self[text] = _SIGNAL
+            self[text] = _CONTROL
         else:
             owner = None if self._own else head.attempt
             self[text] = self.numbers.setdefault(owner, len(self.numbers))
@@ -52,16 +50,16 @@ class _Groups(dict[bytes, int]):
 
 def unframe(
     lines: Lines, own: AttemptId | None
-) -> tuple[dict[AttemptId | None, Lines], list[Signal]]:
+) -> tuple[dict[AttemptId | None, Lines], list[ControlRecord]]:
     """Strip each record's head, and sort the lines by attempt. With *own*, all are that one's."""
     groups = _Groups(own)
     heads, keys = _read_heads(lines, groups)
 
-    signals = []
-    for at in (keys == _SIGNAL).nonzero()[0].tolist():
+    controls = []
+    for at in (keys == _CONTROL).nonzero()[0].tolist():
         text, _, payload = lines.text(at).partition(b"\t")
         if isinstance(head := _parse_head(text), Head):
-            signals.append(Signal(head, payload, int(lines.times[at])))
+            controls.append(ControlRecord(head, payload, int(lines.times[at])))
     cuts = (heads + 1) * (keys >= 0)
     lines.starts[:] += cuts
     lines.sizes[:] -= cuts
@@ -69,7 +67,7 @@ def unframe(
 
     # Small numbers sort in linear time.
     order = (
-        (keys - _SIGNAL).astype(np.min_scalar_type(len(groups.numbers) + 1)).argsort(kind="stable")
+        (keys - _CONTROL).astype(np.min_scalar_type(len(groups.numbers) + 1)).argsort(kind="stable")
     )
     ordered = Lines(lines.data, lines.table.take(order, axis=1))
     bounds = keys[order].searchsorted(np.arange(len(groups.numbers) + 1)).tolist()
@@ -78,16 +76,16 @@ def unframe(
         for attempt, number in groups.numbers.items()
         if bounds[number] < bounds[number + 1]
     }
-    return by_attempt, signals
+    return by_attempt, controls
 
 
 def _read_heads(lines: Lines, groups: _Groups) -> tuple[Column, Column]:
-    """The size of each line's head, and what *groups* says of it. Python sees each head once."""
+    """Return the size and the group of each line's head. Python sees each distinct head once."""
     heads = np.zeros(len(lines), np.int64)
     keys = np.full(len(lines), _TEXT)
     at = (lines.flags & RECORD != 0).nonzero()[0]
     width = BLOCK
-    while len(at) and width <= _MAX_HEAD_BYTES:
+    while len(at) and width <= MAX_HEAD_BYTES:
         starts, sizes = lines.starts[at], lines.sizes[at]
         lines.data += bytes(width - BLOCK)
         rows = gather(lines.data, starts, width)
@@ -95,28 +93,31 @@ def _read_heads(lines: Lines, groups: _Groups) -> tuple[Column, Column]:
         whole = tabs < np.minimum(sizes, width)
         tabs *= whole
         rows &= gather(b"\xff" * width + bytes(width), width - tabs - whole, width)
-        likes = _find_likes(rows.view(np.uint64))
+        equals = _find_equal_rows(rows.view(np.uint64))
         numbers = np.empty_like(at)
-        for row in (likes == np.arange(len(at))).nonzero()[0].tolist():
+        for row in (equals == np.arange(len(at))).nonzero()[0].tolist():
             numbers[row] = groups[rows[row, : tabs[row]].tobytes()]
-        heads[at], keys[at] = tabs, numbers[likes]
+        heads[at], keys[at] = tabs, numbers[equals]
         at = at[~whole & (sizes > width)]
         width *= 2
     return heads, keys
 
 
-def _find_likes(rows: NDArray[np.uint64]) -> Column:
-    """For each row, the place of one that equals it. Equal rows get the same one."""
+def _find_equal_rows(rows: NDArray[np.uint64]) -> Column:
+    """Return, for each row, the place of one that equals it. Equal rows get the same one."""
     count, words = rows.shape
     slots = (np.einsum("ij,j", rows, _FACTORS[:words]) >> (64 - _SLOT_BITS)).view(np.int64)
-    holders = np.empty(1 << _SLOT_BITS, np.int64)
-    holders[slots] = np.arange(count)
-    likes: Column = holders[slots]
-    unlike = rows.take(likes, axis=0) != rows
-    if unlike.any():
-        others = unlike.any(axis=1).nonzero()[0]
-        likes[others] = others[_find_likes(rows[others])]
-    return likes
+    rows_by_slot = np.empty(1 << _SLOT_BITS, np.int64)
+    rows_by_slot[slots] = np.arange(count)
+    equals: Column = rows_by_slot[slots]
+    unequal = rows.take(equals, axis=0) != rows
+    if unequal.any():
+        others = unequal.any(axis=1).nonzero()[0]
+        # Heads that share a slot are sorted instead, which takes little time however many do.
+        whole = rows[others].view(f"V{words * 8}")[:, 0]
+        _, firsts, inverse = np.unique(whole, return_index=True, return_inverse=True)
+        equals[others] = others[firsts[inverse]]
+    return equals
 
 
 def _is_own(head: Head, own: AttemptId) -> bool:

@@ -1,4 +1,4 @@
-"""Searches of a whole buffer. Findings are packed into bits, which spares a branch for each."""
+"""Searches a whole buffer at once. Results are packed into bits, which spares a branch for each."""
 
 import codecs
 
@@ -19,7 +19,7 @@ Bytes = NDArray[np.uint8]
 
 
 def first_true(found: NDArray[np.bool_]) -> Column:
-    """For each row of *found*, where its first true value is, or else its width.
+    """Return, for each row of *found*, where its first true value is, or else its width.
 
     The width is a multiple of 64.
     """
@@ -46,7 +46,7 @@ def find_newlines(data: Bytes) -> Column:
 
 
 def find_suspects(data: Bytes) -> Column:
-    """Places in *data*, among them one in each line that is not UTF-8. It ends with ASCII."""
+    """Return places in *data*, one at least in each line that is not UTF-8. It ends with ASCII."""
     found: list[int] = []
     view, done = data.data, 0
     while done < len(view):

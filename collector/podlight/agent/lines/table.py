@@ -1,4 +1,4 @@
-"""Many lines at once, so that Python touches only the few that need it."""
+"""Holds many lines in arrays, so that Python touches only the few that need it."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podlight.model.console import MARKER
+from podlight.model.log_format import DUPLICATE_SUFFIX
 from podlight.stores.copying import BLOCK, append
 
 PARTIAL = 1
@@ -18,6 +19,8 @@ TRACEBACK = 32
 """The line ends like the first line of a traceback."""
 SUSPECT = 64
 """The line may not be UTF-8."""
+DUPLICATE = 128
+"""The line ends with the plugin's mark for one of which it has printed its own copy."""
 
 RECORD_START = MARKER[:8]
 PIECE_START = (MARKER + b"piece")[:16]
@@ -28,17 +31,18 @@ Column = NDArray[np.int64]
 
 
 def classify(text: bytes) -> int:
-    """The flags that follow from a line's text."""
+    """Return the flags that follow from a line's text."""
     return (
         RECORD * text.startswith(RECORD_START)
         | PIECE * text.startswith(PIECE_START)
         | TRACEBACK * text.endswith(TRACEBACK_END)
+        | DUPLICATE * text.endswith(DUPLICATE_SUFFIX)
         | SUSPECT * (not text.isascii())
     )
 
 
 class Lines:
-    """A buffer of texts, and a table with a column for each line.
+    """Lines are kept as a buffer of texts, and a table with a column for each line.
 
     The rows are its time in nanoseconds, where its text starts, that text's size, and its flags.
     A changed text goes to the buffer's end.
@@ -92,11 +96,11 @@ class Lines:
         return Lines(self.data, table)
 
     def any_flags(self) -> int:
-        """The flags that any line has."""
+        """Return the flags that any line has."""
         return int(np.bitwise_or.reduce(self.flags))
 
     def find(self, flag: int) -> list[int]:
-        """The positions of the lines that have *flag*."""
+        """Return the positions of the lines that have *flag*."""
         found: list[int] = (self.flags & flag != 0).nonzero()[0].tolist()
         return found
 

@@ -1,1 +1,1 @@
-"""Knows each container's log: whose it is, whether it ships, and when it has ended."""
+"""This package knows whose each log is, whether it is shipped, and when it has ended."""

@@ -9,15 +9,24 @@ from podlight.agent.files.discovery import LogId
 from podlight.agent.lines.assembly import Console
 from podlight.config.settings import Settings
 from podlight.kube.pod import ContainerStatus, Metadata, Pod
+from podlight.kube.pod_facts import find_main_container
 from podlight.kube.roles import Role, covers_namespace, find_role, matches_any
 from podlight.model.attempt import RELAYED_ANNOTATION, AttemptId
 from podlight.model.origin import Component, Origin
 
 _SCHEDULERS = ("scheduler", "airflow-scheduler")
+_WORKERS = ("base", "worker", "airflow-worker")
 _AIRFLOW_3_IMAGE = re.compile(r"(?:^|/)apache/airflow:(?:slim-)?3\.")
+_WITHOUT_TASK_SECRETS = re.compile(
+    r"git-sync(-init)?|dags-git-(sync|clone)|airflow-xcom-sidecar|istio-(proxy|init|validation)"
+    r"|linkerd-(proxy|init|network-validator)|kuma-(sidecar|init)|consul-dataplane"
+)
+"""The sidecars and init containers of a task's pod that are shipped, though nothing masks them."""
 
 
-class ShippingPolicy(msgspec.Struct, frozen=True, array_like=True):
+class ShippingPolicy(NamedTuple):
+    """This says whose a log's lines are, and whether they may be stored."""
+
     origin: Origin
     console: Console
     withheld: str = ""
@@ -27,7 +36,7 @@ class ShippingPolicy(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Announcement(NamedTuple):
-    """What the plugin's first record in a pod says of that pod."""
+    """This is what the plugin's first record in a pod says of that pod."""
 
     container: str
     attempt: AttemptId | None
@@ -40,7 +49,7 @@ class Announcement(NamedTuple):
 
 
 def find_collected_role(settings: Settings, pod: Pod) -> Role | None:
-    """None for a pod that is not collected."""
+    """Return what a pod is to Airflow, or None if it is not collected."""
     if not settings.find_install(pod.metadata.namespace):
         return None
     if matches_any(settings.agent.exclude, pod.metadata):
@@ -49,8 +58,8 @@ def find_collected_role(settings: Settings, pod: Pod) -> Role | None:
     return find_role(pod.metadata) or (Role("component", "other") if included else None)
 
 
-def treat_known(settings: Settings, node: str, log: LogId, pod: Pod) -> ShippingPolicy | None:
-    """The treatment of a log whose pod the API has described. None if it is not collected."""
+def choose_for_pod(settings: Settings, node: str, log: LogId, pod: Pod) -> ShippingPolicy | None:
+    """Return the policy of a log whose pod the API has described, or None if it isn't collected."""
     if not (role := find_collected_role(settings, pod)):
         return None
     origin = _origin(settings, node, log, role.component, role.attempt)
@@ -70,56 +79,77 @@ def treat_known(settings: Settings, node: str, log: LogId, pod: Pod) -> Shipping
             ),
         )
 
-    careful = not install.ship_unmasked
-    main = log.container in [container.name for container in pod.spec.containers[:1]]
+    masked_only = not settings.ships_unmasked(origin.install, log.container)
+    main = find_main_container(pod.spec)
+    is_main = log.container == main.name
+    if role.kind == "operator" and log.container in notes.get(RELAYED_ANNOTATION, "").split(","):
+        return ShippingPolicy(origin, "plain", "relayed")
+    if role.kind != "component" and not is_main:
+        return _choose_for_sidecar(settings, origin)
     if role.kind == "operator":
-        relayed = log.container in notes.get(RELAYED_ANNOTATION, "").split(",")
-        return ShippingPolicy(origin, "plain", "relayed" if relayed else "unmasked" * careful)
+        return ShippingPolicy(origin, "plain", "unmasked" * masked_only)
     major = labels.get("airflow_version", "").partition(".")[0]
-    masks_itself = major.isdecimal() and int(major) >= 3
-    if role.kind == "component":
-        scheduler = role.component == "scheduler" and (main or log.container in _SCHEDULERS)
-        # A worker seldom has that label, and only the project's own tags are known to be versions.
-        worker = role.component == "worker" and main and not masks_itself
-        doubtful = worker and not _AIRFLOW_3_IMAGE.search(pod.spec.containers[0].image)
-        return ShippingPolicy(origin, "shared", needs_plugin=careful and (scheduler or doubtful))
-    if not main and log.container != "base":
-        return ShippingPolicy(origin, "plain")
-    console: Console = "dedicated" if role.attempt else "shared"
-    return ShippingPolicy(origin, console, needs_plugin=careful and not masks_itself)
+    masks_itself = major.isdecimal() and len(major) < 4 and int(major) >= 3
+    if role.kind == "executor":
+        console: Console = "dedicated" if role.attempt else "shared"
+        return ShippingPolicy(origin, console, needs_plugin=masked_only and not masks_itself)
+    scheduler = role.component == "scheduler" and (is_main or log.container in _SCHEDULERS)
+    worker = role.component == "worker" and (is_main or log.container in _WORKERS)
+    # A worker seldom has that label, and only the project's own tags are known to be versions.
+    may_be_2 = worker and not masks_itself and not _AIRFLOW_3_IMAGE.search(main.image)
+    return ShippingPolicy(origin, "shared", needs_plugin=masked_only and (scheduler or may_be_2))
 
 
-def treat_announced(
+def choose_for_announcement(
     settings: Settings, node: str, log: LogId, said: Announcement
 ) -> ShippingPolicy:
-    """The treatment of a log whose pod is known only by what the plugin printed in it."""
+    """Return the policy of a log whose pod is known only by what the plugin printed in it."""
     origin = _origin(settings, node, log, said.component, said.attempt)
-    if said.attempt:
-        return ShippingPolicy(origin, "dedicated" if log.container == said.container else "plain")
-    careful = not settings.resolve_install(origin.install).ship_unmasked
-    return ShippingPolicy(origin, "shared", needs_plugin=careful and log.container in _SCHEDULERS)
+    if not said.attempt:
+        return _choose_by_container_name(settings, origin)
+    if log.container == said.container:
+        return ShippingPolicy(origin, "dedicated")
+    return _choose_for_sidecar(settings, origin)
 
 
-def treat_unknown(settings: Settings, node: str, log: LogId) -> ShippingPolicy | None:
-    """The treatment of a log of which only the path is known, if an `include` rule names that."""
+def choose_for_path(settings: Settings, node: str, log: LogId) -> ShippingPolicy | None:
+    """Return the policy of a log of which only the path is known, if `include` names that."""
     if not matches_any(settings.agent.include, Metadata(namespace=log.namespace)):
         return None
-    origin = _origin(settings, node, log, "other", None)
-    careful = not settings.resolve_install(origin.install).ship_unmasked
-    # It may be one of the consoles that bypass the masker.
-    return ShippingPolicy(
-        origin, "shared", needs_plugin=careful and log.container in ("base", *_SCHEDULERS)
-    )
+    return _choose_by_container_name(settings, _origin(settings, node, log, "other", None))
+
+
+def apply_settings(settings: Settings, saved: ShippingPolicy) -> ShippingPolicy:
+    """Return a policy from a checkpoint as today's settings have it, until the API answers."""
+    install = settings.name_install(saved.origin.namespace)
+    origin = msgspec.structs.replace(saved.origin, cluster=settings.cluster, install=install)
+    if saved.console == "plain" and saved.withheld in ("", "sidecar"):
+        return _choose_for_sidecar(settings, origin)
+    return saved._replace(origin=origin)
+
+
+def _choose_for_sidecar(settings: Settings, origin: Origin) -> ShippingPolicy:
+    name = origin.container
+    shipped = _WITHOUT_TASK_SECRETS.fullmatch(name) or settings.ships_unmasked(origin.install, name)
+    return ShippingPolicy(origin, "plain", "" if shipped else "sidecar")
+
+
+def _choose_by_container_name(settings: Settings, origin: Origin) -> ShippingPolicy:
+    may_run_tasks = origin.container in (*_WORKERS, *_SCHEDULERS)
+    masked_only = not settings.ships_unmasked(origin.install, origin.container)
+    return ShippingPolicy(origin, "shared", needs_plugin=masked_only and may_run_tasks)
 
 
 def collects_namespace(settings: Settings, namespace: str) -> bool:
-    return bool(settings.find_install(namespace)) and not matches_any(
-        settings.agent.exclude, Metadata(namespace=namespace)
-    )
+    """Say whether a namespace's logs are read. Without a store for them, they are left alone."""
+    install = settings.find_install(namespace)
+    if not install or not settings.resolve_install(install).stores():
+        return False
+    return not matches_any(settings.agent.exclude, Metadata(namespace=namespace))
 
 
 def may_be_excluded(settings: Settings, namespace: str) -> bool:
-    """Whether only the API, with a pod's labels and annotations, can tell that it is collected."""
+    """Say whether it takes a pod's labels and annotations to tell that it is collected."""
     rules = settings.agent.exclude if settings.kubernetes else ()
     return any(covers_namespace(rule, namespace) for rule in rules)
 
@@ -142,5 +172,5 @@ def _origin(
     settings: Settings, node: str, log: LogId, component: Component, attempt: AttemptId | None
 ) -> Origin:
     # The install comes from the path alone: nothing that a pod prints or says can change it.
-    install = settings.find_install(log.namespace) or log.namespace
+    install = settings.name_install(log.namespace)
     return Origin(settings.cluster, install, log.namespace, node, component, *log[1:], attempt)

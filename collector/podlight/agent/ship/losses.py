@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterable, Sequence
 
-from podlight.agent.counters import Counters
 from podlight.agent.ship.delivery import DeliveryTracker
 from podlight.agent.spool.batch import Header
 from podlight.agent.spool.queues import Batch, QueueId, SourceQueue, StoreQueue
@@ -11,6 +10,7 @@ from podlight.agent.spool.spool import Spool
 from podlight.model.metrics import agent as metrics
 from podlight.model.origin import Origin
 from podlight.model.units import format_count
+from podlight.net.exposition import MemoryCounters
 from podlight.stores.writing import LineBlock, SendProgress
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ class Losses:
         self,
         spool: Spool,
         tracker: DeliveryTracker,
-        counters: Counters,
+        counters: MemoryCounters,
         commit: Callable[[], None],
         collecting_since: float = 0.0,
     ) -> None:

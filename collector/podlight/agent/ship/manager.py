@@ -8,7 +8,6 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import ParamSpec, TypeVar
 
-from podlight.agent.counters import Counters
 from podlight.agent.ship.exporter_link import FactsWriter
 from podlight.agent.ship.losses import Losses
 from podlight.agent.ship.worker import StoreWorker
@@ -18,6 +17,7 @@ from podlight.agent.spool.spool import Spool
 from podlight.config.settings import Settings
 from podlight.model.metrics import Sample
 from podlight.model.metrics import agent as metrics
+from podlight.net.exposition import MemoryCounters
 from podlight.stores.registry import open_writer
 from podlight.stores.writing import StoreWriter
 
@@ -64,7 +64,7 @@ class StoreManager:
         spool: Spool,
         batcher: Batcher,
         losses: Losses,
-        counters: Counters,
+        counters: MemoryCounters,
         connect: Callable[[QueueId], StoreWriter],
     ) -> None:
         self._settings = settings

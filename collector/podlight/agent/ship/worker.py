@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from podlight.agent.counters import Counters
 from podlight.agent.ship.losses import Losses
 from podlight.agent.spool.batch import Header, container_of, destination_of, pack, unpack
 from podlight.agent.spool.queues import Batch, SourceQueue, StoreQueue
 from podlight.agent.spool.spool import Spool
 from podlight.model.metrics import agent as metrics
 from podlight.model.origin import Origin
+from podlight.net.exposition import MemoryCounters
 from podlight.stores.block import LineBlock, slice_lines
 from podlight.stores.registry import find_codec_class
 from podlight.stores.writing import Codec, Retry, SendProgress, SendResult, StoreWriter, interpret
@@ -49,7 +49,7 @@ class StoreWorker:
         codec: Codec,
         writer: StoreWriter,
         losses: Losses,
-        counters: Counters,
+        counters: MemoryCounters,
         now: float,
     ) -> None:
         self._spool = spool
