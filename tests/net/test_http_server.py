@@ -110,6 +110,7 @@ def test_ordinary_requests_share_a_connection(server):
         sock.sendall(f"GET {path} HTTP/1.1\r\nHost: a\r\n\r\n".encode())
         assert read(sock).status == status
     assert json.loads(server.get("/echo?dag=a+%C3%A9&run=").body) == {"dag": "a é", "run": ""}
+    assert b"parameter a is given twice" in server.get("/echo?b=0&a=1&a=2").body
     assert gzip.decompress(server.get("/metrics", b"Accept-Encoding: gzip\r\n").body) == b"up 1\n"
     assert read(server.send(b"GET /healthz HTTP/1.0\r\n\r\n")).body == b"ok\n"
 

@@ -36,6 +36,3 @@ class KubeEvent(msgspec.Struct, frozen=True, rename="camel"):
     involved_object: ObjectReference = ObjectReference()
     reason: str = ""
     message: str = ""
-
-
-Node, Event = KubeNode, KubeEvent

@@ -230,7 +230,8 @@ class _HttpConnection:
     def _answer(self, head: h11.Request) -> _Steps[Response]:
         path, _, query = head.target.decode("latin-1").partition("?")
         headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
-        request = Request(dict(parse_qsl(query, keep_blank_values=True)), headers, self.peer)
+        params = parse_qsl(query, keep_blank_values=True)
+        request = Request(dict(params), headers, self.peer)
         size, chunked = int(headers.get("content-length", 0)), "transfer-encoding" in headers
         if not (size or chunked):
             self._http.next_event()  # The end of the request, so that a refusal keeps it alive.
@@ -242,6 +243,9 @@ class _HttpConnection:
                 raise HttpError(405, f"use {route.method}", {"Allow": route.method})
             if route.authorize:
                 yield from self._call(calls, route.authorize, request, calls.reserve(0))
+            if len(request.params) < len(params):
+                name = Counter(name for name, _ in params).most_common(1)[0][0]
+                raise HttpError(400, f"the parameter {name} is given twice")
             if chunked:
                 raise HttpError(411, "the request needs a Content-Length")
             if size > route.max_body_bytes:
