@@ -147,7 +147,7 @@ def test_failures_are_in_words_and_oom_kills_get_advice_though_it_costs_money(sq
         assert "Give etl.load more memory: costs " in text
         assert "memory limit 4Gi → 6Gi" in text
         assert ": out of memory" in text
-        assert "podlight attempts etl load --cause oom_killed --since 2026-12-26" in text
+        assert "attempts etl load --cause oom_killed --since 2026-12-26 --until 2027-01-03" in text
         assert text.count("oom_killed") == 1
 
 

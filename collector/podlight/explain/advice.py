@@ -203,7 +203,11 @@ def _describe_sizing(sizing: Sizing) -> Recommendation:
         sizing.oom_kills > 0 and current.request_mib < advised.request_mib
     )
     task = f"{sizing.dag_id}.{sizing.task_id}"
-    title = f"Give {task} more memory" if needs_memory else f"Resize {task}"
+    title = f"Resize {task}"
+    if needs_memory:
+        title = (
+            f"{title}, with more memory" if sizing.weekly_saving > 0 else f"Give {task} more memory"
+        )
     return Recommendation(
         sizing.install, title, sizing.weekly_saving, details, sizing.snippet, needs_memory
     )

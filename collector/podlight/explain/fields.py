@@ -37,7 +37,8 @@ def encode_attempts(found: AttemptList) -> bytes:
     """The API's JSON: the fields of `--json`, and the arrays of ids that clients already read."""
     attempts = []
     for summary in found.attempts:
-        fields = name_fields(summary) | {"attempt": summary.attempt, "measured": summary.measured}
+        fields = name_fields(summary)
+        fields.update(attempt=summary.attempt, measured=summary.measured)
         for interval, named in zip(summary.intervals, fields["stays"], strict=True):
             named.update({f"pod_{name}": value for name, value in named["pod"].items()})
             named["pod"] = interval.pod

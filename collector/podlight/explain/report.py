@@ -1,7 +1,7 @@
 """The report as the API and `--json` give it, and its sentences. Times are Unix seconds."""
 
 import shlex
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -144,7 +144,9 @@ class TaskFailures(NamedTuple):
 
 def list_failures(report: Report) -> list[TaskFailures]:
     """The most frequent first."""
-    since = datetime.fromtimestamp(report.period.since, ZoneInfo(report.timezone)).date()
+    zone, period = ZoneInfo(report.timezone), report.period
+    since = datetime.fromtimestamp(period.since, zone).date()
+    until = datetime.fromtimestamp(period.until - 1e-3, zone).date() + timedelta(days=1)
     several, failures = has_several_installs(report), []
     for task in report.tasks:
         for outcome, count in task.outcomes.items():
@@ -153,7 +155,8 @@ def list_failures(report: Report) -> list[TaskFailures]:
                 continue
             words = ["podlight", "attempts", task.dag_id, task.task_id]
             words += ["--cause", kind] if kind else ["--state", state]
-            words += ["--since", str(since), *(["--install", task.install] if several else [])]
+            words += ["--since", str(since), "--until", str(until)]
+            words += ["--install", task.install] if several else []
             cause = _CAUSES.get(kind or "unknown", kind)
             failures.append(TaskFailures(task, count, cause, shlex.join(words)))
     return sorted(failures, key=lambda one: -one.attempts)
