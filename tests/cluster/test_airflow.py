@@ -296,7 +296,7 @@ def test_an_operator_pod_that_fails_has_its_exit_code_and_masked_last_lines(airf
 def test_a_log_that_lacks_a_jobs_second_pod_is_not_called_complete(airflow, podlight, loki):
     assert airflow.wait_for_end("launched", "job") == "failed"
 
-    view = wait_in_view(airflow, "launched", "job", "^Log (complete|incomplete|may)")
+    view = wait_in_view(airflow, "launched", "job", "^Log complete|withheld|is unknown")
     (attempt,) = wait_for_attempts(podlight, "launched", "job")
     printers = set(re.findall(r"printed by ([a-z0-9-]+)$", "\n".join(view), re.M))
     assert [role for role, _ in list_pods(attempt)] == ["executor", "operator", "operator"]
