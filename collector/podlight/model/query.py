@@ -68,6 +68,3 @@ class FailedFilter(msgspec.Struct, frozen=True):
 
     filter: str
     """The first of its filters after which no attempt is left. Empty if there is none."""
-
-
-Answer, Absence = AttemptList, FailedFilter

@@ -13,7 +13,7 @@ from podlight.explain.samples import DTYPE, AttemptSample, Samples, pack_sample,
 from podlight.explain.sizing import WEEK_SECONDS, advise_deferral, size_task
 from podlight.explain.warm_workers import can_move, model_pool
 from podlight.model.cause import OOM_KINDS
-from podlight.model.resources import PodInterval, find_principal
+from podlight.model.resources import PodInterval, find_main_interval
 from podlight.model.summary import Summary
 from podlight.tracker.cost.pricing import GIB, measure_stay, price_attempt, time_startup
 from podlight.tracker.schema import charges, days
@@ -39,7 +39,7 @@ def _hash_names(*names: str) -> int:
 
 def take_sample(summary: Summary, prices: Prices) -> bytes | None:
     """The packed sample, or None unless the work was done in a pod of the attempt's own."""
-    interval, now = find_principal(summary.intervals, ""), summary.ended_at or 0
+    interval, now = find_main_interval(summary.intervals, ""), summary.ended_at or 0
     if not interval or interval.role == "shared" or interval.started_at is None:
         return None
     billed, phases = measure_stay(interval, prices, now), summary.phase_seconds()
