@@ -88,13 +88,13 @@ def test_a_mistake_is_named(local, arguments, words):
     assert words in str(logs(arguments).exception)
 
 
-def write_execution(store, task, execution, at, closed=True, try_number=1):
+def write_execution(store, task, execution, at, closed=True, try_number=1, key="ti_id"):
     """An attempt that prints one line, *at* seconds after `START`."""
     attempt = AttemptId("refill", task, "r1", -1, try_number)
-    record = {"level": "info", "event": f"{task} {execution}", "ti_id": f"id-{execution}"}
+    record = {"level": "info", "event": f"{task} {execution}", key: f"id-{execution}"}
     write(store, [json.dumps(record)], start=START + at * SECOND, origin=make_origin(attempt))
     began = START / SECOND + at - 1
-    tag = {"execution": execution if task == "load" else 0, "ti_id": record["ti_id"]}
+    tag = {"execution": execution if task == "load" else 0, key: record[key]}
     tag |= {"began_at": began, "ended_at": began + 2, "run_started_at": 1 + execution}
     line = json.dumps({"level": "info", "event": f"closed {execution}", "attempt": tag})
     if closed:
@@ -117,9 +117,10 @@ def test_a_recreated_run_has_only_its_last_execution_unless_another_is_chosen(lo
     assert "is 1" in str(logs("refill --execution 2").exception)
 
 
-def test_a_recreated_run_that_has_not_ended_is_told_apart_too(local):
-    write_execution(local, "load", 0, at=0)
-    write_execution(local, "load", 1, at=5, closed=False)
+@pytest.mark.parametrize("key", ["ti_id", "trace_id"])
+def test_a_recreated_run_that_has_not_ended_is_told_apart_too(local, key):
+    write_execution(local, "load", 0, at=0, key=key)
+    write_execution(local, "load", 1, at=5, closed=False, key=key)
     assert list_events("refill load") == ["load 1"]
 
 
@@ -128,6 +129,8 @@ def test_a_line_from_a_pod_that_outlives_its_attempt_is_no_new_execution(local):
     origin = make_origin(AttemptId("refill", "load", "r1", -1, 1), container="git-sync")
     write(local, ["synced"], start=START + 30 * SECOND, origin=origin)
     assert len(logs("refill load").stdout.splitlines()) == 3
+    write_execution(local, "load", 0, at=40, closed=False)
+    assert len(logs("refill load").stdout.splitlines()) == 4
 
 
 def test_only_the_wrong_id_is_blamed(local):

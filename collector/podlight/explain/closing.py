@@ -16,6 +16,7 @@ from podlight.explain.attempt import (
 from podlight.explain.executions import TAG_KEY, ExecutionTag
 from podlight.model.evaluation import ClosingLine
 from podlight.model.summary import Summary
+from podlight.model.trace import parse_traceparent
 
 
 def compose_lines(summary: Summary) -> list[ClosingLine]:
@@ -54,12 +55,14 @@ def format_closing_line(line: ClosingLine, summary: Summary, timestamp: str) -> 
         fields["state"] = summary.state
     if summary.cause and line.topic.partition(" ")[0] in ("outcome", "wait"):
         fields["cause"] = summary.cause.kind
+    span = parse_traceparent(summary.context.traceparent)
     fields[TAG_KEY] = ExecutionTag(
         execution=summary.execution,
         began_at=summary.began_at,
         ended_at=summary.ended_at,
         run_started_at=summary.context.run_started_at,
         ti_id=summary.context.ti_id,
+        trace_id=span.trace_id if span else "",
     )
     return msgspec.json.encode(fields).decode()
 

@@ -26,11 +26,13 @@ class ExecutionTag(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     ended_at: float | None = None
     run_started_at: float | None = None
     ti_id: str = ""
+    trace_id: str = ""
 
 
 class _Evidence(msgspec.Struct):
     attempt: ExecutionTag | None = None
     ti_id: str = ""
+    trace_id: str = ""
 
 
 _decode = msgspec.json.Decoder(_Evidence).decode
@@ -144,11 +146,9 @@ def _find_unclosed(attempts: list[_Closed], newest: StoredLine) -> _Closed | Non
     last = next((one for one in reversed(attempts) if one.attempt == key), None)
     if not last or at <= last.closed_at:
         return None
-    if last.tag.ti_id and (ti_id := read_ti_id(newest)):
-        is_new = ti_id != last.tag.ti_id
-    else:
-        # A process that outlives its attempt is stopped at its next heartbeat, but a sidecar or an
-        # operator's pod is not. Only the task's own process prints its ids.
-        is_new = at > last.closed_at + 10 and '"try_number":' in newest.text
+    # Airflow 2 has no UUID, but a run's trace id comes from its start.
+    line, old = _read_evidence(newest), last.tag
+    before, now = (old.ti_id, line.ti_id) if old.ti_id else (old.trace_id, line.trace_id)
+    is_new = before and now and before != now
     tag = ExecutionTag(execution=last.tag.execution + 1, began_at=at)
     return _Closed(key, tag, math.inf) if is_new else None
