@@ -39,34 +39,34 @@ def test_a_finished_attempt_is_closed_at_once(in_process):
 
 
 def test_repeated_facts_and_a_restart_repeat_no_line_and_settle_nothing_again(in_process):
-    story = PodFacts().out_of_memory()
-    story.facts = in_process.merge(story)
+    pod = PodFacts().out_of_memory()
+    pod.facts = in_process.merge(pod)
     in_process.wait(3)
     in_process.restart()
     settled = record_settling(in_process)
-    in_process.merge(story)
+    in_process.merge(pod)
     in_process.wait(500)
     assert (in_process.told()[0], len(in_process.told()), settled) == (OOM, 3, [])
 
 
 def test_a_death_is_written_within_seconds_though_settling_waits_for_the_agent(in_process):
     settled = record_settling(in_process)
-    story = PodFacts().up().exited(20, 137, "OOMKilled")
-    in_process.merge(story)
+    pod = PodFacts().up().exited(20, 137, "OOMKilled")
+    in_process.merge(pod)
     in_process.wait(6)
     assert in_process.told()[0] == "Killed: out of memory. The limit is 512 MiB." + RAISE
     assert not settled
-    in_process.merge(story.started().used().shipped())
+    in_process.merge(pod.started().used().shipped())
     assert [summary.used.cpu_seconds for summary in settled] == [5]
 
 
 def test_an_exit_heard_from_kubernetes_first_waits_for_the_tasks_own_word(in_process):
     settled = record_settling(in_process)
-    story = PodFacts().up().exited()
-    in_process.merge(story)
+    pod = PodFacts().up().exited()
+    in_process.merge(pod)
     in_process.wait(AGENT_SECONDS - 1)
     assert (in_process.told(), settled) == ([], [])
-    in_process.merge(story.started().ended(state="failed", error_type="E").used().shipped())
+    in_process.merge(pod.started().ended(state="failed", error_type="E").used().shipped())
     assert (in_process.told()[0], [summary.state for summary in settled]) == (
         "Failed: E.",
         ["failed"],
@@ -75,45 +75,45 @@ def test_an_exit_heard_from_kubernetes_first_waits_for_the_tasks_own_word(in_pro
 
 def test_a_pod_missed_in_an_outage_gets_its_cause_from_the_agents_backlog(in_process):
     settled = record_settling(in_process)
-    story = PodFacts().up().started()
-    in_process.merge(story)
-    in_process.merge(story.say(200, PodMissing(), False))
+    pod = PodFacts().up().started()
+    in_process.merge(pod)
+    in_process.merge(pod.say(200, PodMissing(), False))
     in_process.wait(60)
-    in_process.merge(story.exited(20, 137, "OOMKilled").used().shipped().deleted(23))
+    in_process.merge(pod.exited(20, 137, "OOMKilled").used().shipped().deleted(23))
     assert [summary.cause.kind for summary in settled] == ["oom_killed"]
 
 
 def test_a_later_fact_adds_a_correction(in_process):
-    story = PodFacts().up().started().ended(state="failed", signal=9).shipped(delivered=False)
-    in_process.merge(story)
+    pod = PodFacts().up().started().ended(state="failed", signal=9).shipped(delivered=False)
+    in_process.merge(pod)
     in_process.wait(6)
     assert in_process.told()[::2] == ["Killed: it received SIGKILL.", "Log still shipping."]
-    in_process.merge(story.exited(21, 0, "OOMKilled").shipped())
+    in_process.merge(pod.exited(21, 0, "OOMKilled").shipped())
     in_process.wait(3)
     assert in_process.told()[3].startswith("Correction: Killed: out of memory.")
     assert in_process.told()[4:] == ["Log complete: 10 lines."]
 
 
 def test_a_wait_is_written_once_while_it_lasts(in_process):
-    story = PodFacts().created().placed()
+    pod = PodFacts().created().placed()
     for at, reason in enumerate(["ErrImagePull", "ImagePullBackOff"] * 2):
-        in_process.merge(story.container(at, waiting={"reason": reason, "message": f"try {at}"}))
+        in_process.merge(pod.container(at, waiting={"reason": reason, "message": f"try {at}"}))
         in_process.wait(3)
     assert in_process.told() == ["Waiting: its image cannot be pulled. try 0."]
 
 
 def test_a_wait_of_a_moment_is_not_written(in_process):
-    story = PodFacts().created().condition(0, "PodScheduled", "False", reason="Unschedulable")
-    in_process.merge(story)
+    pod = PodFacts().created().condition(0, "PodScheduled", "False", reason="Unschedulable")
+    in_process.merge(pod)
     in_process.wait(1)
-    in_process.merge(story.placed())
+    in_process.merge(pod.placed())
     in_process.wait(10)
     assert in_process.told() == []
 
 
 def test_an_attempt_that_never_started_is_closed_too(in_process):
-    story = PodFacts().created().condition(0, "PodScheduled", "False", message="Insufficient cpu")
-    in_process.merge(story.deleted(20))
+    pod = PodFacts().created().condition(0, "PodScheduled", "False", message="Insufficient cpu")
+    in_process.merge(pod.deleted(20))
     in_process.wait(6)
     assert in_process.told() == [
         "Never started: no node can take its pod. Insufficient cpu.",
@@ -174,14 +174,14 @@ def test_the_same_ids_in_two_installs_never_mix(in_process):
 
 def test_the_ledger_does_not_depend_on_how_facts_were_batched(in_process):
     shuffler = random.Random(6)
-    stories = [PodFacts(make_attempt("a")).whole(), PodFacts(make_attempt("b")).out_of_memory()]
-    stories.append(PodFacts(make_attempt("c"), "worker").up().started().restarted(20, 1))
-    expected = {story.attempt: summarize_pods(story) for story in stories}
-    facts = [fact for story in stories for fact in story.facts] * 2
+    pods = [PodFacts(make_attempt("a")).whole(), PodFacts(make_attempt("b")).out_of_memory()]
+    pods.append(PodFacts(make_attempt("c"), "worker").up().started().restarted(20, 1))
+    expected = {pod.attempt: summarize_pods(pod) for pod in pods}
+    facts = [fact for pod in pods for fact in pod.facts] * 2
     shuffler.shuffle(facts)
     for start in range(0, len(facts), 3):
-        stories[0].facts = facts[start : start + 3]
-        in_process.merge(stories[0])
+        pods[0].facts = facts[start : start + 3]
+        in_process.merge(pods[0])
     assert {one.attempt: one for one in in_process.attempts()} == expected
     assert len(in_process.attempts(state="failed")) == 2
 
@@ -195,8 +195,8 @@ def test_an_attempt_of_which_nothing_is_heard_is_given_up_unless_its_pod_runs(in
 
 
 def test_an_attempt_that_the_database_shows_as_deferred_is_not_given_up(in_process):
-    story = PodFacts(role="worker").started().ended(state="deferred")
-    in_process.merge(story.say(21, Scheduled(state="deferred")))
+    pod = PodFacts(role="worker").started().ended(state="deferred")
+    in_process.merge(pod.say(21, Scheduled(state="deferred")))
     for seconds, state in ((ABANDON_SECONDS, "deferred"), (ABANDON_SCHEDULED_SECONDS, "unknown")):
         in_process.now += seconds
         in_process.ingest.expire_idle()
@@ -204,15 +204,15 @@ def test_an_attempt_that_the_database_shows_as_deferred_is_not_given_up(in_proce
 
 
 def test_the_real_end_of_an_abandoned_attempt_is_counted_and_its_figures_once(in_process):
-    story = PodFacts(make_attempt(try_number=2), "worker").started()
-    in_process.merge(story)
+    pod = PodFacts(make_attempt(try_number=2), "worker").started()
+    in_process.merge(pod)
     in_process.now += ABANDON_SECONDS
     in_process.ingest.expire_idle()
     in_process.wait(AGENT_SECONDS)
-    story.facts = in_process.merge(story.ended(ABANDON_SECONDS + 100).shipped())
+    pod.facts = in_process.merge(pod.ended(ABANDON_SECONDS + 100).shipped())
     for _ in range(3):
         in_process.wait(AGENT_SECONDS)
-        in_process.merge(story)
+        in_process.merge(pod)
     counted = [in_process.metric("attempts_total", state=one) for one in ("unknown", "success")]
     assert counted == [1, 1]
     assert in_process.metric("task_retries_total") == 1
@@ -220,10 +220,10 @@ def test_the_real_end_of_an_abandoned_attempt_is_counted_and_its_figures_once(in
 
 
 def test_a_late_end_after_an_unknown_one_is_counted_without_its_figures(in_process):
-    story = PodFacts().up().started().used(10, final=False).say(30, PodMissing(), False)
-    in_process.merge(story)
+    pod = PodFacts().up().started().used(10, final=False).say(30, PodMissing(), False)
+    in_process.merge(pod)
     in_process.wait(AGENT_SECONDS)
-    in_process.merge(story.ended().exited().used().shipped())
+    in_process.merge(pod.ended().exited().used().shipped())
     for _ in range(2):
         in_process.wait(AGENT_SECONDS)
     counted = [in_process.metric("attempts_total", state=one) for one in ("unknown", "success")]
@@ -271,10 +271,10 @@ def test_an_attempt_that_cannot_be_settled_holds_up_no_other(in_process, monkeyp
 
 def test_only_what_changes_a_summary_is_an_event(in_process):
     heard = []
-    story = PodFacts().whole()
-    story.facts = in_process.merge(story)
+    pod = PodFacts().whole()
+    pod.facts = in_process.merge(pod)
     add_consumer(in_process, lambda _, changes: heard.extend(changes))
-    in_process.merge(story)
+    in_process.merge(pod)
     assert heard == []
-    in_process.merge(story.used(30, cpu_seconds=9))
+    in_process.merge(pod.used(30, cpu_seconds=9))
     assert [one.summary.used.cpu_seconds for one in heard] == [9]

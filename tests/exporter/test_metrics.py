@@ -68,8 +68,8 @@ def test_what_a_failure_and_its_retry_add(in_process):
 def test_the_gauges_show_the_greatest_of_the_latest_run(in_process):
     def run(name, start, *peaks):
         for index, peak in enumerate(peaks):
-            story = PodFacts(make_attempt(run=name, map_index=index), start=start)
-            in_process.merge(story.whole(peak_rss_bytes=peak * MIB))
+            pod = PodFacts(make_attempt(run=name, map_index=index), start=start)
+            in_process.merge(pod.whole(peak_rss_bytes=peak * MIB))
         return in_process.metric("task_peak_memory_bytes") / MIB
 
     assert run("monday", NOON, 300, 100) == 300
@@ -133,6 +133,15 @@ def test_an_idle_task_expires_and_a_long_one_does_not(in_process):
     in_process.restart()
     assert 'task_id="idle"' not in in_process.metrics()
     assert in_process.metric("task_attempts_total", task_id="long") == 0
+
+
+def test_an_install_that_was_deleted_leaves_no_series(in_process):
+    before = count_series(in_process)
+    in_process.merge(*(PodFacts(install=f"preview-{n}").whole() for n in range(5)))
+    in_process.wait(HOLD)
+    in_process.wait(9 * DAY)
+    in_process.ingest.expire_idle()
+    assert (count_series(in_process), in_process.ingest.snapshot.counters.sizes) == (before, {})
 
 
 def test_any_id_stays_one_label_value(in_process):

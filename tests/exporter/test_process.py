@@ -47,9 +47,9 @@ def exporter(tmp_path_factory):
             folder, exporter=tokens, installs=installs, only_installs=list(installs)
         ) as exporter:
             exporter.loki, exporter.splunk = loki, splunk
-            stories = [recent("big").out_of_memory(), recent("fine", "ads").whole()]
-            stories.append(recent("stray", "unlisted").whole())
-            assert exporter.send([f for one in stories for f in one.facts], "for-agents") == 204
+            pods = [recent("big").out_of_memory(), recent("fine", "ads").whole()]
+            pods.append(recent("stray", "unlisted").whole())
+            assert exporter.send([f for one in pods for f in one.facts], "for-agents") == 204
             yield exporter
 
 

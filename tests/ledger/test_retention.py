@@ -21,11 +21,11 @@ def test_old_attempts_go_with_their_pods_and_change_no_counter(in_process):
 
 
 def test_a_pod_that_lingers_in_kubernetes_is_not_counted_again(in_process):
-    story = PodFacts().whole()
-    story.facts = in_process.merge(story)
+    pod = PodFacts().whole()
+    pod.facts = in_process.merge(pod)
     in_process.wait(36 * DAY)
     trim_ledger(in_process.ledger, trim_tracker)
-    in_process.merge(story)
+    in_process.merge(pod)
     assert in_process.attempts() == []
     assert (in_process.metric("attempts_total"), in_process.metric("pods_created_total")) == (1, 1)
 

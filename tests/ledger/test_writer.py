@@ -109,13 +109,13 @@ def test_a_commit_whose_reply_was_lost_is_counted_once(in_process, monkeypatch):
 def test_a_real_exporter_that_was_replaced_stops_with_a_message(tmp_path, postgres, database):
     settings = {"exporter": {"ledger_url": postgres.url(database)}}
     with run_exporter(tmp_path / "first", **settings) as first:
-        stories = finish(*range(20), start=time.time() - 30)
-        assert first.send([fact for one in stories[:10] for fact in one.facts]) == 204
+        pods = finish(*range(20), start=time.time() - 30)
+        assert first.send([fact for one in pods[:10] for fact in one.facts]) == 204
         first.process.send_signal(signal.SIGSTOP)
         drop_connections(postgres, database)
         with run_exporter(tmp_path / "second", **settings) as second:
             first.process.send_signal(signal.SIGCONT)
             assert first.process.wait(60) == 1
             assert "podlight: another exporter is using the ledger" in first.output()
-            assert second.send([fact for one in stories for fact in one.facts]) == 204
+            assert second.send([fact for one in pods for fact in one.facts]) == 204
             wait_for(lambda: second.metric("attempts_total") == 20, "the count")

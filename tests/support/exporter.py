@@ -85,13 +85,13 @@ class InProcessExporter(_Measured):
         self.config["exporter"].update(exporter)
         self.__enter__()
 
-    def merge(self, *stories):
-        """Merge the facts that each story has gathered since it was last merged."""
-        facts = [fact for story in stories for fact in story.facts]
+    def merge(self, *pods):
+        """Merge the facts that each pod has gathered since it was last merged."""
+        facts = [fact for pod in pods for fact in pod.facts]
         self.ingest.commit(facts)
         self.consume()
-        for story in stories:
-            story.facts = []
+        for pod in pods:
+            pod.facts = []
         return facts
 
     def wait(self, seconds):

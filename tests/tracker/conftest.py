@@ -18,7 +18,7 @@ def webhook():
 
 
 @pytest.fixture
-def sqlite_desk(tmp_path):
+def sqlite_exporter(tmp_path):
     """For tests whose statements other tests already run on PostgreSQL."""
     with InProcessExporter(tmp_path) as opened:
         yield opened

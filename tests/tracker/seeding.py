@@ -45,7 +45,7 @@ def make_summary(
     """An attempt whose pod is made at *at*. With *child*, that pod launches one of this size."""
     began, end = at + startup, at + startup + seconds
 
-    def stay(role, since, cores, gib, limit, used_cores, peak):
+    def make_interval(role, since, cores, gib, limit, used_cores, peak):
         size = Resources(cores, round(gib * GIB))
         return PodInterval(
             pod=PodRef(install, role, f"{role}-{at}", "node"),
@@ -53,6 +53,7 @@ def make_summary(
             since=since,
             until=end,
             started_at=since,
+            startup_seconds=began - since,
             node_labels=node,
             requests=size,
             limits=Resources(None, round(limit * GIB) or None),
@@ -62,9 +63,12 @@ def make_summary(
         )
 
     work = (cores, gib, limit, used_cores, peak)
-    stays = (stay("executor", at, *work),)
+    intervals = (make_interval("executor", at, *work),)
     if child:
-        stays = (stay("executor", at, 1, 1, 1, 0.01, 0.3), stay("operator", began, *work))
+        intervals = (
+            make_interval("executor", at, 1, 1, 1, 0.01, 0.3),
+            make_interval("operator", began, *work),
+        )
     return Summary(
         install=install,
         attempt=AttemptId(dag, task, f"run-{at}", -1, try_number),
@@ -76,7 +80,7 @@ def make_summary(
         timeline=(Phase("boot", at, began), Phase("execution", began, end)),
         log=LogStatus("complete", 10, log_bytes),
         context=Context(**{"queue": "default", "airflow_version": "3.4.1", **context}),
-        intervals=stays,
+        intervals=intervals,
     )
 
 

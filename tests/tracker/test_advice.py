@@ -31,9 +31,9 @@ def paste(snippet):
     return eval(f"dict({snippet})", {"k8s": k8s})
 
 
-def test_an_oversized_task_gets_a_snippet_its_sample_size_and_its_saving(sqlite_desk):
-    book(sqlite_desk, run_hourly(startup=0, seconds=HOUR / 2))
-    (sizing,) = ask_advice(sqlite_desk).sizing
+def test_an_oversized_task_gets_a_snippet_its_sample_size_and_its_saving(sqlite_exporter):
+    book(sqlite_exporter, run_hourly(startup=0, seconds=HOUR / 2))
+    (sizing,) = ask_advice(sqlite_exporter).sizing
     (container,) = paste(sizing.snippet)["executor_config"]["pod_override"].spec.containers
     assert container.name == "base"
     assert container.resources.requests == {"cpu": "600m", "memory": "1248Mi"}
@@ -53,13 +53,14 @@ def test_too_few_samples_are_counted():
     assert describe_no_advice(size([*run_hourly(19), *failures])) == "19 of 20 samples"
 
 
-def test_every_task_without_advice_has_its_reason(sqlite_desk):
+def test_every_task_without_advice_has_its_reason(sqlite_exporter):
     shared = replace(make_summary(NOON - HOUR, "celery"), intervals=())
     fitted = run_hourly(task="fitted", cores=0.6, gib=1248 / 1024, limit=1.5)
     book(
-        sqlite_desk, [shared, *fitted, *run_hourly(2), *run_hourly(24, NOON - 9 * DAY, task="old")]
+        sqlite_exporter,
+        [shared, *fitted, *run_hourly(2), *run_hourly(24, NOON - 9 * DAY, task="old")],
     )
-    assert {one.task_id: one.reason for one in ask_advice(sqlite_desk).no_advice} == {
+    assert {one.task_id: one.reason for one in ask_advice(sqlite_exporter).no_advice} == {
         "celery": "no_own_pod",
         "fitted": "well_sized",
         "load": "few_samples",
@@ -94,11 +95,11 @@ def test_an_oom_kill_with_no_limit_raises_the_request():
     [(7, 4, "low"), (7, 10, "medium"), (7, 30, "high"), (30, 3, "low")],
 )
 def test_a_weekly_or_monthly_task_gets_advice_with_its_confidence(
-    sqlite_desk, days_apart, runs, confidence
+    sqlite_exporter, days_apart, runs, confidence
 ):
     times = (NOON - (run + 0.9) * days_apart * DAY for run in range(runs))
-    book(sqlite_desk, [make_summary(at, startup=0, seconds=HOUR) for at in times])
-    (sizing,) = ask_advice(sqlite_desk).sizing
+    book(sqlite_exporter, [make_summary(at, startup=0, seconds=HOUR) for at in times])
+    (sizing,) = ask_advice(sqlite_exporter).sizing
     assert (sizing.confidence, sizing.advised.request_mib) == (confidence, 1248)
     assert sizing.advised.limit_mib == (1536 if confidence == "high" else 4096)
     each_run = 1.4 * 0.04 + (4 - 1248 / 1024) * 0.005
@@ -173,10 +174,10 @@ def test_the_replay_agrees_with_a_plain_one():
         assert replay(arrivals, 20, pool) == replay_plainly(arrivals, 20, pool)
 
 
-def test_only_short_small_tasks_are_named_for_a_queues_pool(sqlite_desk):
+def test_only_short_small_tasks_are_named_for_a_queues_pool(sqlite_exporter):
     brief = {"seconds": 5, "startup": 30, "peak": 0.25}
     book(
-        sqlite_desk,
+        sqlite_exporter,
         [
             *(make_summary(NOON - HOUR + 10 * n, "ping", **brief) for n in range(100)),
             *run_hourly(task="mostly_short", **brief),
@@ -186,7 +187,7 @@ def test_only_short_small_tasks_are_named_for_a_queues_pool(sqlite_desk):
             *run_hourly(3, task="rare", queue="other", **brief),
         ],
     )
-    advice = ask_advice(sqlite_desk)
+    advice = ask_advice(sqlite_exporter)
     (pool,) = advice.warm_pools
     assert (pool.queue, pool.tasks) == ("default", [("etl", "ping")])
     assert (pool.recorded.pods, pool.recorded.start_seconds) == (100, 3000)
@@ -196,9 +197,9 @@ def test_only_short_small_tasks_are_named_for_a_queues_pool(sqlite_desk):
     assert any("(a model)" in one.title for one in list_recommendations(advice))
 
 
-def test_warm_workers_that_cost_more_and_save_no_time_are_not_advised(sqlite_desk):
-    book(sqlite_desk, run_hourly(seconds=5, startup=30, peak=0.25))
-    assert ask_advice(sqlite_desk).warm_pools == []
+def test_warm_workers_that_cost_more_and_save_no_time_are_not_advised(sqlite_exporter):
+    book(sqlite_exporter, run_hourly(seconds=5, startup=30, peak=0.25))
+    assert ask_advice(sqlite_exporter).warm_pools == []
 
 
 def test_a_launcher_that_only_waits_is_told_to_defer(tmp_path):

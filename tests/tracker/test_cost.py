@@ -21,9 +21,9 @@ from tests.tracker.seeding import DAY, GIB, HOUR, SPOT, book, make_summary
 MINUTE = 60
 
 
-def sized(story, cpu="2", memory="8Gi"):
-    story.pod["spec"]["containers"][0]["resources"] = {"requests": {"cpu": cpu, "memory": memory}}
-    return story
+def sized(pod, cpu="2", memory="8Gi"):
+    pod.pod["spec"]["containers"][0]["resources"] = {"requests": {"cpu": cpu, "memory": memory}}
+    return pod
 
 
 def test_the_worked_example_in_the_docs(tmp_path):
@@ -66,10 +66,10 @@ def test_a_launcher_and_its_child_are_both_charged():
 
 
 def test_a_gpu_is_charged_as_requested():
-    story = sized(PodFacts(), "1", "1Gi")
-    story.pod["spec"]["containers"][0]["resources"]["requests"]["nvidia.com/gpu"] = "2"
-    story.created().placed(0).running(0).started(0, 0).ended(HOUR).exited(HOUR).used(HOUR)
-    assert sum(price_attempt(summarize_pods(story), Prices())) == pytest.approx(2.045)
+    pod = sized(PodFacts(), "1", "1Gi")
+    pod.pod["spec"]["containers"][0]["resources"]["requests"]["nvidia.com/gpu"] = "2"
+    pod.created().placed(0).running(0).started(0, 0).ended(HOUR).exited(HOUR).used(HOUR)
+    assert sum(price_attempt(summarize_pods(pod), Prices())) == pytest.approx(2.045)
 
 
 def test_every_price_rule_that_matches_applies():
@@ -113,36 +113,36 @@ def test_capacity_types_have_one_name_in_every_cloud(labels, name):
     assert name_capacity(labels) == name
 
 
-def test_facts_that_come_twice_are_charged_once(sqlite_desk):
-    story = PodFacts().whole()
-    story.facts = sqlite_desk.merge(story)
-    sqlite_desk.wait(200)
-    before = ask_report(sqlite_desk).period.totals
-    sqlite_desk.merge(story)
-    sqlite_desk.wait(200)
+def test_facts_that_come_twice_are_charged_once(sqlite_exporter):
+    pod = PodFacts().whole()
+    pod.facts = sqlite_exporter.merge(pod)
+    sqlite_exporter.wait(200)
+    before = ask_report(sqlite_exporter).period.totals
+    sqlite_exporter.merge(pod)
+    sqlite_exporter.wait(200)
     assert before.attempts == 1
-    assert ask_report(sqlite_desk).period.totals == before
+    assert ask_report(sqlite_exporter).period.totals == before
 
 
 def test_a_late_fact_amends_the_daily_total(in_process):
-    story = PodFacts().whole()
-    in_process.merge(story)
+    pod = PodFacts().whole()
+    in_process.merge(pod)
     in_process.wait(2 * DAY)
-    in_process.merge(story.say(1, NodeLabels(SPOT)))
+    in_process.merge(pod.say(1, NodeLabels(SPOT)))
     assert [(one.name, one.attempts) for one in ask_report(in_process).capacity_types] == [
         ("spot", 1)
     ]
 
 
-def test_a_change_of_prices_leaves_the_past_as_it_was(sqlite_desk):
-    story = PodFacts().whole()
-    sqlite_desk.merge(story)
-    sqlite_desk.wait(2 * DAY)
-    before = ask_report(sqlite_desk).period.totals.cost
-    sqlite_desk.config["tracker"] = {"prices": {"core_hour": 5}}
-    sqlite_desk.restart()
-    sqlite_desk.merge(story.say(1, NodeLabels(SPOT)))
-    assert ask_report(sqlite_desk).period.totals.cost == before > 0
+def test_a_change_of_prices_leaves_the_past_as_it_was(sqlite_exporter):
+    pod = PodFacts().whole()
+    sqlite_exporter.merge(pod)
+    sqlite_exporter.wait(2 * DAY)
+    before = ask_report(sqlite_exporter).period.totals.cost
+    sqlite_exporter.config["tracker"] = {"prices": {"core_hour": 5}}
+    sqlite_exporter.restart()
+    sqlite_exporter.merge(pod.say(1, NodeLabels(SPOT)))
+    assert ask_report(sqlite_exporter).period.totals.cost == before > 0
 
 
 def test_daily_totals_outlive_their_attempts_by_thirteen_months(in_process):
@@ -156,9 +156,9 @@ def test_daily_totals_outlive_their_attempts_by_thirteen_months(in_process):
 
 
 def start_component(name):
-    story = sized(PodFacts(role="worker"), "4", "16Gi")
-    story.pod["metadata"]["labels"]["component"] = name
-    return story.created(0).placed(0).running(0)
+    pod = sized(PodFacts(role="worker"), "4", "16Gi")
+    pod.pod["metadata"]["labels"]["component"] = name
+    return pod.created(0).placed(0).running(0)
 
 
 def host(pod, task, since, until):
@@ -189,26 +189,26 @@ def test_a_workers_hour_is_divided_among_its_tasks_and_an_empty_hour_is_its_own(
     assert in_process.metric("component_cost_total", component="worker") == pytest.approx(0.24)
 
 
-def test_a_scheduler_that_runs_tasks_keeps_what_they_did_not_use(sqlite_desk):
-    sqlite_desk.now = NOON + HOUR - 200
-    sqlite_desk.merge(host(start_component("scheduler"), "load", 0, 30 * MINUTE))
-    run_jobs(sqlite_desk, 200)
-    assert list_costs(sqlite_desk) == pytest.approx({"load": 0.025, "scheduler": 0.215})
+def test_a_scheduler_that_runs_tasks_keeps_what_they_did_not_use(sqlite_exporter):
+    sqlite_exporter.now = NOON + HOUR - 200
+    sqlite_exporter.merge(host(start_component("scheduler"), "load", 0, 30 * MINUTE))
+    run_jobs(sqlite_exporter, 200)
+    assert list_costs(sqlite_exporter) == pytest.approx({"load": 0.025, "scheduler": 0.215})
 
 
-def test_a_long_task_takes_its_hours_over_from_the_worker_when_it_ends(sqlite_desk):
+def test_a_long_task_takes_its_hours_over_from_the_worker_when_it_ends(sqlite_exporter):
     worker = start_component("worker")
     worker.attempt = make_attempt("long")
-    sqlite_desk.merge(worker.started(0, 0))
-    sqlite_desk.now = NOON + 2 * HOUR
-    run_jobs(sqlite_desk)
-    assert list_costs(sqlite_desk) == pytest.approx({"worker": 0.48})
-    sqlite_desk.now = NOON + 3 * HOUR
-    sqlite_desk.merge(worker.ended(3 * HOUR, cpu_seconds=3600.0).exited(3 * HOUR))
+    sqlite_exporter.merge(worker.started(0, 0))
+    sqlite_exporter.now = NOON + 2 * HOUR
+    run_jobs(sqlite_exporter)
+    assert list_costs(sqlite_exporter) == pytest.approx({"worker": 0.48})
+    sqlite_exporter.now = NOON + 3 * HOUR
+    sqlite_exporter.merge(worker.ended(3 * HOUR, cpu_seconds=3600.0).exited(3 * HOUR))
     for _ in range(2):
-        run_jobs(sqlite_desk, 400)
-    assert list_costs(sqlite_desk) == pytest.approx({"long": 0.72})
-    assert sqlite_desk.metric("cost_total") == pytest.approx(0.72)
+        run_jobs(sqlite_exporter, 400)
+    assert list_costs(sqlite_exporter) == pytest.approx({"long": 0.72})
+    assert sqlite_exporter.metric("cost_total") == pytest.approx(0.72)
 
 
 def test_a_task_heard_of_after_its_worker_was_charged_is_not_charged_on_top(in_process):
@@ -231,10 +231,10 @@ def read_both(in_process):
 
 
 def test_the_counters_follow_a_late_fact_that_raises_the_cost(in_process):
-    story = PodFacts().whole()
-    in_process.merge(story)
+    pod = PodFacts().whole()
+    in_process.merge(pod)
     before, _ = read_both(in_process)
-    in_process.merge(story.used(30, cpu_seconds=90.0))
+    in_process.merge(pod.used(30, cpu_seconds=90.0))
     counted, reported = read_both(in_process)
     assert counted[0] == pytest.approx(reported.expected[0])
     assert counted[0] > 5 * before[0]
@@ -243,10 +243,10 @@ def test_the_counters_follow_a_late_fact_that_raises_the_cost(in_process):
 def test_what_a_late_fact_takes_off_the_cost_is_taken_off_the_counters_next_step(in_process):
     in_process.config["tracker"] = {"prices": {"nodes": [{"labels": SPOT, "factor": 0.5}]}}
     in_process.restart()
-    story = PodFacts().whole()
-    in_process.merge(story)
+    pod = PodFacts().whole()
+    in_process.merge(pod)
     before, _ = read_both(in_process)
-    in_process.merge(story.say(1, NodeLabels(SPOT)))
+    in_process.merge(pod.say(1, NodeLabels(SPOT)))
     in_process.restart()
     assert read_both(in_process)[0] == before
     in_process.merge(PodFacts(make_attempt(run="r2")).whole())
@@ -295,3 +295,29 @@ def test_only_a_task_that_seldom_runs_keeps_its_old_samples(in_process):
             connection.scalars(sa.select(charges.c.key))
         )
     assert kept == {"daily": 35, "monthly": 3}
+
+
+def test_an_id_that_comes_again_after_retention_leaves_the_earlier_charge_as_it_was(in_process):
+    in_process.merge(PodFacts().whole())
+    in_process.wait(60 * DAY)
+    in_process.run_jobs("retention")
+    in_process.merge(PodFacts(start=NOON + 60 * DAY, name="again").whole())
+    in_process.wait(200)
+    totals = ask_report(in_process, since="70d").period.totals
+    assert (totals.attempts, totals.cost) == (2, pytest.approx(in_process.metric("cost_total")))
+
+
+def test_a_sensor_is_charged_for_every_pod_however_many_it_had(in_process):
+    def poke(number, state):
+        pod = sized(PodFacts(start=NOON + 60 * number)).created(0).placed(0).running(3)
+        return pod.started(4, 6).ended(30, state).exited(30).used(30, cpu_seconds=3.0).shipped(30)
+
+    pokes = [*(poke(n, "up_for_reschedule") for n in range(249)), poke(249, "success")]
+    in_process.now = NOON + 250 * 60
+    for start in range(0, 250, 50):
+        in_process.merge(*pokes[start : start + 50])
+    counted, reported = read_both(in_process)
+    totals = ask_report(in_process).period.totals
+    assert counted == reported
+    assert totals.cost == pytest.approx(250 * 30 / HOUR * (2 * 0.04 + 8 * 0.005))
+    assert (totals.startup / totals.cost, totals.mean_cores) == pytest.approx((6 / 30, 2))

@@ -19,8 +19,8 @@ FAILED = "airflow: etl.{} failed"
 
 
 def fail(task):
-    story = PodFacts(make_attempt(task), start=time.time() - 20)
-    return story.whole("failed", error_type="ValueError", error="<b>bad</b> row").facts
+    pod = PodFacts(make_attempt(task), start=time.time() - 20)
+    return pod.whole("failed", error_type="ValueError", error="<b>bad</b> row").facts
 
 
 def test_mail_and_a_webhook_get_each_notice_and_the_report_once_across_a_restart(

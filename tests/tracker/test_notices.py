@@ -6,17 +6,17 @@ from podlight.tracker.message import format_plain
 from podlight.tracker.notices.notice import link_attempt
 from tests.support.exporter import InProcessExporter
 from tests.support.facts import NOON, PodFacts, make_attempt, summarize_pods
-from tests.tracker.asking import UNUSED_URL, list_posted, run_jobs
+from tests.tracker.asking import UNUSED_URL, ask_report, list_posted, run_jobs
 from tests.tracker.seeding import DAY, HOUR
 
 INSTALLS = {"airflow": {"airflow_url": "https://airflow.example.com/", "team": "data"}, "ml": {}}
 
 
 @pytest.fixture
-def open_desk(tmp_path):
+def open_exporter(tmp_path):
     """For an exporter that was first started at noon."""
 
-    def open_desk(routes=None, ledger_url="", **tracker):
+    def open_exporter(routes=None, ledger_url="", **tracker):
         routes = {name: {"url": UNUSED_URL, **one} for name, one in (routes or {"all": {}}).items()}
         in_process = InProcessExporter(
             tmp_path, ledger_url, installs=INSTALLS, tracker={"routes": routes, **tracker}
@@ -24,18 +24,18 @@ def open_desk(tmp_path):
         in_process.now = NOON
         return in_process
 
-    return open_desk
+    return open_exporter
 
 
-def end(state="failed", attempt=None, started=None, story=None, **ended):
-    story = story or PodFacts(attempt)
-    story.up().started(**{"owner": "ann", **(started or {})})
+def end(state="failed", attempt=None, started=None, pod=None, **ended):
+    pod = pod or PodFacts(attempt)
+    pod.up().started(**{"owner": "ann", **(started or {})})
     ended = {"error_type": "ValueError", "error": "bad row", **ended} if state != "success" else {}
-    return story.ended(state=state, **ended).exited().used().shipped()
+    return pod.ended(state=state, **ended).exited().used().shipped()
 
 
-def settle(in_process, *stories):
-    in_process.merge(*stories)
+def settle(in_process, *pods):
+    in_process.merge(*pods)
     for _ in range(2):
         run_jobs(in_process, 130)
 
@@ -44,14 +44,14 @@ def list_titles(in_process, route="all"):
     return [message.title for message in list_posted(in_process, route)]
 
 
-def test_a_failure_is_told_once_with_its_cause_figures_and_link(open_desk, ledger_url):
-    with open_desk(ledger_url=ledger_url) as in_process:
-        story = end(attempt=make_attempt(run="manual__2027-01-02T12:00:00+00:00", try_number=2))
-        facts = list(story.facts)
-        settle(in_process, story)
+def test_a_failure_is_sent_once_with_its_cause_figures_and_link(open_exporter, ledger_url):
+    with open_exporter(ledger_url=ledger_url) as in_process:
+        pod = end(attempt=make_attempt(run="manual__2027-01-02T12:00:00+00:00", try_number=2))
+        facts = list(pod.facts)
+        settle(in_process, pod)
         in_process.restart()
-        story.facts = facts
-        settle(in_process, story)
+        pod.facts = facts
+        settle(in_process, pod)
         (message,) = list_posted(in_process)
     assert message.title == "airflow: etl.load failed"
     text = format_plain(message)
@@ -65,7 +65,7 @@ def test_a_failure_is_told_once_with_its_cause_figures_and_link(open_desk, ledge
 
 
 @pytest.mark.parametrize(
-    ("story", "titles"),
+    ("pod", "titles"),
     [
         (end("success"), []),
         (end("up_for_retry"), []),
@@ -75,23 +75,23 @@ def test_a_failure_is_told_once_with_its_cause_figures_and_link(open_desk, ledge
         (end(started={"tags": ("nightly", "remediate=false")}), []),
     ],
 )
-def test_which_ends_are_told(open_desk, story, titles):
-    with open_desk() as in_process:
-        settle(in_process, story)
+def test_which_ends_are_sent(open_exporter, pod, titles):
+    with open_exporter() as in_process:
+        settle(in_process, pod)
         assert list_titles(in_process) == titles
         assert in_process.metric("attempts_total") == 1
 
 
-def test_a_pod_label_silences_notices(open_desk):
-    story = PodFacts()
-    story.pod["metadata"]["labels"]["remediate"] = "false"
-    with open_desk() as in_process:
-        settle(in_process, end(story=story))
+def test_a_pod_label_silences_notices(open_exporter):
+    pod = PodFacts()
+    pod.pod["metadata"]["labels"]["remediate"] = "false"
+    with open_exporter() as in_process:
+        settle(in_process, end(pod=pod))
         assert list_titles(in_process) == []
 
 
-def test_a_first_start_tells_nothing_of_history(open_desk):
-    with open_desk() as in_process:
+def test_a_first_start_sends_nothing_of_history(open_exporter):
+    with open_exporter() as in_process:
         old = PodFacts(make_attempt("old"), start=NOON - DAY).up().started()
         orphan = PodFacts(make_attempt("orphan"), role="worker", start=NOON - DAY).started()
         in_process.merge(old, orphan)
@@ -100,18 +100,18 @@ def test_a_first_start_tells_nothing_of_history(open_desk):
         assert list_titles(in_process) == []
 
 
-def test_what_failed_while_the_exporter_was_down_is_told(open_desk):
-    with open_desk() as in_process:
+def test_what_failed_while_the_exporter_was_down_is_sent(open_exporter):
+    with open_exporter() as in_process:
         in_process.now += DAY
         in_process.restart()
         settle(in_process, end())
         assert list_titles(in_process) == ["airflow: etl.load failed"]
 
 
-def test_a_runaway_task_is_told_once_while_it_runs(open_desk, ledger_url):
-    with open_desk(ledger_url=ledger_url) as in_process:
-        story = PodFacts().up().started()
-        in_process.merge(story)
+def test_a_runaway_task_is_sent_once_while_it_runs(open_exporter, ledger_url):
+    with open_exporter(ledger_url=ledger_url) as in_process:
+        pod = PodFacts().up().started()
+        in_process.merge(pod)
         run_jobs(in_process, 479 * 60)
         run_jobs(in_process, 59)
         assert list_titles(in_process) == []
@@ -121,27 +121,27 @@ def test_a_runaway_task_is_told_once_while_it_runs(open_desk, ledger_url):
         assert "Still running, now for 8 h. The threshold is 8 h." in format_plain(message)
         in_process.restart()
         run_jobs(in_process, HOUR)
-        settle(in_process, story.ended(9 * HOUR).exited(9 * HOUR))
+        settle(in_process, pod.ended(9 * HOUR).exited(9 * HOUR))
         assert list_titles(in_process) == ["airflow: etl.load exceeded its time threshold"]
 
 
-def test_the_last_rule_that_matches_sets_a_threshold(open_desk):
+def test_the_last_rule_that_matches_sets_a_threshold(open_exporter):
     rules = [{"dag": "etl", "minutes": 5}, {"task": "slow_*", "minutes": 0}]
     attempts = (make_attempt(), make_attempt("slow_one"), make_attempt(dag="other"))
-    with open_desk(thresholds=rules) as in_process:
+    with open_exporter(thresholds=rules) as in_process:
         in_process.now += 300
         settle(in_process, *(PodFacts(one).up().started() for one in attempts))
         assert list_titles(in_process) == ["airflow: etl.load exceeded its time threshold"]
 
 
 def start_large(index, cpu="16", memory="1Gi"):
-    story = PodFacts(make_attempt(map_index=index))
-    story.pod["spec"]["containers"][0]["resources"] = {"requests": {"cpu": cpu, "memory": memory}}
-    return story
+    pod = PodFacts(make_attempt(map_index=index))
+    pod.pod["spec"]["containers"][0]["resources"] = {"requests": {"cpu": cpu, "memory": memory}}
+    return pod
 
 
-def test_mapped_instances_count_together_towards_the_size_threshold(open_desk):
-    with open_desk() as in_process:
+def test_mapped_instances_count_together_towards_the_size_threshold(open_exporter):
+    with open_exporter() as in_process:
         settle(in_process, start_large(0).up(), start_large(1).up(), start_large(2).created())
         assert list_titles(in_process) == []
         settle(in_process, start_large(3).up())
@@ -150,13 +150,13 @@ def test_mapped_instances_count_together_towards_the_size_threshold(open_desk):
     assert "Holds 48 cores and 3 GiB" in format_plain(message)
 
 
-def test_a_large_attempt_that_was_over_between_two_checks_is_told(open_desk):
-    with open_desk() as in_process:
+def test_a_large_attempt_that_was_over_between_two_checks_is_sent(open_exporter):
+    with open_exporter() as in_process:
         settle(in_process, start_large(-1, "1", "200Gi").whole())
         assert list_titles(in_process) == ["airflow: etl.load exceeded its size threshold"]
 
 
-def test_a_thousand_mapped_failures_over_twenty_minutes_make_one_message(open_desk):
+def test_a_thousand_mapped_failures_over_twenty_minutes_make_one_message(open_exporter):
     worker = PodFacts(role="worker")
 
     def start(wave):
@@ -164,7 +164,7 @@ def test_a_thousand_mapped_failures_over_twenty_minutes_make_one_message(open_de
             worker.attempt = make_attempt(map_index=index)
             worker.started(wave * 130, None)
 
-    with open_desk() as in_process:
+    with open_exporter() as in_process:
         start(0)
         for wave in range(10):
             for index in range(wave * 100, wave * 100 + 100):
@@ -181,8 +181,8 @@ def test_a_thousand_mapped_failures_over_twenty_minutes_make_one_message(open_de
     assert len(format_plain(message)) < 1000
 
 
-def test_a_mapped_failure_does_not_wait_for_ever_for_a_slow_sibling(open_desk):
-    with open_desk() as in_process:
+def test_a_mapped_failure_does_not_wait_for_ever_for_a_slow_sibling(open_exporter):
+    with open_exporter() as in_process:
         settle(
             in_process,
             end(attempt=make_attempt(map_index=0)),
@@ -193,16 +193,16 @@ def test_a_mapped_failure_does_not_wait_for_ever_for_a_slow_sibling(open_desk):
         assert list_titles(in_process) == ["airflow: etl.load failed"]
 
 
-def test_failures_at_one_time_share_a_message_but_installs_never_do(open_desk):
-    stories = [end(attempt=make_attempt(f"task{n}")) for n in range(25)]
-    with open_desk() as in_process:
-        settle(in_process, *stories, end(story=PodFacts(install="ml")))
+def test_failures_at_one_time_share_a_message_but_installs_never_do(open_exporter):
+    pods = [end(attempt=make_attempt(f"task{n}")) for n in range(25)]
+    with open_exporter() as in_process:
+        settle(in_process, *pods, end(pod=PodFacts(install="ml")))
         many, one = sorted(list_posted(in_process), key=lambda message: message.title)
     assert (many.title, one.title) == ("airflow: 25 notices about 25 tasks", "ml: etl.load failed")
     assert all(f"etl.task{n}" in format_plain(many) for n in range(25))
 
 
-def test_routes_choose_by_install_team_owner_tag_and_event(open_desk):
+def test_routes_choose_by_install_team_owner_tag_and_event(open_exporter):
     routes = {
         "install": {"installs": ["ml"]},
         "team": {"teams": ["data"]},
@@ -212,16 +212,16 @@ def test_routes_choose_by_install_team_owner_tag_and_event(open_desk):
         "event": {"notices": ["too_long"]},
     }
     ours = end(attempt=make_attempt("ours"), started={"owner": "ann, bo"})
-    theirs = end(story=PodFacts(make_attempt("theirs"), install="ml"), started={"tags": ("gold",)})
-    with open_desk(routes) as in_process:
+    theirs = end(pod=PodFacts(make_attempt("theirs"), install="ml"), started={"tags": ("gold",)})
+    with open_exporter(routes) as in_process:
         settle(in_process, ours, theirs)
         heard = {name: list_titles(in_process, name) for name in routes}
     ours, theirs = ["airflow: etl.ours failed"], ["ml: etl.theirs failed"]
     assert list(heard.values()) == [theirs, ours, ours, theirs, [], []]
 
 
-def test_a_pod_that_never_started_goes_to_the_tasks_known_owner(open_desk):
-    with open_desk({"all": {"owners": ["ann"]}}) as in_process:
+def test_a_pod_that_never_started_goes_to_the_tasks_known_owner(open_exporter):
+    with open_exporter({"all": {"owners": ["ann"]}}) as in_process:
         settle(in_process, end("success"))
         settle(in_process, PodFacts(make_attempt(run="r2")).created().placed().deleted(20))
         assert list_titles(in_process) == ["airflow: etl.load failed"]
@@ -231,3 +231,19 @@ def test_a_link_to_airflow_2_has_its_own_form():
     summary = summarize_pods(end(attempt=make_attempt(run="a+b", map_index=3)))
     link = link_attempt("http://host", replace(summary, context=Context(airflow_version="2.11.0")))
     assert link == "http://host/dags/etl/grid?dag_run_id=a%2Bb&task_id=load&tab=logs&map_index=3"
+
+
+def test_a_run_that_is_made_again_has_its_own_notice_count_charge_and_gauges(open_exporter):
+    def fail(start, peak):
+        started = {"ti_id": f"id-{start}", "run_started_at": start - 5}
+        return end(pod=PodFacts(start=start), started=started, peak_rss_bytes=peak)
+
+    with open_exporter() as in_process:
+        settle(in_process, fail(NOON, 300 << 20))
+        settle(in_process, fail(NOON + 250, 100 << 20))
+        assert list_titles(in_process) == ["airflow: etl.load failed"] * 2
+        assert in_process.told().count("Failed: ValueError: bad row.") == 2
+        totals = ask_report(in_process).period.totals
+        assert in_process.metric("failures_total") == totals.failures == 2
+        assert in_process.metric("cost_total") == pytest.approx(totals.cost)
+        assert in_process.metric("task_peak_memory_bytes") == 100 << 20

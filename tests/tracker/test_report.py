@@ -72,14 +72,14 @@ def test_a_day_is_the_time_zones(tmp_path):
     assert [day.date for day in days if day.attempts] == ["2027-01-03"]
 
 
-def test_a_task_has_its_runtime_retries_mean_size_and_outcomes(sqlite_desk):
+def test_a_task_has_its_runtime_retries_mean_size_and_outcomes(sqlite_exporter):
     hour = {"startup": 0, "seconds": HOUR}
     attempts = [
         make_summary(NOON - DAY, cause="oom_killed", cores=2, gib=4, **hour),
         make_summary(NOON - 3 * HOUR, try_number=2, cores=4, gib=8, node=SPOT, **hour),
     ]
-    book(sqlite_desk, attempts)
-    report = ask_report(sqlite_desk)
+    book(sqlite_exporter, attempts)
+    report = ask_report(sqlite_exporter)
     (task,) = report.tasks
     assert (task.run_seconds, task.retries, task.mean_cores, task.mean_gib) == (2 * HOUR, 1, 3, 6)
     assert task.outcomes == {"success": 1, "failed: oom_killed": 1}
@@ -109,8 +109,8 @@ def test_a_period_that_the_data_does_not_cover_is_partial(tmp_path):
     assert "Partial." not in ParsedHtml(render_html(week)).text
 
 
-def test_an_empty_week_says_so(sqlite_desk):
-    report = ask_report(sqlite_desk)
+def test_an_empty_week_says_so(sqlite_exporter):
+    report = ask_report(sqlite_exporter)
     assert "No attempt ended in this period." in render_html(report)
     assert len(render_csv(report).splitlines()) == 1
 
@@ -137,12 +137,12 @@ def test_a_full_week_adds_up_in_every_table_and_needs_nothing_from_outside(tmp_p
     assert not page.attributes & {"src", "href", "background"}
 
 
-def test_failures_are_in_words_and_oom_kills_get_advice_though_it_costs_money(sqlite_desk):
+def test_failures_are_in_words_and_oom_kills_get_advice_though_it_costs_money(sqlite_exporter):
     book(
-        sqlite_desk,
+        sqlite_exporter,
         [make_summary(NOON - DAY + n, cause="oom_killed", cores=0.6) for n in range(40)],
     )
-    report = ask_report(sqlite_desk)
+    report = ask_report(sqlite_exporter)
     for text in (ParsedHtml(render_html(report)).text, "\n".join(format_report(report))):
         assert "Give etl.load more memory: costs " in text
         assert "memory limit 4Gi → 6Gi" in text

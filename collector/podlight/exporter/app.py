@@ -104,6 +104,7 @@ class ExporterProcess:
         if settings.kubernetes:
             self._kubernetes = kubernetes = KubernetesSource(
                 settings,
+                stats,
                 lambda facts: self._batcher.submit(facts).result(),
                 ingest.open_pods,
                 self._track_addresses,

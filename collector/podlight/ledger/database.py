@@ -96,7 +96,7 @@ def create_engine(url: sa.URL) -> sa.Engine:
 
 @contextmanager
 def read_ledger(settings: Settings) -> Iterator[sa.Connection]:
-    """A connection for a command, whether or not an exporter is running."""
+    """Open a connection for a command, whether or not an exporter is running."""
     url = find_url(settings)
     missing = PodlightError(
         f"there is no ledger at {name_ledger(url)}: "
@@ -145,7 +145,7 @@ def _newest_revision() -> str:
 
 
 def _read_revision(connection: sa.Connection) -> str:
-    """The schema's revision, or nothing in an empty database."""
+    """Return the schema's revision, or nothing in an empty database."""
     if not sa.inspect(connection).has_table("podlight_version"):
         return ""
     revision = str(connection.scalar(sa.text("SELECT version_num FROM podlight_version")))
@@ -159,7 +159,7 @@ def check_revision(revision: str, what: str) -> None:
 
 
 def name_restored(ledger: Path) -> Path:
-    """Where a backup waits to become the SQLite ledger."""
+    """Return where a backup waits to become the SQLite ledger."""
     return ledger.with_suffix(".restored")
 
 
@@ -198,7 +198,8 @@ def load_rows(connection: sa.Connection, table: sa.Table, keys: Collection[Any])
 
 
 def delete_rows(connection: sa.Connection, table: sa.Table, keys: Collection[Any]) -> None:
-    execute_in(connection, table.delete().where(table.c.key.in_(KEYS)), keys)
+    if keys:
+        execute_in(connection, table.delete().where(table.c.key.in_(KEYS)), keys)
 
 
 @cache

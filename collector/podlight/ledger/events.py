@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from podlight.ledger.database import KEYS, execute_in, upsert
+from podlight.ledger.database import KEYS, delete_rows, execute_in, upsert
 from podlight.ledger.schema import metadata
 from podlight.ledger.writer import ALL_INSTALLS, Transaction
 
@@ -94,6 +94,7 @@ class EventCursor:
 
     def __init__(self, consumer: str, limit: int, timer: sa.Column[Any] | None = None) -> None:
         self._consumer = consumer
+        self._timer = timer
         self._own = own = failed_events.c.consumer == consumer
         self._after = after = events.c.id > _select_cursor(consumer)
         now, failed = sa.bindparam("now", type_=sa.Double), failed_events.c
@@ -118,6 +119,11 @@ class EventCursor:
         if retried := [event.key for event in pending if event.failed_at is not None]:
             delete = failed_events.delete().where(self._own, failed_events.c.key.in_(KEYS))
             execute_in(transaction.connection, delete, retried)
+
+    def forget(self, transaction: Transaction, keys: Collection[bytes]) -> None:
+        """Delete the timers of attempts that are no longer in the ledger."""
+        if self._timer is not None:
+            delete_rows(transaction.connection, self._timer.table, keys)
 
     def set_aside(self, transaction: Transaction, event: PendingEvent, problem: str) -> None:
         """Pass *event*, and have it retried after a pause that doubles up to an hour."""

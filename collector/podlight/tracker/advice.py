@@ -15,7 +15,7 @@ from podlight.explain.warm_workers import can_move, model_pool
 from podlight.model.cause import OOM_KINDS
 from podlight.model.resources import PodInterval, find_main_interval
 from podlight.model.summary import Summary
-from podlight.tracker.cost.pricing import GIB, measure_stay, price_attempt, time_startup
+from podlight.tracker.cost.pricing import GIB, measure_interval, price_attempt
 from podlight.tracker.schema import charges, days
 from podlight.tracker.scope import Scope, Selection
 from podlight.tracker.storage import hash_key
@@ -42,7 +42,7 @@ def take_sample(summary: Summary, prices: Prices) -> bytes | None:
     interval, now = find_main_interval(summary.intervals, ""), summary.ended_at or 0
     if not interval or interval.role == "shared" or interval.started_at is None:
         return None
-    billed, phases = measure_stay(interval, prices, now), summary.phase_seconds()
+    billed, phases = measure_interval(interval, prices, now), summary.phase_seconds()
     lifetime = max(billed.since + billed.seconds - interval.started_at, 1)
     waited, saving = _time_launcher(summary, interval, prices)
     peak = interval.peak_memory_bytes
@@ -79,8 +79,10 @@ def _time_launcher(summary: Summary, child: PodInterval, prices: Prices) -> tupl
     launchers = [interval for interval in summary.intervals if interval.role == "executor"]
     if child.role != "operator" or len(launchers) != 1 or "deferred" in summary.phase_seconds():
         return 0, 0
-    own, other = (measure_stay(one, prices, summary.ended_at or 0) for one in (*launchers, child))
-    starting = time_startup(summary, launchers[0], own)
+    own, other = (
+        measure_interval(one, prices, summary.ended_at or 0) for one in (*launchers, child)
+    )
+    starting = launchers[0].startup_seconds
     end = min(own.since + own.seconds, other.since + other.seconds)
     waited = end - max(own.since + starting, other.since)
     if waited <= starting or (launchers[0].cpu_seconds or 0) > starting + _QUIET_CORES * waited:

@@ -3,8 +3,9 @@ import sqlalchemy as sa
 
 from podlight.exporter import ingest
 from podlight.exporter.consumers import closing, notices
+from podlight.ledger import schema
 from podlight.ledger.database import LedgerError
-from podlight.ledger.events import events
+from podlight.ledger.events import closing_lines, events
 from podlight.ledger.retention import trim_ledger
 from podlight.tracker.cost import store
 from tests.support.facts import PodFacts, make_attempt
@@ -86,7 +87,7 @@ def test_a_consumer_whose_table_fails_keeps_its_place_and_holds_up_no_other(expo
             transaction.connection.exec_driver_sql(f"ALTER TABLE {old} RENAME TO {new}")
 
     rename("costs", "away")
-    exporter.ingest.commit([fact for story in fail_tasks() for fact in story.facts])
+    exporter.ingest.commit([fact for pod in fail_tasks() for fact in pod.facts])
     with pytest.raises(LedgerError):
         exporter.run_jobs("cost")
     exporter.run_jobs("closing", "notices", "events")
@@ -98,7 +99,7 @@ def test_a_consumer_whose_table_fails_keeps_its_place_and_holds_up_no_other(expo
 
 
 def test_events_outlive_a_restart_and_retention_and_then_are_deleted(exporter):
-    exporter.ingest.commit([fact for story in fail_tasks() for fact in story.facts])
+    exporter.ingest.commit([fact for pod in fail_tasks() for fact in pod.facts])
     exporter.restart(retention_days=1)
     exporter.now += 2 * 86400
     trim_ledger(exporter.ledger, lambda _: None)
@@ -112,3 +113,26 @@ def test_a_consumer_that_is_behind_what_memory_holds_reads_the_ledger(exporter, 
     monkeypatch.setattr(ingest, "_CACHED_CHANGES", 1)
     exporter.merge(*fail_tasks())
     assert count_results(exporter) == {"closing": 3, "cost": 3, "notices": 3}
+
+
+def test_the_timer_of_an_attempt_that_was_deleted_is_dropped(exporter):
+    exporter.merge(PodFacts().up().exited())
+    with exporter.ledger.write() as transaction:
+        transaction.connection.execute(schema.records.delete())
+    exporter.restart()
+    exporter.wait(200)
+    with exporter.ledger.read() as connection:
+        assert connection.execute(closing_lines.select()).all() == []
+
+
+def test_a_notice_that_cannot_be_worded_costs_no_other(exporter, monkeypatch):
+    write = notices.write_digest
+
+    def write_or_fail(some):
+        assert "bad" not in [one.attempt.task_id for one in some]
+        return write(some)
+
+    monkeypatch.setattr(notices, "write_digest", write_or_fail)
+    exporter.merge(*fail_tasks())
+    assert count_results(exporter)["notices"] == 2
+    assert exporter.metric("exporter_errors_total", job="digests") == 1

@@ -10,21 +10,21 @@ RUN = DagRun(
 
 
 def started(try_number, start=NOON, **fields):
-    story = PodFacts(make_attempt(try_number=try_number), start=start).up()
+    pod = PodFacts(make_attempt(try_number=try_number), start=start).up()
     parent = SpanRef(TRACE, f"{try_number:016x}").traceparent()
-    return story.started(**{"traceparent": parent, "sends_span": True, "max_tries": 1, **fields})
+    return pod.started(**{"traceparent": parent, "sends_span": True, "max_tries": 1, **fields})
 
 
-def killed(story):
-    return story.exited(20, 137, "OOMKilled").used().shipped().deleted(23)
+def killed(pod):
+    return pod.exited(20, 137, "OOMKilled").used().shipped().deleted(23)
 
 
 class Traced(RunTracer):
-    def __init__(self, *stories, with_database=()):
+    def __init__(self, *pods, with_database=()):
         super().__init__(self._keep, with_database)
         self.spans, self.trace_ids = [], set()
-        for story in stories:
-            self.add_attempt(merge_all(story.facts)[0][story.attempt], summarize_pods(story), 0)
+        for pod in pods:
+            self.add_attempt(merge_all(pod.facts)[0][pod.attempt], summarize_pods(pod), 0)
 
     def _keep(self, install, trace, spans):
         self.trace_ids.add(trace.trace_id)
@@ -96,10 +96,20 @@ def test_with_a_database_the_root_is_airflows_run_and_comes_once():
 
 
 def test_with_airflows_own_tracing_ours_hang_from_its_task_and_add_no_root():
-    story = started(1, airflow_traces=True, sends_span=False).ended().exited()
-    traced = Traced(story, with_database={"airflow"})
+    pod = started(1, airflow_traces=True, sends_span=False).ended().exited()
+    traced = Traced(pod, with_database={"airflow"})
     traced.add_run("airflow", RUN)
     traced.close_all()
 
     assert traced.named("attempt.load")[0].parent_id == f"{1:016x}"
     assert not traced.named("run.etl") + traced.named("task_run.load")
+
+
+def test_a_run_that_was_deleted_and_made_again_gets_a_second_root():
+    again = started(1, NOON + 30, traceparent=SpanRef("cd" * 16, "2" * 16).traceparent())
+    traced = Traced(started(1).ended().exited(), again.ended().exited())
+    traced.close_all()
+
+    roots, attempts = traced.named("run.etl"), traced.named("attempt.load")
+    assert [one.parent_id for one in attempts] == [one.span_id for one in roots]
+    assert (len(traced.trace_ids), [one.start for one in roots]) == (2, [NOON, NOON + 30])

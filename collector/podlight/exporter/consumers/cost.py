@@ -26,7 +26,7 @@ from podlight.tracker.cost.charges import (
     find_dimensions,
     find_placement,
 )
-from podlight.tracker.cost.pricing import HOUR, measure_stay
+from podlight.tracker.cost.pricing import HOUR, measure_interval
 from podlight.tracker.cost.store import BEGAN, DETAIL, CostStore, count_difference, read_charges
 from podlight.tracker.schema import allocations, charges, shared_intervals
 from podlight.tracker.storage import hash_key, keep_first_time, read_time, write_time
@@ -87,7 +87,7 @@ class CostConsumer:
                 if interval.role != "shared" or until is None or not host:
                     continue
                 pod = make_pod_key(host.install, interval.pod.uid)
-                since, _, _, used, _ = measure_stay(interval, self._store.prices, until)
+                since, _, _, used, _ = measure_interval(interval, self._store.prices, until)
                 dimensions = find_dimensions(change.summary, interval)
                 usage = msgspec.msgpack.encode(_StoredInterval(dimensions, since, until, *used[:2]))
                 key = hash_key(change.key, since)

@@ -29,6 +29,7 @@ from podlight.tracker.storage import hash_key, keep_first_time, write_time
 _SINCE = "notices"
 _THRESHOLDS = ("too_long", "too_large")
 _WAITING = notices.c.raised_at.is_not(None)
+_MARK_POSTED = notices.update().where(notices.c.key.in_(KEYS)).values(raised_at=None, notice=None)
 _Found = tuple[Event, Sequence[Summary]]
 
 
@@ -164,6 +165,8 @@ class Notifier:
 
     def post_digests(self) -> None:
         """Move to the outbox, as one message for each install and route, all that has waited."""
+        if not self.routes:
+            return
         raised, parts = notices.c.raised_at, (notices.c.install, notices.c.family)
         urgent = sa.func.max(sa.case((notices.c.event == "too_long", 1), else_=0))
         select = sa.select(*parts, sa.func.min(raised), sa.func.max(raised), urgent)
@@ -187,20 +190,26 @@ class Notifier:
             ):
                 ready[install].append(family)
         for install, families in ready.items():
-            with self._stats.guard("digests"), self._ledger.write() as transaction:
-                self._post(transaction, install, families)
+            select = sa.select(notices.c.key, notices.c.family).filter_by(install=install)
+            with self._ledger.read() as connection:
+                waiting = connection.execute(select.where(_WAITING)).all()
+            wanted = {None, *families}
+            keys = [key for key, family in waiting if family in wanted]
+            isolate_failures(keys, self._post, self._drop)
 
-    def _post(self, transaction: Transaction, install: str, families: list[bytes]) -> None:
-        select = sa.select(notices.c.key, notices.c.family, notices.c.notice)
-        waiting = transaction.connection.execute(select.filter_by(install=install).where(_WAITING))
-        wanted = {None, *families}
-        rows = [row for row in waiting if row.family in wanted]
-        sent = notices.update().where(notices.c.key.in_(KEYS)).values(raised_at=None, notice=None)
-        execute_in(transaction.connection, sent, [row.key for row in rows])
-        gathered = [decode_notice(row.notice) for row in rows]
-        for name, route in self.routes.items():
-            if own := [notice for notice in gathered if self._takes(route, notice)]:
-                self._sender.post(transaction, name, write_digest(own))
+    def _post(self, keys: Sequence[bytes]) -> None:
+        with self._ledger.write() as transaction:
+            rows = load_rows(transaction.connection, notices, keys)
+            gathered = [decode_notice(row.notice) for row in rows if row.notice]
+            execute_in(transaction.connection, _MARK_POSTED, keys)
+            for name, route in self.routes.items():
+                if own := [notice for notice in gathered if self._takes(route, notice)]:
+                    self._sender.post(transaction, name, write_digest(own))
+
+    def _drop(self, key: bytes, error: Exception) -> None:
+        self._stats.report("digests", error)
+        with self._ledger.write() as transaction:
+            execute_in(transaction.connection, _MARK_POSTED, [key])
 
     def _takes(self, route: Route, notice: Notice) -> bool:
         scope = scope_route(route)

@@ -63,6 +63,7 @@ class ConsumerRunner:
             ]
             self._consume(transaction, changes)
             self._cursor.acknowledge(transaction, pending)
+            self._cursor.forget(transaction, keys.keys() - {change.key for change in changes})
 
     def _set_aside(self, event: PendingEvent, error: Exception) -> None:
         if event.failed_at is None:

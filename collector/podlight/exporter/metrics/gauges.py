@@ -10,7 +10,6 @@ from podlight.ledger.counters import Counters, SeriesGroup, SeriesKey
 from podlight.model.metrics import Sample, Table
 from podlight.model.metrics import attempts as metrics
 from podlight.model.metrics.exporter import HELD, HELD_LIMIT, NOT_HELD
-from podlight.model.outcome import find_creation
 from podlight.model.record import PodRecord
 from podlight.model.states import OPEN_STATES
 from podlight.model.summary import Summary
@@ -110,7 +109,7 @@ def _sample_pods(pods: Iterable[PodRecord], installs: set[str], now: float) -> I
         pending = state.phase == "Pending"
         phases[pod.install, state.component, "Pending" if pending else "Running"] += 1
         if pending and state.component == "task":
-            oldest[pod.install] = min(oldest.get(pod.install, now), find_creation(pod))
+            oldest[pod.install] = min(oldest.get(pod.install, now), pod.created_at)
         total = totals.setdefault((pod.install, state.component), [0.0] * 5)
         if (usage := pod.usage) and not usage.final:
             total[0] += usage.cores or 0

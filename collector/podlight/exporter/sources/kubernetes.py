@@ -4,9 +4,11 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from podlight.config.settings import Settings
+from podlight.exporter.metrics.self_metrics import SelfMetrics
 from podlight.exporter.sources.pod_events import PodEventDeduplicator
 from podlight.kube.cluster_objects import KubeEvent, KubeNode
 from podlight.kube.pod import Pod
@@ -47,6 +49,7 @@ class KubernetesSource:
     def __init__(
         self,
         settings: Settings,
+        stats: SelfMetrics,
         submit: Callable[[Sequence[Fact]], None],
         open_pods: Callable[[], Sequence[PodRecord]],
         on_pod: Callable[[Changed[Pod] | Listed], None],
@@ -55,7 +58,7 @@ class KubernetesSource:
         self._submit = submit
         self._open_pods = open_pods
         self._on_pod = on_pod
-        self._deduplicator = PodEventDeduplicator()
+        self._deduplicator = PodEventDeduplicator(partial(stats.report, "kubernetes"))
         self._lag = 0.0
         """How long the last facts waited for their commit."""
         self._facts: deque[Fact] = deque()

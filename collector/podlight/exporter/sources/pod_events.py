@@ -6,7 +6,7 @@ Most of them come from the pod's agent too, and need no second merge if those co
 import threading
 import time
 from collections import OrderedDict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -44,7 +44,8 @@ class _WaitingChange(NamedTuple):
 class PodEventDeduplicator:
     """Drops the changes that agents report too. One thread adds, one takes, and any may mark."""
 
-    def __init__(self) -> None:
+    def __init__(self, report: Callable[[Exception], None]) -> None:
+        self._report = report
         self._waiting: deque[_WaitingChange] = deque()
         self._reported: OrderedDict[str, _Rank] = OrderedDict()
         """By UID, the latest change that an agent has reported."""
@@ -79,7 +80,12 @@ class PodEventDeduplicator:
         while self._waiting and self._waiting[0].at <= cutoff and len(facts) < most:
             at, install, attempt, uid, rank, packed = self._waiting.popleft()
             if rank > self._reported.get(uid, (-1, False)):
-                change = _unpack(packed)
-                state, ref = describe_pod(change.item, change.deleted), refer_to_pod(change.item)
+                try:
+                    change = _unpack(packed)
+                    state = describe_pod(change.item, change.deleted)
+                    ref = refer_to_pod(change.item)
+                except Exception as error:
+                    self._report(error)
+                    continue
                 facts.append(Fact(install=install, at=at, pod=ref, attempt=attempt, body=state))
         return facts

@@ -5,16 +5,15 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from podlight.config.tracker import Prices
-from podlight.model.outcome import find_creation
 from podlight.model.record import PodRecord
-from podlight.model.resources import PodInterval, find_principal
+from podlight.model.resources import PodInterval, find_main_interval
 from podlight.model.summary import Summary
 from podlight.model.units import format_bytes, format_count
 from podlight.tracker.cost.pricing import (
     GIB,
     Size,
     find_rates,
-    measure_stay,
+    measure_interval,
     price_attempt,
     read_size,
 )
@@ -98,7 +97,7 @@ def find_dimensions(summary: Summary, interval: PodInterval | None) -> CostDimen
 
 def charge_attempt(summary: Summary, prices: Prices, sample: bytes | None) -> Charge:
     assert summary.ended_at is not None
-    billed = [measure_stay(one, prices, summary.ended_at) for one in summary.intervals]
+    billed = [measure_interval(one, prices, summary.ended_at) for one in summary.intervals]
     held = reached = 0.0
     for one, interval in sorted(zip(billed, summary.intervals, strict=True), key=lambda x: x[0]):
         if interval.count > 1:
@@ -107,7 +106,7 @@ def charge_attempt(summary: Summary, prices: Prices, sample: bytes | None) -> Ch
             held += max(one.since + one.seconds - max(one.since, reached), 0)
             reached = max(reached, one.since + one.seconds)
     cause = summary.cause.kind if summary.cause else ""
-    dimensions = find_dimensions(summary, find_principal(summary.intervals, ""))
+    dimensions = find_dimensions(summary, find_main_interval(summary.intervals, ""))
     totals = Totals(
         1,
         float(summary.attempt.try_number > 1),
@@ -163,7 +162,7 @@ class SharedPodInterval(NamedTuple):
 
 
 def find_placement(pod: PodRecord) -> float:
-    return (pod.state and pod.state.scheduled_at) or find_creation(pod)
+    return (pod.state and pod.state.scheduled_at) or pod.created_at
 
 
 def divide_cost(

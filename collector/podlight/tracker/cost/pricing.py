@@ -72,44 +72,31 @@ def find_rates(prices: Prices, node_labels: Mapping[str, str]) -> Rates:
     return Rates(*(rate * factor for rate in rates))
 
 
-def measure_stay(stay: PodInterval, prices: Prices, now: float) -> BilledUsage:
+def measure_interval(interval: PodInterval, prices: Prices, now: float) -> BilledUsage:
     """An interval that still lasts counts up to *now*. What was not measured is not idle."""
-    since = now if stay.since is None else stay.since
-    seconds = max((now if stay.until is None else stay.until) - since, 0)
-    reserved = Size() if stay.role == "shared" else read_size(stay.reserved)
+    since = now if interval.since is None else interval.since
+    seconds = max((now if interval.until is None else interval.until) - since, 0)
+    reserved = Size() if interval.role == "shared" else read_size(interval.reserved)
     used = Size(
-        reserved.cores if stay.cpu_seconds is None or not seconds else stay.cpu_seconds / seconds,
-        reserved.gib if stay.peak_memory_bytes is None else stay.peak_memory_bytes / GIB,
+        reserved.cores
+        if interval.cpu_seconds is None or not seconds
+        else interval.cpu_seconds / seconds,
+        reserved.gib if interval.peak_memory_bytes is None else interval.peak_memory_bytes / GIB,
         reserved.gpus,
     )
-    rates = find_rates(prices, stay.node_labels)
+    rates = find_rates(prices, interval.node_labels)
     return BilledUsage(since, seconds, used.at_least(reserved), used, rates)
-
-
-def time_startup(summary: Summary, stay: PodInterval, holding: BilledUsage) -> float:
-    """How long the pod held its node before the task's own code ran in it."""
-    if stay.role == "shared":
-        return 0
-    if stay.started_at is None:
-        return holding.seconds
-    ready_at = stay.started_at
-    if stay.role == "executor":
-        for phase in summary.timeline:
-            if phase.name == "boot" and phase.end and phase.start <= ready_at + 1 < phase.end + 1:
-                ready_at = phase.end
-                break
-    return min(max(ready_at - holding.since, 0), holding.seconds)
 
 
 def price_attempt(summary: Summary, prices: Prices) -> Cost:
     """Return the cost of an attempt that has ended, without its share of a worker's idle time."""
     used = startup = total = 0.0
-    for stay in summary.stays:
-        holding = measure_stay(stay, prices, summary.ended_at or 0)
-        starting = time_startup(summary, stay, holding)
-        total += holding.rates.price(holding.held, holding.seconds)
-        startup += holding.rates.price(holding.held, starting)
-        used += holding.rates.price(holding.used, holding.seconds - starting)
+    for interval in summary.intervals:
+        billed = measure_interval(interval, prices, summary.ended_at or 0)
+        starting = min(interval.startup_seconds, billed.seconds)
+        total += billed.rates.price(billed.held, billed.seconds)
+        startup += billed.rates.price(billed.held, starting)
+        used += billed.rates.price(billed.used, billed.seconds - starting)
     if summary.state in ("failed", "stopped"):
         return Cost(failed=total)
     return Cost(used, max(total - startup - used, 0), startup)
@@ -119,7 +106,7 @@ def compose_cost_line(summary: Summary, prices: Prices) -> list[ClosingLine]:
     if summary.ended_at is None or not (total := sum(cost := price_attempt(summary, prices))):
         return []
     text = f"Estimated cost: {format_money(total, prices.currency, per='attempt')}"
-    if any(stay.role == "shared" for stay in summary.stays):
+    if any(interval.role == "shared" for interval in summary.intervals):
         text += ", without its share of the worker's idle time"
     elif not cost.failed:
         parts = (("used", cost.used), ("idle", cost.idle), ("start-up", cost.startup))

@@ -126,15 +126,18 @@ class CostStore:
         over = [one for one in changes if one.progress.settled and one.summary.ended_at is not None]
         saved = read_charges(connection, load_rows(connection, charges, [one.key for one in over]))
         trimmed_to = read_time(connection, DETAIL) if over else 0
+        # An older charge was kept only for its sample, and is of an earlier attempt of that id.
+        earlier = {key for key, one in saved.items() if one.charge.at < trimmed_to}
         new = {}
         for key, _, _, summary, _, settles in over:
-            old = saved.get(key)
+            old = None if key in earlier else saved.get(key)
             amends = old.prices == self._checksum if old else (summary.ended_at or 0) >= trimmed_to
             if settles or amends:
                 charge = charge_attempt(summary, self.prices, take_sample(summary, self.prices))
                 if not old or old.charge != charge:
                     new[key] = charge
-        replaced = {key: one for key, one in saved.items() if key in new}
+        replaced = {key: one for key, one in saved.items() if key in new and key not in earlier}
+        delete_rows(connection, costs, earlier & new.keys())
         self.replace(connection, replaced, new)
         return count_difference((one.charge for one in replaced.values()), new.values())
 
@@ -157,9 +160,8 @@ class CostStore:
             moves[day, dimensions].append(totals)
             own = {"at": at, "prices": self._checksum, "sample": sample, "pod": pod}
             rows.append(_make_row(key, day, dimensions, totals) | own)
-        if old:
-            delete_rows(connection, costs, old)
-            delete_rows(connection, charges, old.keys() - new.keys())
+        delete_rows(connection, costs, old)
+        delete_rows(connection, charges, old.keys() - new.keys())
         upsert(connection, charges, rows)
         upsert(connection, costs, _list_amounts(rows))
 

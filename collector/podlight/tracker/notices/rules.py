@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from podlight.config.tracker import Event, Prices, Threshold
 from podlight.model.summary import Summary
-from podlight.tracker.cost.pricing import GIB, Size, measure_stay
+from podlight.tracker.cost.pricing import GIB, Size, measure_interval
 
 _OPT_OUTS = ("remediate=false", "remediate:false")
 
@@ -71,7 +71,7 @@ def measure_size(summaries: Iterable[Summary], prices: Prices, now: float) -> Si
             ]
             moments = [[one for a, b, one in spans if a <= at < b] for at, _, _ in spans]
         sizes = [
-            [measure_stay(interval, prices, now).held for interval in some] for some in moments
+            [measure_interval(interval, prices, now).held for interval in some] for some in moments
         ]
         cores += max((sum(size.cores for size in some) for some in sizes), default=0)
         live = (summary.used.memory_bytes or 0) / GIB

@@ -127,7 +127,6 @@ class RunTracer:
                     del self._traced_by_airflow[next(iter(self._traced_by_airflow))]
             if (run := self._open.get(key)) and _is_another_run(run, trace, summary):
                 self._close(key)
-                self._rooted.pop(key, None)
             run = self._open.setdefault(key, _OpenRun(summary.began_at, 0, now))
             if not (run.trace or summary.execution):
                 run.trace = self._rooted.get(key)
@@ -180,7 +179,9 @@ class RunTracer:
                 self._close(key)
 
     def _release(self, key: _RunKey, run: _OpenRun) -> Trace:
-        run.trace = trace = run.trace or Trace(derive_trace_id(*key[1:], run.start))
+        starts = (summary.context.run_started_at for _, summary in run.held)
+        started_at = next(filter(None, starts), run.start)
+        run.trace = trace = run.trace or Trace(derive_trace_id(*key[1:], started_at))
         for record, summary in run.held:
             self._send(key[0], trace, trace_attempt(record, summary, trace))
         self._held -= len(run.held)
