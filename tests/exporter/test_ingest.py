@@ -30,7 +30,7 @@ def record_settling(in_process):
 
 def test_a_finished_attempt_is_closed_at_once(in_process):
     in_process.merge(PodFacts().whole())
-    assert in_process.told() == [
+    assert in_process.closing_lines() == [
         "Succeeded.",
         "Took 21 s: unscheduled 2 s, pull and init 3 s, boot 3 s, execution 12 s, teardown 1 s. "
         "Used: CPU 5 s (request 0.5 cores); memory peak 200 MiB (request 256 MiB, limit 512 MiB).",
@@ -46,7 +46,7 @@ def test_repeated_facts_and_a_restart_repeat_no_line_and_settle_nothing_again(in
     settled = record_settling(in_process)
     in_process.merge(pod)
     in_process.wait(500)
-    assert (in_process.told()[0], len(in_process.told()), settled) == (OOM, 3, [])
+    assert (in_process.closing_lines()[0], len(in_process.closing_lines()), settled) == (OOM, 3, [])
 
 
 def test_a_death_is_written_within_seconds_though_settling_waits_for_the_agent(in_process):
@@ -54,7 +54,7 @@ def test_a_death_is_written_within_seconds_though_settling_waits_for_the_agent(i
     pod = PodFacts().up().exited(20, 137, "OOMKilled")
     in_process.merge(pod)
     in_process.wait(6)
-    assert in_process.told()[0] == "Killed: out of memory. The limit is 512 MiB." + RAISE
+    assert in_process.closing_lines()[0] == "Killed: out of memory. The limit is 512 MiB." + RAISE
     assert not settled
     in_process.merge(pod.started().used().shipped())
     assert [summary.used.cpu_seconds for summary in settled] == [5]
@@ -65,9 +65,9 @@ def test_an_exit_heard_from_kubernetes_first_waits_for_the_tasks_own_word(in_pro
     pod = PodFacts().up().exited()
     in_process.merge(pod)
     in_process.wait(AGENT_SECONDS - 1)
-    assert (in_process.told(), settled) == ([], [])
+    assert (in_process.closing_lines(), settled) == ([], [])
     in_process.merge(pod.started().ended(state="failed", error_type="E").used().shipped())
-    assert (in_process.told()[0], [summary.state for summary in settled]) == (
+    assert (in_process.closing_lines()[0], [summary.state for summary in settled]) == (
         "Failed: E.",
         ["failed"],
     )
@@ -87,11 +87,14 @@ def test_a_later_fact_adds_a_correction(in_process):
     pod = PodFacts().up().started().ended(state="failed", signal=9).shipped(delivered=False)
     in_process.merge(pod)
     in_process.wait(6)
-    assert in_process.told()[::2] == ["Killed: it received SIGKILL.", "Log still shipping."]
+    assert in_process.closing_lines()[::2] == [
+        "Killed: it received SIGKILL.",
+        "Log still shipping.",
+    ]
     in_process.merge(pod.exited(21, 0, "OOMKilled").shipped())
     in_process.wait(3)
-    assert in_process.told()[3].startswith("Correction: Killed: out of memory.")
-    assert in_process.told()[4:] == ["Log complete: 10 lines."]
+    assert in_process.closing_lines()[3].startswith("Correction: Killed: out of memory.")
+    assert in_process.closing_lines()[4:] == ["Log complete: 10 lines."]
 
 
 def test_a_wait_is_written_once_while_it_lasts(in_process):
@@ -99,7 +102,7 @@ def test_a_wait_is_written_once_while_it_lasts(in_process):
     for at, reason in enumerate(["ErrImagePull", "ImagePullBackOff"] * 2):
         in_process.merge(pod.container(at, waiting={"reason": reason, "message": f"try {at}"}))
         in_process.wait(3)
-    assert in_process.told() == ["Waiting: its image cannot be pulled. try 0."]
+    assert in_process.closing_lines() == ["Waiting: its image cannot be pulled. try 0."]
 
 
 def test_a_wait_of_a_moment_is_not_written(in_process):
@@ -108,14 +111,14 @@ def test_a_wait_of_a_moment_is_not_written(in_process):
     in_process.wait(1)
     in_process.merge(pod.placed())
     in_process.wait(10)
-    assert in_process.told() == []
+    assert in_process.closing_lines() == []
 
 
 def test_an_attempt_that_never_started_is_closed_too(in_process):
     pod = PodFacts().created().condition(0, "PodScheduled", "False", message="Insufficient cpu")
     in_process.merge(pod.deleted(20))
     in_process.wait(6)
-    assert in_process.told() == [
+    assert in_process.closing_lines() == [
         "Never started: no node can take its pod. Insufficient cpu.",
         "Took 20 s: unscheduled 20 s.",
         "Log complete: no container started, so nothing was printed.",
@@ -132,14 +135,14 @@ def test_a_try_that_airflow_gives_a_second_pod_is_settled_by_that_one(in_process
     in_process.merge(second.whole())
     in_process.wait(3)
     assert [summary.state for summary in settled] == ["success"]
-    assert "Correction: Succeeded." in in_process.told()
+    assert "Correction: Succeeded." in in_process.closing_lines()
 
 
 def test_a_lost_node_is_written_within_seconds(in_process):
     in_process.merge(PodFacts().up().started().say(25, NodeState("deleted"), False))
     in_process.wait(6)
-    assert in_process.told()[0] == "Killed: its node was lost."
-    assert "unknown: its node was lost" in in_process.told()[2]
+    assert in_process.closing_lines()[0] == "Killed: its node was lost."
+    assert "unknown: its node was lost" in in_process.closing_lines()[2]
 
 
 def test_a_workers_death_reaches_each_attempt_that_it_ran(in_process):
@@ -169,7 +172,10 @@ def test_the_same_ids_in_two_installs_never_mix(in_process):
         "a": "success",
         "b": "failed",
     }
-    assert (in_process.told("a/local")[0], in_process.told("b/local")[0]) == ("Succeeded.", OOM)
+    assert (in_process.closing_lines("a/local")[0], in_process.closing_lines("b/local")[0]) == (
+        "Succeeded.",
+        OOM,
+    )
 
 
 def test_the_ledger_does_not_depend_on_how_facts_were_batched(in_process):
@@ -238,7 +244,11 @@ def test_a_transaction_that_fails_leaves_no_trace(in_process, monkeypatch):
     in_process.tolerant = True
     in_process.merge(PodFacts().whole(), PodFacts().up())
     in_process.wait(100)
-    assert (in_process.attempts(), in_process.told(), in_process.ingest.open_pods()) == ([], [], [])
+    assert (in_process.attempts(), in_process.closing_lines(), in_process.ingest.open_pods()) == (
+        [],
+        [],
+        [],
+    )
     assert in_process.metric("attempts_total") is None
 
 

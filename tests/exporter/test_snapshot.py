@@ -41,7 +41,9 @@ def test_those_beyond_the_limit_are_still_recorded_closed_and_counted(in_process
     assert len(in_process.attempts(state="running")) == 5
     in_process.merge(*(pod.ended().exited().used().shipped() for pod in pods))
     in_process.wait(60)
-    assert in_process.told().count("Succeeded.") == in_process.metric("attempts_total") == 5
+    assert (
+        in_process.closing_lines().count("Succeeded.") == in_process.metric("attempts_total") == 5
+    )
     assert in_process.metric("pods_created_total") == 5
     assert [one.used.cpu_seconds for one in in_process.attempts()] == [5] * 5
 

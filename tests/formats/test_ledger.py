@@ -118,8 +118,29 @@ def test_waiting_messages_are_kept_and_none_is_written_again(upgraded):
     for _ in range(2):
         run_jobs(upgraded, 130)
     for install, lines in ANSWERS["closing_lines"].items():
-        assert sorted(upgraded.told(f"{install}/local", costs=True)) == sorted(lines)
+        assert sorted(upgraded.closing_lines(f"{install}/local", costs=True)) == sorted(lines)
     assert [message.title for message in list_posted(upgraded)] == ANSWERS["notices"]
+
+
+def test_waiting_closing_lines_are_delivered_once(upgraded):
+    for _ in range(2):
+        upgraded.now += 60
+        upgraded.run_jobs("lines_outbox")
+        upgraded.process.dispatchers[0].finish(60)
+    waiting = sum(map(len, ANSWERS["closing_lines"].values()))
+    assert upgraded.metric("closing_lines_total", outcome="sent") == waiting
+    assert upgraded.metric("outbox_messages", channel="lines") == 0
+
+
+def test_repeated_facts_change_no_cost(upgraded):
+    def read_costs():
+        report = ask_report(upgraded, since="2027-01-02", until="2027-01-03")
+        return [upgraded.metric("task_cost_total"), sum(row.cost for row in report.tasks)]
+
+    before = read_costs()
+    send(upgraded, unzip("facts.jsonl.gz"))
+    upgraded.wait(130)
+    assert read_costs() == pytest.approx(before)
 
 
 def test_an_attempt_that_ran_through_the_upgrade_ends_and_is_counted_once(upgraded):

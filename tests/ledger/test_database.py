@@ -1,13 +1,16 @@
 import msgspec
 import pytest
+from alembic import command, config
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from podlight.config.settings import Settings
-from podlight.ledger.database import read_ledger
-from podlight.ledger.schema import metadata
+from podlight.ledger.database import _MIGRATIONS, create_engine, find_url, read_ledger, upsert
+from podlight.ledger.events import closing_lines
+from podlight.ledger.schema import metadata, records
 from podlight.ledger.writer import open_ledger
 from podlight.model.errors import PodlightError
+from podlight.model.evaluation import Progress
 from tests.support.facts import PodFacts
 from tests.support.waiting import free_port
 
@@ -23,6 +26,31 @@ def test_the_migrations_build_the_schema(in_process):
     with in_process.ledger.read() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": "podlight_version"})
         assert compare_metadata(context, metadata) == []
+
+
+def test_the_upgrade_keeps_lines_that_are_due_and_marks_unknown_ends(tmp_path, ledger_url):
+    given = {"state_dir": str(tmp_path), "exporter": {"ledger_url": ledger_url}}
+    settings = msgspec.convert(given, Settings)
+    engine = create_engine(find_url(settings))
+    with engine.begin() as connection:
+        alembic = config.Config(attributes={"connection": connection})
+        alembic.set_main_option("script_location", str(_MIGRATIONS))
+        command.upgrade(alembic, "0002")
+        progress = msgspec.msgpack.encode([1, 2.0, True, None, {"wait": 7}, 9.0])
+        record = msgspec.msgpack.encode(["pay", ["etl", "load", "r1", -1, 1, ""], 1.0, 1.0])
+        row = {"key": b"k", "open": False, "due_at": 9.0, "progress": progress, "record": record}
+        upsert(connection, records, [row])
+        connection.exec_driver_sql(
+            "INSERT INTO attempts (key, install, dag_id, task_id, run_id, map_index, try_number, "
+            "loop, state, began_at) "
+            "SELECT key, '', '', '', '', -1, 1, '', 'unknown', 1 FROM records"
+        )
+    engine.dispose()
+    with open_ledger(settings) as ledger, ledger.read() as connection:
+        (lines,) = connection.execute(closing_lines.select())
+        progress = connection.execute(records.select()).one().progress
+    assert (lines.due_at, msgspec.msgpack.decode(lines.checksums)) == (9, {"wait": 7})
+    assert msgspec.msgpack.decode(progress, type=Progress).counted_unknown
 
 
 def test_a_ledger_has_one_writer(in_process):

@@ -102,7 +102,9 @@ def test_a_commit_whose_reply_was_lost_is_counted_once(in_process, monkeypatch):
             in_process.merge(*finish(0))
     in_process.merge(*finish(0, 1))
     in_process.wait(100)
-    assert in_process.metric("attempts_total") == in_process.told().count("Succeeded.") == 2
+    assert (
+        in_process.metric("attempts_total") == in_process.closing_lines().count("Succeeded.") == 2
+    )
 
 
 @pytest.mark.servers

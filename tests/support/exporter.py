@@ -111,7 +111,7 @@ class InProcessExporter(_Measured):
         with self.ledger.read() as connection:
             return find_attempts(connection, Query(**query))
 
-    def told(self, destination="airflow/local", costs=False):
+    def closing_lines(self, destination="airflow/local", costs=False):
         """The texts of the closing lines in the outbox."""
         with self.ledger.read() as connection:
             payloads = [one.payload for one in outbox.peek(connection, CHANNEL, destination, 1000)]

@@ -42,7 +42,7 @@ def test_the_worked_example_in_the_docs(tmp_path):
         in_process.merge(first, second)
         run_jobs(in_process, 200)
         totals = ask_report(in_process).period.totals
-        told = in_process.told(costs=True)
+        lines = in_process.closing_lines(costs=True)
         in_process.wait(100)
         assert in_process.metric("task_cost_total", task_id="load") == pytest.approx(0.125)
         assert in_process.metric("cost_total", part="startup") == pytest.approx(0.015)
@@ -51,7 +51,7 @@ def test_the_worked_example_in_the_docs(tmp_path):
     assert parts == pytest.approx((0.065, 0.015, 0.0225, 0.0225, 0.125))
     assert (totals.attempts, totals.retries, totals.failures) == (2, 1, 1)
     line = "Estimated cost: 0.06 USD; used 38%, idle 38%, start-up 25%."
-    assert {"Estimated cost: 0.07 USD.", line} <= set(told)
+    assert {"Estimated cost: 0.07 USD.", line} <= set(lines)
     page = (Path(__file__).parents[2] / "docs" / "cost.md").read_text()
     assert all(text in page for text in (line, *(f"{part:.4f}" for part in parts)))
 

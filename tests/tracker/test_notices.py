@@ -242,7 +242,7 @@ def test_a_run_that_is_made_again_has_its_own_notice_count_charge_and_gauges(ope
         settle(in_process, fail(NOON, 300 << 20))
         settle(in_process, fail(NOON + 250, 100 << 20))
         assert list_titles(in_process) == ["airflow: etl.load failed"] * 2
-        assert in_process.told().count("Failed: ValueError: bad row.") == 2
+        assert in_process.closing_lines().count("Failed: ValueError: bad row.") == 2
         totals = ask_report(in_process).period.totals
         assert in_process.metric("failures_total") == totals.failures == 2
         assert in_process.metric("cost_total") == pytest.approx(totals.cost)

@@ -1,4 +1,4 @@
-"""The tracker's settings: prices, thresholds, advice, and who is told what."""
+"""Defines the tracker's settings: prices, thresholds, advice, and who gets which message."""
 
 from datetime import UTC, tzinfo
 from typing import Annotated, Literal, get_args

@@ -1,1 +1,1 @@
-"""The process that merges facts into the ledger and publishes it."""
+"""The exporter merges facts into the ledger, and acts on them. `app` shows the whole flow."""

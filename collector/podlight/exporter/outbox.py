@@ -45,7 +45,7 @@ class _Destination:
 class OutboxDispatcher:
     """Calls *deliver* with a destination and up to *batch* payloads, again later if it raises.
 
-    *release* is told of a destination that has had no message for some minutes.
+    *release* is called with a destination that has had no message for some minutes.
     """
 
     def __init__(
@@ -68,7 +68,7 @@ class OutboxDispatcher:
         self._destinations: dict[str, _Destination] = {}
         self._size = outbox.OutboxSize()
         self._measured_at = 0.0
-        for metric in (metrics.OUTBOX_EXPIRED, metrics.OUTBOX_REFUSED):
+        for metric in (metrics.OUTBOX_EXPIRED, metrics.OUTBOX_REFUSED, metrics.ERRORS):
             stats.add(metric, (channel,), 0)
 
     def run(self) -> None:

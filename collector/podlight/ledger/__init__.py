@@ -1,1 +1,1 @@
-"""The stored attempt records."""
+"""The ledger stores attempts, pods, counters, events and the outbox, in SQLite or PostgreSQL."""

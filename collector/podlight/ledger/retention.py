@@ -73,13 +73,21 @@ def trim_ledger(ledger: Ledger, trim_others: Callable[[Ledger], None]) -> Ledger
 
 
 def _delete_before(ledger: Ledger, cutoff: float) -> None:
-    """A pod ends after its attempts begin, so those that stay keep their pods."""
+    """Delete nothing that a consumer has yet to see.
+
+    A pod ends after its attempts begin, so those that are kept keep their pods.
+    """
+    unconsumed = attempts.c.key.in_(sa.select(events.c.key)), attempts.c.ended_at.is_not(None)
+    with ledger.read() as connection:
+        needed_at = connection.scalar(
+            sa.select(sa.func.min(attempts.c.began_at)).where(*unconsumed)
+        )
+    cutoff = min(cutoff, needed_at or cutoff)
     done = sa.exists().where(records.c.key == attempts.c.key, records.c.due_at.is_(None))
     old_attempts = sa.select(attempts.c.key).where(
         attempts.c.began_at < cutoff,
         attempts.c.ended_at.is_not(None),
         done,
-        attempts.c.key.not_in(sa.select(events.c.key)),
         attempts.c.key.not_in(
             sa.select(closing_lines.c.key).where(closing_lines.c.due_at.is_not(None))
         ),

@@ -49,7 +49,7 @@ def count_results(exporter):
     assert exporter.metric("task_cost_total") == pytest.approx(report.cost, rel=1e-9)
     noticed = [line for message in list_posted(exporter) for line in message.lines]
     return {
-        "closing": exporter.told().count("Failed: E."),
+        "closing": exporter.closing_lines().count("Failed: E."),
         "cost": report.attempts,
         "notices": sum("Failed: E." in line.text for line in noticed),
     }
@@ -91,7 +91,7 @@ def test_a_consumer_whose_table_fails_keeps_its_place_and_holds_up_no_other(expo
     with pytest.raises(LedgerError):
         exporter.run_jobs("cost")
     exporter.run_jobs("closing", "notices", "events")
-    assert exporter.told().count("Failed: E.") == 3
+    assert exporter.closing_lines().count("Failed: E.") == 3
     assert exporter.metric("exporter_events", consumer="cost", state="pending") == 3
     assert exporter.metric("task_cost_total") is None
     rename("away", "costs")
@@ -103,6 +103,7 @@ def test_events_outlive_a_restart_and_retention_and_then_are_deleted(exporter):
     exporter.restart(retention_days=1)
     exporter.now += 2 * 86400
     trim_ledger(exporter.ledger, lambda _: None)
+    assert [len(one.intervals) for one in exporter.attempts()] == [1] * 3
     exporter.consume()
     assert count_results(exporter) == {"closing": 3, "cost": 3, "notices": 3}
     with exporter.ledger.read() as connection:

@@ -1,1 +1,1 @@
-"""The HTTP routes of the exporter, who may call them, and how many requests they admit."""
+"""This package serves the exporter's HTTP routes, and decides who may call them."""

@@ -1,1 +1,1 @@
-"""The series that the exporter counts and serves to Prometheus."""
+"""This package counts the exporter's series, and serves them from a snapshot."""

@@ -19,6 +19,8 @@ class SelfMetrics(MemoryCounters):
     def __init__(self) -> None:
         super().__init__()
         self._logged_at: dict[tuple[str, str], float] = {}
+        for job in ("ledger", "merge", "api"):
+            self.add(ERRORS, (job,), 0)
 
     def report(self, job: str, error: Exception, subject: str = "") -> None:
         """Count a failure. It is logged at most once a minute for each job and *subject*."""

@@ -1,4 +1,4 @@
-"""Every metric's name and meaning, for those who serve it and those who query it."""
+"""This package defines every metric, for those who serve it and those who query it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple

@@ -1,4 +1,4 @@
-"""The scheduler's view, for an install whose metadata database is given."""
+"""Defines the scheduler's metrics, for an install whose metadata database is given."""
 
 from podlight.model.metrics import Metric
 

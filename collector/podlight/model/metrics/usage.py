@@ -1,4 +1,4 @@
-"""What the agent says of its own sampling."""
+"""Defines the metrics of the agent's own sampling."""
 
 from podlight.model.metrics import Metric
 

@@ -1,1 +1,1 @@
-"""Tells a task's owners when it fails or runs away."""
+"""This package decides on notices about failed or oversized attempts, and words them."""

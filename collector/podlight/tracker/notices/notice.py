@@ -17,7 +17,7 @@ from podlight.tracker.notices.rules import find_limits, measure_size, time_run
 
 
 class Notice(NamedTuple):
-    """What an attempt's owners are to be told, and what routes choose it by."""
+    """Holds the text for an attempt's owners, and the values that routes filter on."""
 
     event: Event
     install: str

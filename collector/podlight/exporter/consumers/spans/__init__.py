@@ -1,1 +1,1 @@
-"""Lifecycle spans: a run, its attempts and their phases. See `podlight.model.trace`."""
+"""This consumer sends the spans of runs, attempts and phases. See `podlight.model.trace`."""

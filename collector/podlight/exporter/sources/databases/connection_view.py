@@ -1,4 +1,4 @@
-"""One database's connections and its poolers' clients, as metrics and as attempts' peaks."""
+"""Turns a database's connections and its poolers' clients into metrics and attempts' peaks."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence

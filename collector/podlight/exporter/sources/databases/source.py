@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from podlight.config.settings import Settings
 from podlight.exporter.ingest import Ingest
 from podlight.exporter.sources.databases.holders import Addresses, Holder
+from podlight.exporter.sources.databases.poller import DatabasePoller
 from podlight.exporter.sources.databases.scheduler.tables import DagRun
 from podlight.exporter.sources.databases.scheduler.view import SchedulerView
-from podlight.exporter.sources.databases.watcher import DatabasePoller
 from podlight.kube.pod import Pod
 from podlight.kube.pod_facts import describe_pod
 from podlight.kube.roles import find_role

@@ -7,9 +7,9 @@ import psycopg
 import pytest
 
 from podlight.config.databases import Database, Login
-from podlight.exporter.sources.databases import watcher
+from podlight.exporter.sources.databases import poller
 from podlight.exporter.sources.databases.holders import Addresses, Holder
-from podlight.exporter.sources.databases.watcher import DatabasePoller
+from podlight.exporter.sources.databases.poller import DatabasePoller
 from podlight.model.attempt import AttemptId
 from podlight.model.connection_tag import format_tag
 from podlight.model.facts.pod import PodState
@@ -36,8 +36,8 @@ class Rig:
         self.cleanup, self.ledger, self.addresses = cleanup, Recorder(), Addresses()
         url = server.url("information_schema" if server.scheme == "mysql" else None, user)
         settings = Database(url=url, poolers=tuple(Login(url=one) for one in poolers), **settings)
-        self.watcher = DatabasePoller("pay", "main", settings, self.addresses, self.ledger)
-        cleanup.callback(self.watcher.close)
+        self.poller = DatabasePoller("pay", "main", settings, self.addresses, self.ledger)
+        cleanup.callback(self.poller.close)
 
     def add_pod(self, ip, component, attempt=None):
         state = PodState(phase="Running", ip=ip, scheduled_at=time.time() - 5)
@@ -50,8 +50,8 @@ class Rig:
         ]
 
     def read(self, metric):
-        self.watcher.poll()
-        return pick(self.watcher.samples(), metric, skip=2)
+        self.poller.poll()
+        return pick(self.poller.samples(), metric, skip=2)
 
 
 def tag(server, attempt):
@@ -67,7 +67,7 @@ def test_a_task_on_a_shared_worker_that_leaks_eight_is_named_with_eight(cleanup,
     held = rig.read(metrics.DATABASE_HELD)
 
     assert (held[TASK], held["task", "etl", "tidy"]) == (8, 1)
-    rig.watcher.poll()
+    rig.poller.poll()
     peaks = [(fact.attempt, fact.body.peak_connections) for fact in rig.ledger.facts]
     assert sorted(peaks) == [(LEAKY, 8), (neighbour, 1)]
 
@@ -118,7 +118,7 @@ def test_too_few_privileges_name_the_grant_and_give_no_count(cleanup, server, ca
 
 def test_a_server_that_refuses_new_connections_is_still_read(cleanup, postgres):
     rig = Rig(cleanup, postgres)
-    rig.watcher.poll()
+    rig.poller.poll()
     with pytest.raises(psycopg.OperationalError, match="connection slots"):
         rig.connect(postgres, 100, user="monitor")
 
@@ -127,7 +127,7 @@ def test_a_server_that_refuses_new_connections_is_still_read(cleanup, postgres):
 
 def test_a_lost_connection_is_opened_again(cleanup, postgres):
     rig = Rig(cleanup, postgres)
-    rig.watcher.poll()
+    rig.poller.poll()
     postgres.execute(
         "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE usename = 'monitor'"
     )
@@ -139,9 +139,9 @@ def test_a_poll_that_never_returns_counts_as_failed(cleanup, postgres, monkeypat
     rig = Rig(cleanup, postgres)
     assert rig.read(metrics.DATABASE_CONNECTIONS)
     later = time.monotonic() + 120
-    monkeypatch.setattr(watcher, "time", SimpleNamespace(monotonic=lambda: later))
+    monkeypatch.setattr(poller, "time", SimpleNamespace(monotonic=lambda: later))
 
-    assert list(rig.watcher.samples()) == [(metrics.DATABASE_UP, ("pay", "main", "connections"), 0)]
+    assert list(rig.poller.samples()) == [(metrics.DATABASE_UP, ("pay", "main", "connections"), 0)]
 
 
 @pytest.fixture
