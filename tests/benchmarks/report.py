@@ -1,6 +1,6 @@
 """Times `podlight report` over a million attempts in its week: `make bench-report [ARGS=count]`.
 
-The attempts go straight into the tracker's books, which are all that a report reads. They are of
+The attempts go straight into the cost tables, which are all that a report reads. They are of
 2,000 tasks. Nearly all are short and on one queue, so the warm-worker replay has the most to do.
 """
 
@@ -46,8 +46,8 @@ def make_patterns(prices, rng):
 
 
 def seed(in_process, count):
-    rng, books = random.Random(1), CostStore(in_process.settings.tracker)
-    patterns = list(make_patterns(books.prices, rng))
+    rng, store = random.Random(1), CostStore(in_process.settings.tracker)
+    patterns = list(make_patterns(store.prices, rng))
     since, step = time.time() - WEEK + SLACK_SECONDS, (WEEK - SLACK_SECONDS) / count
     for start in range(0, count, BATCH):
         charges = {}
@@ -56,7 +56,7 @@ def seed(in_process, count):
             packed = pack_sample(*sample._replace(arrived_at=at - sample.held_seconds))
             charges[number.to_bytes(16)] = charge._replace(at=at, sample=packed)
         with in_process.ledger.write() as transaction:
-            books.replace(transaction.connection, {}, charges)
+            store.replace(transaction.connection, {}, charges)
 
 
 def measure(folder, *arguments):
@@ -83,7 +83,7 @@ def main():
         filler = multiprocessing.Process(target=fill, args=(folder, count))
         filler.start()
         filler.join()
-        print(f"{count:,} attempts, {(folder / 'ledger.db').stat().st_size >> 20} MiB of books")
+        print(f"{count:,} attempts, {(folder / 'ledger.db').stat().st_size >> 20} MiB of ledger")
         for form in ("html", "json"):
             print(f"{form}: {measure(folder, 'report', '-o', folder / f'report.{form}')}")
         report = json.loads((folder / "report.json").read_text())

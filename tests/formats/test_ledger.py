@@ -15,7 +15,7 @@ import pytest
 from podlight.model.facts.reading import read_facts
 from tests.support.exporter import InProcessExporter, run_command
 from tests.support.ledgers import ledger_url, postgres  # noqa: F401
-from tests.tracker.asking import UNUSED_URL, ask_advice, ask_report, list_posted, run_jobs
+from tests.tracker.helpers import UNUSED_URL, ask_advice, ask_report, list_posted, run_jobs
 
 RELEASED = Path(__file__).with_name("released")
 

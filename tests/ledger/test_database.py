@@ -37,7 +37,8 @@ def test_the_upgrade_keeps_lines_that_are_due_and_marks_unknown_ends(tmp_path, l
         alembic.set_main_option("script_location", str(_MIGRATIONS))
         command.upgrade(alembic, "0002")
         progress = msgspec.msgpack.encode([1, 2.0, True, None, {"wait": 7}, 9.0])
-        record = msgspec.msgpack.encode(["pay", ["etl", "load", "r1", -1, 1, ""], 1.0, 1.0])
+        ids = ["etl", "load", "r1", -1, 1, ""]
+        record = msgspec.msgpack.encode(["pay", ids, 1.0, 1.0, {}, [], [], None, 0, 1.0, None])
         row = {"key": b"k", "open": False, "due_at": 9.0, "progress": progress, "record": record}
         upsert(connection, records, [row])
         connection.exec_driver_sql(

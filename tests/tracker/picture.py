@@ -10,7 +10,7 @@ from pathlib import Path
 from podlight.tracker.report.rendering import render_html
 from tests.support.exporter import InProcessExporter
 from tests.support.facts import NOON
-from tests.tracker.asking import ask_report
+from tests.tracker.helpers import ask_report
 from tests.tracker.seeding import COMPANY_INSTALLS, HOUR, WEEK, seed_company
 
 MONDAY = NOON + 36 * HOUR

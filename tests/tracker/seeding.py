@@ -84,7 +84,7 @@ def make_summary(
     )
 
 
-def book(in_process, summaries):
+def charge(in_process, summaries):
     settled = Progress(settled=True)
     changes = [
         Change(make_key(one.install, one.attempt), None, {}, one, settled, True)
@@ -143,7 +143,7 @@ def seed_company(in_process, since, until):
                 summaries.append(summary)
                 if not cause:
                     break
-    book(in_process, summaries)
+    charge(in_process, summaries)
     hours = {
         hash_key(install, at): Charge(
             at, CostDimensions(install, component="scheduler"), Totals(amounts={"used": 0.03})

@@ -13,8 +13,8 @@ from podlight.explain.warm_workers import replay
 from podlight.tracker.advice import take_sample
 from tests.support.exporter import InProcessExporter
 from tests.support.facts import NOON
-from tests.tracker.asking import ask_advice
-from tests.tracker.seeding import DAY, HOUR, book, make_summary
+from tests.tracker.helpers import ask_advice
+from tests.tracker.seeding import DAY, HOUR, charge, make_summary
 from tests.tracker.workloads import SHAPES, try_advice
 
 
@@ -32,7 +32,7 @@ def paste(snippet):
 
 
 def test_an_oversized_task_gets_a_snippet_its_sample_size_and_its_saving(sqlite_exporter):
-    book(sqlite_exporter, run_hourly(startup=0, seconds=HOUR / 2))
+    charge(sqlite_exporter, run_hourly(startup=0, seconds=HOUR / 2))
     (sizing,) = ask_advice(sqlite_exporter).sizing
     (container,) = paste(sizing.snippet)["executor_config"]["pod_override"].spec.containers
     assert container.name == "base"
@@ -56,7 +56,7 @@ def test_too_few_samples_are_counted():
 def test_every_task_without_advice_has_its_reason(sqlite_exporter):
     shared = replace(make_summary(NOON - HOUR, "celery"), intervals=())
     fitted = run_hourly(task="fitted", cores=0.6, gib=1248 / 1024, limit=1.5)
-    book(
+    charge(
         sqlite_exporter,
         [shared, *fitted, *run_hourly(2), *run_hourly(24, NOON - 9 * DAY, task="old")],
     )
@@ -98,7 +98,7 @@ def test_a_weekly_or_monthly_task_gets_advice_with_its_confidence(
     sqlite_exporter, days_apart, runs, confidence
 ):
     times = (NOON - (run + 0.9) * days_apart * DAY for run in range(runs))
-    book(sqlite_exporter, [make_summary(at, startup=0, seconds=HOUR) for at in times])
+    charge(sqlite_exporter, [make_summary(at, startup=0, seconds=HOUR) for at in times])
     (sizing,) = ask_advice(sqlite_exporter).sizing
     assert (sizing.confidence, sizing.advised.request_mib) == (confidence, 1248)
     assert sizing.advised.limit_mib == (1536 if confidence == "high" else 4096)
@@ -113,7 +113,7 @@ def test_nothing_is_said_of_a_task_that_has_taken_the_advice():
 
 def test_memory_is_never_lowered_after_an_oom_kill(in_process):
     killed = make_summary(NOON - 20 * DAY, cause="oom_killed", peak=0.2)
-    book(in_process, [killed, *run_hourly()])
+    charge(in_process, [killed, *run_hourly()])
     (sizing,) = ask_advice(in_process).sizing
     assert (sizing.advised.request_mib, sizing.advised.limit_mib) == (4096, 6144)
     assert sizing.oom_kills == 1
@@ -176,7 +176,7 @@ def test_the_replay_agrees_with_a_plain_one():
 
 def test_only_short_small_tasks_are_named_for_a_queues_pool(sqlite_exporter):
     brief = {"seconds": 5, "startup": 30, "peak": 0.25}
-    book(
+    charge(
         sqlite_exporter,
         [
             *(make_summary(NOON - HOUR + 10 * n, "ping", **brief) for n in range(100)),
@@ -198,14 +198,14 @@ def test_only_short_small_tasks_are_named_for_a_queues_pool(sqlite_exporter):
 
 
 def test_warm_workers_that_cost_more_and_save_no_time_are_not_advised(sqlite_exporter):
-    book(sqlite_exporter, run_hourly(seconds=5, startup=30, peak=0.25))
+    charge(sqlite_exporter, run_hourly(seconds=5, startup=30, peak=0.25))
     assert ask_advice(sqlite_exporter).warm_pools == []
 
 
 def test_a_launcher_that_only_waits_is_told_to_defer(tmp_path):
     with InProcessExporter(tmp_path) as in_process:
-        book(in_process, run_hourly(3, child=True, startup=36, seconds=HOUR))
-        book(in_process, run_hourly(3, task="quick", child=True, seconds=30))
+        charge(in_process, run_hourly(3, child=True, startup=36, seconds=HOUR))
+        charge(in_process, run_hourly(3, task="quick", child=True, seconds=30))
         (deferral,) = ask_advice(in_process).deferrals
     assert (deferral.task_id, deferral.attempts, deferral.waited_seconds) == ("load", 3, 3 * HOUR)
     assert math.isclose(deferral.weekly_saving, 3 * 0.99 * 0.045, rel_tol=1e-6)

@@ -15,8 +15,8 @@ from podlight.tracker.cost.store import CostStore, count_difference
 from podlight.tracker.schema import charges, costs
 from tests.support.exporter import InProcessExporter
 from tests.support.facts import NOON, PodFacts, make_attempt, summarize_pods
-from tests.tracker.asking import ask_report, run_jobs
-from tests.tracker.seeding import DAY, GIB, HOUR, SPOT, book, make_summary
+from tests.tracker.helpers import ask_report, run_jobs
+from tests.tracker.seeding import DAY, GIB, HOUR, SPOT, charge, make_summary
 
 MINUTE = 60
 
@@ -146,7 +146,7 @@ def test_a_change_of_prices_leaves_the_past_as_it_was(sqlite_exporter):
 
 
 def test_daily_totals_outlive_their_attempts_by_thirteen_months(in_process):
-    book(in_process, [make_summary(NOON, startup=0, seconds=HOUR)])
+    charge(in_process, [make_summary(NOON, startup=0, seconds=HOUR)])
     run_jobs(in_process, 396 * DAY)
     assert ask_report(in_process, month="2027-01").period.totals.cost == pytest.approx(0.1)
     assert ask_report(in_process, since="2027-01-02T15:00").period.totals.attempts == 1
@@ -286,8 +286,8 @@ def test_a_charge_of_a_new_kind_needs_no_column_and_may_come_late(in_process):
 
 def test_only_a_task_that_seldom_runs_keeps_its_old_samples(in_process):
     times = [NOON + day * DAY for day in range(80)]
-    book(in_process, [make_summary(at, "daily") for at in times])
-    book(in_process, [make_summary(at, "monthly") for at in times[::30]])
+    charge(in_process, [make_summary(at, "daily") for at in times])
+    charge(in_process, [make_summary(at, "monthly") for at in times[::30]])
     run_jobs(in_process, 80 * DAY)
     with in_process.ledger.read() as connection:
         kept = Counter(connection.scalars(sa.select(charges.c.task_id)))

@@ -13,7 +13,7 @@ from podlight.tracker.storage import write_time
 from tests.support.exporter import InProcessExporter, run_command, run_exporter
 from tests.support.facts import PodFacts, make_attempt
 from tests.support.waiting import wait_for
-from tests.tracker.seeding import DAY, HOUR, WEEK, book, make_summary
+from tests.tracker.seeding import DAY, HOUR, WEEK, charge, make_summary
 
 FAILED = "airflow: etl.{} failed"
 
@@ -76,7 +76,7 @@ def seeded(tmp_path_factory):
     (folder / "tokens" / "ml").write_text("ml-token")
     with InProcessExporter(folder / "state") as in_process:
         starts = [time.time() - DAY + 600 * n for n in range(24)]
-        book(
+        charge(
             in_process,
             [make_summary(at, one, install=one) for at in starts for one in ("ml", "pay")],
         )

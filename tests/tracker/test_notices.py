@@ -6,7 +6,7 @@ from podlight.tracker.message import format_plain
 from podlight.tracker.notices.notice import link_attempt
 from tests.support.exporter import InProcessExporter
 from tests.support.facts import NOON, PodFacts, make_attempt, summarize_pods
-from tests.tracker.asking import UNUSED_URL, ask_report, list_posted, run_jobs
+from tests.tracker.helpers import UNUSED_URL, ask_report, list_posted, run_jobs
 from tests.tracker.seeding import DAY, HOUR
 
 INSTALLS = {"airflow": {"airflow_url": "https://airflow.example.com/", "team": "data"}, "ml": {}}

@@ -15,14 +15,14 @@ from podlight.tracker.cost.pricing import price_attempt
 from podlight.tracker.report.rendering import render_csv, render_html, write_message
 from tests.support.exporter import InProcessExporter
 from tests.support.facts import NOON
-from tests.tracker.asking import ask_report
+from tests.tracker.helpers import ask_report
 from tests.tracker.seeding import (
     COMPANY_INSTALLS,
     DAY,
     HOUR,
     SPOT,
     WEEK,
-    book,
+    charge,
     make_summary,
     seed_company,
 )
@@ -55,7 +55,7 @@ def test_any_period_adds_up_to_the_attempts_that_ended_in_it(tmp_path, ledger_ur
     with InProcessExporter(
         tmp_path, ledger_url, tracker={"timezone": "Asia/Kolkata"}
     ) as in_process:
-        book(in_process, summaries)
+        charge(in_process, summaries)
         for _ in range(12):
             since, until = sorted(NOON - rng.randrange(10 * DAY) for _ in range(2))
             period = ask_report(in_process, since=format_iso(since), until=format_iso(until)).period
@@ -67,7 +67,7 @@ def test_any_period_adds_up_to_the_attempts_that_ended_in_it(tmp_path, ledger_ur
 
 def test_a_day_is_the_time_zones(tmp_path):
     with InProcessExporter(tmp_path, tracker={"timezone": "Pacific/Auckland"}) as in_process:
-        book(in_process, [make_summary(NOON - HOUR / 2)])
+        charge(in_process, [make_summary(NOON - HOUR / 2)])
         days = ask_report(in_process).period.days
     assert [day.date for day in days if day.attempts] == ["2027-01-03"]
 
@@ -78,7 +78,7 @@ def test_a_task_has_its_runtime_retries_mean_size_and_outcomes(sqlite_exporter):
         make_summary(NOON - DAY, cause="oom_killed", cores=2, gib=4, **hour),
         make_summary(NOON - 3 * HOUR, try_number=2, cores=4, gib=8, node=SPOT, **hour),
     ]
-    book(sqlite_exporter, attempts)
+    charge(sqlite_exporter, attempts)
     report = ask_report(sqlite_exporter)
     (task,) = report.tasks
     assert (task.run_seconds, task.retries, task.mean_cores, task.mean_gib) == (2 * HOUR, 1, 3, 6)
@@ -90,7 +90,7 @@ def test_a_task_has_its_runtime_retries_mean_size_and_outcomes(sqlite_exporter):
 
 def test_an_owners_report_has_the_tasks_that_they_share(in_process):
     owners = {"own": "ann", "shared": "bo, ann", "other": "joanna"}
-    book(
+    charge(
         in_process, [make_summary(NOON - DAY, task, owner=owner) for task, owner in owners.items()]
     )
     assert {row.task_id for row in ask_report(in_process, owner="ann").tasks} == {"own", "shared"}
@@ -98,7 +98,7 @@ def test_an_owners_report_has_the_tasks_that_they_share(in_process):
 
 def test_a_period_that_the_data_does_not_cover_is_partial(tmp_path):
     with InProcessExporter(tmp_path) as in_process:
-        book(in_process, [make_summary(NOON - 20 * DAY), make_summary(NOON + DAY)])
+        charge(in_process, [make_summary(NOON - 20 * DAY), make_summary(NOON + DAY)])
         in_process.now += 8 * DAY
         week, month = ask_report(in_process), ask_report(in_process, month="2027-01")
     assert (week.period.partial, week.previous.partial) == (False, True)
@@ -138,7 +138,7 @@ def test_a_full_week_adds_up_in_every_table_and_needs_nothing_from_outside(tmp_p
 
 
 def test_failures_are_in_words_and_oom_kills_get_advice_though_it_costs_money(sqlite_exporter):
-    book(
+    charge(
         sqlite_exporter,
         [make_summary(NOON - DAY + n, cause="oom_killed", cores=0.6) for n in range(40)],
     )
@@ -160,7 +160,7 @@ def test_markup_stays_text_in_the_page_and_a_formula_in_csv(tmp_path):
     markup, formula = '<img src="x">\x1b[2J', "=SUM(1,2)"
     names = {"dag": formula, "owner": "\t@cmd", "queue": markup, "airflow_version": markup}
     with InProcessExporter(tmp_path) as in_process:
-        book(in_process, [make_summary(NOON - DAY + n, markup, **names) for n in range(20)])
+        charge(in_process, [make_summary(NOON - DAY + n, markup, **names) for n in range(20)])
         report = ask_report(in_process)
     page = ParsedHtml(render_html(report))
     assert "img" not in page.tags
@@ -172,7 +172,7 @@ def test_markup_stays_text_in_the_page_and_a_formula_in_csv(tmp_path):
 
 def test_a_mail_stays_below_the_size_at_which_gmail_cuts_it(tmp_path):
     with InProcessExporter(tmp_path) as in_process:
-        book(in_process, [make_summary(NOON - DAY, f"task_{n}", gib=n + 1) for n in range(300)])
+        charge(in_process, [make_summary(NOON - DAY, f"task_{n}", gib=n + 1) for n in range(300)])
         html = write_message(ask_report(in_process, since="31d")).html
     assert "275 other tasks" in html
     assert len(html.encode()) < 100_000

@@ -8,8 +8,8 @@ from podlight.tracker.periods import find_previous, parse_period
 from podlight.tracker.report.schedule import find_due
 from tests.support.exporter import InProcessExporter
 from tests.support.facts import NOON
-from tests.tracker.asking import UNUSED_URL, list_posted, run_jobs
-from tests.tracker.seeding import DAY, HOUR, WEEK, book, make_summary
+from tests.tracker.helpers import UNUSED_URL, list_posted, run_jobs
+from tests.tracker.seeding import DAY, HOUR, WEEK, charge, make_summary
 
 BERLIN = ZoneInfo("Europe/Berlin")
 
@@ -52,7 +52,9 @@ def test_after_an_outage_one_report_goes_out_to_each_route_with_its_own_tasks(tm
     with InProcessExporter(tmp_path, tracker={"routes": routes}) as in_process:
         run_jobs(in_process, HOUR)
         assert list_posted(in_process) == []
-        book(in_process, [make_summary(NOON + 12 * DAY, who, owner=who) for who in ("ann", "bob")])
+        charge(
+            in_process, [make_summary(NOON + 12 * DAY, who, owner=who) for who in ("ann", "bob")]
+        )
         in_process.now += 20 * DAY
         for _ in range(2):
             in_process.restart()
@@ -60,7 +62,7 @@ def test_after_an_outage_one_report_goes_out_to_each_route_with_its_own_tasks(tm
         (whole,), (own,) = list_posted(in_process), list_posted(in_process, "ann")
     assert whole.lines[0].text == "11 Jan 2027, 08:00 to 18 Jan 2027, 08:00 (UTC)"
     assert ("<b>bob</b>" in whole.html, "<b>bob</b>" in own.html) == (True, False)
-    assert own.title == "Airflow report for owner ann: about 0.017 USD"
+    assert own.title == "Airflow report for owner ann: about 0.02 USD"
 
 
 def test_a_month_is_compared_with_the_month_before():

@@ -3,8 +3,8 @@ import pytest
 from podlight.model.query import InvalidRequest
 from tests.support.exporter import InProcessExporter
 from tests.support.facts import NOON
-from tests.tracker.asking import ask_advice, ask_report
-from tests.tracker.seeding import DAY, book, make_summary
+from tests.tracker.helpers import ask_advice, ask_report
+from tests.tracker.seeding import DAY, charge, make_summary
 
 INSTALLS = {"pay": {"team": "finance"}, "ml": {"team": "research"}, "new": {}}
 
@@ -14,7 +14,7 @@ def recorded(tmp_path, ledger_url):
     with InProcessExporter(tmp_path, ledger_url, installs=INSTALLS) as in_process:
         paying = make_summary(NOON - DAY, install="pay", owner="anna, bert")
         training = make_summary(NOON - DAY, "train", dag="ranking", install="ml", owner="carla")
-        book(in_process, [paying, training, make_summary(NOON - DAY, install="removed")])
+        charge(in_process, [paying, training, make_summary(NOON - DAY, install="removed")])
         yield in_process
 
 

@@ -9,7 +9,7 @@ from podlight.ledger.events import closing_lines, events
 from podlight.ledger.retention import trim_ledger
 from podlight.tracker.cost import store
 from tests.support.facts import PodFacts, make_attempt
-from tests.tracker.asking import UNUSED_URL, ask_report, list_posted, run_jobs
+from tests.tracker.helpers import UNUSED_URL, ask_report, list_posted, run_jobs
 
 TASKS = ("a", "bad", "c")
 
