@@ -58,11 +58,11 @@ def lay_out(
     rooms = np.empty_like(offsets)
     rooms[:-1], rooms[-1] = offsets[1:], len(body)
     rooms -= offsets
-    for width in (BLOCK, 32, 8, 1):
+    if (rooms - sizes).min() >= BLOCK:
+        _copy_pieces(data, body, BLOCK, starts, offsets, (sizes + (BLOCK - 1)) // BLOCK)
+        return body[:length]
+    for width in (64, 16, 1):
         counts = (sizes + (width - 1)) // width
-        if (counts * width <= rooms).all():
-            _copy_pieces(data, body, width, starts, offsets, counts)
-            break
         # A text with room for a piece takes its last one from further back. The others wait.
         narrow = (rooms < width).nonzero()[0]
         counts[narrow] = 0
