@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from podlight.ledger import schema
+from podlight.ledger.retention import trim_ledger
 from podlight.model.archive import MAX_INTERVALS
 from podlight.model.attempt import LAUNCH_ANNOTATION, TI_ID_ANNOTATION
 from podlight.model.facts.pod import NodeLabels
@@ -276,12 +277,39 @@ def test_a_launcher_keeps_running_while_its_many_pods_are_archived(merge_in_any_
     assert sum(one.count for one in found.intervals) == 61 > MAX_INTERVALS > len(found.intervals)
 
 
-def test_a_task_that_prints_endless_starts_has_a_bounded_record(new_exporter):
+def test_a_task_that_prints_endless_starts_and_pods_has_a_bounded_record(new_exporter):
     pod = PodFacts().up()
     for number in range(1000):
-        pod.started(7 + number / 100, None)
+        pod.attaches(6, PodFacts()).started(7 + number / 100, None)
     with new_exporter() as exporter:
         send(exporter, pod.ended().exited().shipped().facts)
         with exporter.ledger.read() as connection:
             assert connection.scalar(sa.select(sa.func.length(schema.records.c.record))) < 30_000
         assert exporter.attempts()[0].log.state == "unknown"
+
+
+def test_launches_executions_and_archives_work_on_each_database_and_expire(in_process):
+    remade = (execute("airflow 3", NOON + at) for at in (0, LATER))
+    sources = [*launch(), *make_pokes(40, "executor")]
+    for pod in sources[2:]:
+        pod.facts = [
+            replace(one, attempt=one.attempt and make_attempt("sensor")) for one in pod.facts
+        ]
+    for pod in remade:
+        pod.ended().exited()
+        pod.facts = [replace(one, attempt=make_attempt("remade")) for one in pod.facts]
+        sources.append(pod)
+    send(in_process, list_facts(*sources)[::-1], 200)
+    settle(in_process)
+
+    def count_rows():
+        with in_process.ledger.read() as connection:
+            tables = schema.attempts, schema.executions, schema.archive_pages, schema.launches
+            return [
+                connection.scalar(sa.select(sa.func.count()).select_from(one)) for one in tables
+            ]
+
+    assert count_rows() == [4, 1, 1, 2]
+    in_process.wait(400 * 86400)
+    trim_ledger(in_process.ledger, lambda *_: None)
+    assert count_rows() == [0, 0, 0, 0]

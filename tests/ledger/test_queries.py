@@ -45,3 +45,16 @@ def test_the_filter_that_leaves_nothing(in_process, filters, blamed):
 
     with in_process.ledger.read() as connection:
         assert queries.find_absence(connection, Query(**filters)).filter == blamed
+
+
+def test_attempts_are_found_by_any_one_owner_and_by_several_installs(in_process):
+    owners = {"a": "ann", "b": "bo, ann", "c": "joanna,an_"}
+    in_process.merge(
+        *(PodFacts(install=name).started(owner=owner) for name, owner in owners.items())
+    )
+
+    def find(**query):
+        return sorted(one.install for one in in_process.attempts(**query))
+
+    assert (find(owner="ann"), find(owner="an_"), find(owner="%")) == (["a", "b"], ["c"], [])
+    assert (find(installs=("a", "c")), find(installs=())) == (["a", "c"], [])

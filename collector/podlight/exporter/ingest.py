@@ -26,7 +26,7 @@ from podlight.model.evaluation import evaluate_attempt
 from podlight.model.facts import Abandoned, Fact
 from podlight.model.metrics.exporter import FACTS
 from podlight.model.record import PodRecord
-from podlight.model.states import FINAL_WORDS
+from podlight.model.states import FINAL_STATES
 from podlight.model.summary import Summary, summarize
 
 ABANDON_SECONDS = 7 * 86400
@@ -254,6 +254,6 @@ class Ingest:
 
 def _is_abandoned(change: Change, now: float) -> bool:
     row, intervals = change.record.scheduled, change.summary.intervals
-    limit = ABANDON_SCHEDULED_SECONDS if row and row.state not in FINAL_WORDS else ABANDON_SECONDS
+    limit = ABANDON_SCHEDULED_SECONDS if row and row.state not in FINAL_STATES else ABANDON_SECONDS
     has_open_pod = any(one.role != "shared" and one.until is None for one in intervals)
     return change.record.last_at < now - limit and not has_open_pod

@@ -8,7 +8,7 @@ each of those is split by execution and archived down to size.
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -87,7 +87,7 @@ def merge_facts(
 
     attempts = batch.merged
     if rest := load_attempts(connection, others - attempts.keys()):
-        pods.load(key for one in rest.values() for key in list_pod_keys(one.record).values())
+        pods.load(key for one in rest.values() for key in list_pod_keys(one.record))
         attempts |= rest
     return Merged(attempts, batch.new, pods.records, replaced, batch.removed)
 
@@ -97,6 +97,12 @@ def _list_failure_signs(pod: PodRecord) -> tuple[object, ...]:
     growth = pod.memory_growth if pod.exits else ()
     signs = pod.node, pod.missing_at, pod.oom_kills_seen, pod.exits, pod.interrupted_at
     return pod.state, growth, *signs
+
+
+def _is_simple(record: AttemptRecord) -> bool:
+    """Whether it has too little in it to split or archive, as most records have."""
+    sizes = len(record.pods), len(record.processes), len(record.segments)
+    return not record.rows and max(sizes) <= 1
 
 
 class _PodBatch:
@@ -137,13 +143,16 @@ class _PodBatch:
                 continue
             passed.append(fact)
             if ref := find_subject_pod(fact):
-                described.append((make_pod_key(fact.install, ref.uid), home, ref, fact))
+                same = ref is fact.pod and not (pod and pod.launcher)
+                key = home if same else make_pod_key(fact.install, ref.uid)
+                described.append((key, home, ref, fact))
 
         self.load(key for key, _, _, _ in described)
         for key, home, ref, fact in described:
             old = self.records.get(key)
             self.records[key] = pod = merge_pod(old, ref, fact)
-            self.seen_at[key] = min(fact.at, self.seen_at.get(key, fact.at))
+            if fact.at < self.seen_at.get(key, math.inf):
+                self.seen_at[key] = fact.at
             if pod.launch_id and not (old and old.launch_id == pod.launch_id):
                 launches.append(links.LaunchRow(pod.launch_id, home, fact.at, None))
         while launches:
@@ -219,15 +228,11 @@ class _AttemptBatch:
                 if any(one.record.archived for one in executions.values()):
                     facts = self._restore_pages(name, executions)
                 record = reduce(merge_records, [one.record for one in executions.values()])
-            for fact in facts:
-                record = merge_attempt(record, name[1], fact)
-            records[name] = record
+            records[name] = merge_attempt(record, name[1], *facts) if facts else record
         for pod, claim in self._pods.moves:
             self._follow_move(records, pod, claim)
 
-        self._pods.load(
-            key for one in records.values() if one for key in list_pod_keys(one).values()
-        )
+        self._pods.load(key for one in records.values() if one for key in list_pod_keys(one))
         for name, record in records.items():
             self._split(name, record, stored.get(name) or {})
         delete_attempts(self._connection, self.removed)
@@ -243,18 +248,26 @@ class _AttemptBatch:
                 stored[one.record.install, one.record.attempt][key] = one
         return stored
 
+    @cached_property
+    def _described(self) -> dict[_Name, list[str]]:
+        """For each attempt, the keys of its own pods that the batch's facts describe."""
+        keys = defaultdict(list)
+        for key in self._pods.seen_at:
+            pod = self._pods.records[key]
+            for _, attempt in pod.owners:
+                keys[pod.install, attempt].append(key)
+        return keys
+
     def _restore_pages(self, name: _Name, executions: dict[bytes, Stored]) -> list[Fact]:
         """Restore the archive pages that the batch may change, and return the facts to merge."""
-        install, attempt = name
         present = {uid for one in executions.values() for uid in one.record.pods}
         times: dict[str, float] = {}
-        for key in self._pods.seen_at:
+        for key in self._described.get(name, ()):
             pod, old = self._pods.records[key], self._pods.before.get(key)
-            if pod.install == install and any(owner == attempt for _, owner in pod.owners):
-                in_record = old and old.dedicated and pod.ref.uid in present
-                times[pod.ref.uid] = math.inf if in_record else pod.created_at
+            in_record = old and old.dedicated and pod.ref.uid in present
+            times[pod.ref.uid] = math.inf if in_record else pod.created_at
         for pod, claim in self._pods.moves:
-            if install in (pod.install, claim.install):
+            if name[0] in (pod.install, claim.install):
                 times[pod.ref.uid] = pod.created_at
         timed = [(find_time(fact, times), fact) for fact in self.facts[name]]
         earliest = min([*times.values(), *(at for at, _ in timed)], default=math.inf)
@@ -286,6 +299,12 @@ class _AttemptBatch:
         """Give each execution in *record* the key that it had, or a new one."""
         if not record:
             self.removed.update(old)
+            return
+        if len(old) <= 1 and not record.execution and _is_simple(record):
+            key = self._find_key(*name)
+            self.merged[key] = Stored(record, old[key].progress if old else Progress())
+            if not old:
+                self.new.add(key)
             return
         pods = pick_pods(record, self._pods.records)
         parts = split_executions(record, pods)

@@ -52,9 +52,8 @@ def make_pod_key(install: str, uid: str) -> str:
     return f"{install}/{uid}"
 
 
-def list_pod_keys(record: AttemptRecord) -> dict[str, str]:
-    """Return the keys of the attempt's pods, by UID."""
-    return {uid: make_pod_key(record.install, uid) for uid in record.pods}
+def list_pod_keys(record: AttemptRecord) -> list[str]:
+    return [make_pod_key(record.install, uid) for uid in record.pods]
 
 
 def load_attempts(connection: sa.Connection, keys: Collection[bytes]) -> dict[bytes, Stored]:
@@ -72,7 +71,8 @@ def load_pods(connection: sa.Connection, keys: Collection[str]) -> dict[str, Pod
 
 def pick_pods(record: AttemptRecord, by_key: Mapping[str, PodRecord]) -> dict[str, PodRecord]:
     """Return the attempt's pods by UID."""
-    return {uid: by_key[key] for uid, key in list_pod_keys(record).items() if key in by_key}
+    install = record.install
+    return {uid: pod for uid in record.pods if (pod := by_key.get(make_pod_key(install, uid)))}
 
 
 def load_summaries(connection: sa.Connection, keys: Sequence[bytes]) -> dict[bytes, Summary]:
@@ -80,7 +80,7 @@ def load_summaries(connection: sa.Connection, keys: Sequence[bytes]) -> dict[byt
     summaries = {}
     for start in range(0, len(keys), _SUMMARIES_AT_ONCE):
         stored = load_attempts(connection, keys[start : start + _SUMMARIES_AT_ONCE])
-        wanted = {key for one in stored.values() for key in list_pod_keys(one.record).values()}
+        wanted = {key for one in stored.values() for key in list_pod_keys(one.record)}
         loaded = load_pods(connection, wanted)
         for key, (record, _) in stored.items():
             summaries[key] = summarize(record, pick_pods(record, loaded))

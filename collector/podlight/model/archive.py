@@ -34,9 +34,10 @@ MAX_INTERVALS = 30
 PAGE_INTERVALS = 20
 MAX_RESTORED_PAGES = 250
 """A fact that comes later than this many pages is dropped."""
+MAX_PODS = 200
 MAX_PROCESSES = 200
 MAX_SEGMENTS = 1000
-"""These two are what may remain after archiving. Only a pod that misbehaves has more."""
+"""These three are what may remain after archiving. Only a task that misbehaves has more."""
 
 
 class ArchivedTotals(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -75,6 +76,11 @@ def archive_oldest(
     if len(record.processes) > MAX_PROCESSES or len(record.segments) > MAX_SEGMENTS:
         processes, segments = record.processes[-MAX_PROCESSES:], record.segments[-MAX_SEGMENTS:]
         record = replace(record, processes=processes, segments=segments, truncated=True)
+    if len(record.pods) > MAX_PODS:
+        used = {one.pod_uid for one in record.processes}
+        used.update(uid for uid, pod in pods.items() if pod.dedicated)
+        ranked = sorted(record.pods, key=lambda uid: (uid in used, record.pods[uid], uid))
+        record = replace(record, pods={uid: record.pods[uid] for uid in ranked[-MAX_PODS:]})
     return record, pages
 
 

@@ -75,10 +75,11 @@ def add_up_log(record: AttemptRecord, pods: AttemptPods, whole: bool) -> LogTota
     expected = {(process.pod_uid, "") for process in record.processes if whole}
     for pod in (*pods.executors, *pods.operators):
         if pod.state and pod.attempts[0][1] == record.attempt:
-            expected.update((pod.ref.uid, c.name) for c in pod.state.containers if c.started_at)
+            expected |= {(pod.ref.uid, c.name) for c in pod.state.containers if c.started_at}
     totals.any_container |= bool(expected or reported or record.processes)
     totals.unreported_container |= not expected <= reported
-    totals.node_lost |= any(pod.lost for pod in pods.by_uid.values())
+    for pod in pods.by_uid.values():
+        totals.node_lost |= pod.lost
     return totals
 
 

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from podlight.model.outcome import sort_pods
 from podlight.model.record import AttemptRecord, LogSegment, PodRecord, Process, TaskInstanceRow
-from podlight.model.states import FINAL_WORDS
+from podlight.model.states import FINAL_STATES
 
 _CLOCK_ERROR_SECONDS = 2
 _LATE_POD_SECONDS = 60
@@ -23,7 +23,7 @@ _LATE_POD_SECONDS = 60
 _TRACE_ID = slice(3, 35)
 
 
-class _Evidence(NamedTuple):
+class _Observation(NamedTuple):
     at: float
     name: Hashable
     """A process's start, a pod's UID or a row's identity."""
@@ -42,7 +42,7 @@ class _Execution:
     trace_id: str = ""
     ended_at: float | None = None
 
-    def includes(self, new: _Evidence) -> bool:
+    def includes(self, new: _Observation) -> bool:
         if self.ti_id and new.ti_id:
             return self.ti_id == new.ti_id
         if self.run_started_at and new.run_started_at:
@@ -53,7 +53,7 @@ class _Execution:
             return False
         return self.ended_at is None or new.at <= self.ended_at
 
-    def add(self, new: _Evidence) -> None:
+    def add(self, new: _Observation) -> None:
         self.ti_id = self.ti_id or new.ti_id
         self.run_started_at = self.run_started_at or new.run_started_at
         self.trace_id = self.trace_id or new.trace_id
@@ -172,37 +172,37 @@ def _number_evidence(
     return [one.since for one in executions], numbers
 
 
-def _read_process(process: Process, host: PodRecord | None) -> _Evidence:
+def _read_process(process: Process, host: PodRecord | None) -> _Observation:
     at, started, ended = process.started_at, process.started, process.ended
-    ended_at = ended.ended_at if ended and ended.state in FINAL_WORDS else None
+    ended_at = ended.ended_at if ended and ended.state in FINAL_STATES else None
     ti_id = ""
     if host and host.dedicated and host.state:
         at, ti_id = min(at, host.created_at + 1), host.state.ti_id
     if not started:
-        return _Evidence(at, process.started_at, ti_id, ended_at=ended_at)
+        return _Observation(at, process.started_at, ti_id, ended_at=ended_at)
     trace_id = started.traceparent[_TRACE_ID]
     ti_id = started.ti_id or ti_id
-    return _Evidence(at, process.started_at, ti_id, started.run_started_at, trace_id, ended_at)
+    return _Observation(at, process.started_at, ti_id, started.run_started_at, trace_id, ended_at)
 
 
-def _read_pod(pod: PodRecord) -> _Evidence:
+def _read_pod(pod: PodRecord) -> _Observation:
     """A pod that exits 0 may have deferred its task. One that dies has ended the attempt."""
     assert pod.state
     main = pod.state.main
     died_at = main.exit.at if main and main.started_at and main.exit and main.exit.code else None
     # Kubernetes rounds the time of creation down.
-    return _Evidence(pod.created_at + 1, pod.ref.uid, pod.state.ti_id, ended_at=died_at)
+    return _Observation(pod.created_at + 1, pod.ref.uid, pod.state.ti_id, ended_at=died_at)
 
 
-def _read_row(reading: TaskInstanceRow) -> _Evidence:
+def _read_row(reading: TaskInstanceRow) -> _Observation:
     row = reading.scheduled
     times = (row.scheduled_at, row.queued_at, row.started_at, row.ended_at, reading.seen_at)
     at, ended_at = min(filter(None, times)), None
-    if row.state in FINAL_WORDS:
+    if row.state in FINAL_STATES:
         margin = 0 if row.state == "removed" else _LATE_POD_SECONDS
         ended_at = (row.ended_at or reading.seen_at) + margin
     if at < (row.run_started_at or 0):
         # Clearing a run starts it again, and its earlier tries then show the new start.
-        return _Evidence(at, reading.identity, row.ti_id, ended_at=ended_at)
+        return _Observation(at, reading.identity, row.ti_id, ended_at=ended_at)
     trace_id = row.traceparent[_TRACE_ID]
-    return _Evidence(at, reading.identity, row.ti_id, row.run_started_at, trace_id, ended_at)
+    return _Observation(at, reading.identity, row.ti_id, row.run_started_at, trace_id, ended_at)

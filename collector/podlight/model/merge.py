@@ -36,33 +36,46 @@ _MAX_PER_POD = 128
 """How many relayed containers and grown processes a pod's record keeps."""
 _PHASES = {"Running": 1, "Succeeded": 2, "Failed": 2}
 _ROUTINE_WAITS = ("", "ContainerCreating", "PodInitializing")
+_ABOUT_ATTEMPTS = (Started, Ended, Shipped)
 _MOMENTARY = ("cores", "memory_bytes", "connections")
 
 
-def merge_attempt(record: AttemptRecord | None, attempt: AttemptId, fact: Fact) -> AttemptRecord:
-    """Return *record*, or a new one, with a fact about *attempt* in it."""
-    body, at = fact.body, fact.at
-    record = record or AttemptRecord(fact.install, attempt, at, at)
-    uid = body.pod_uid if isinstance(body, Attached) else fact.pod.uid if fact.pod else ""
-    changes: dict[str, Any] = {}
-    if uid and at > record.pods.get(uid, -1):
-        changes["pods"] = {**record.pods, uid: at}
-    if isinstance(body, Started):
-        changes["processes"] = _add_process(record.processes, Process(body.started_at, uid, body))
-    elif isinstance(body, Ended):
-        process = Process(body.started_at, uid, None, body)
-        changes["processes"] = _add_process(record.processes, process)
-    elif isinstance(body, Shipped):
-        changes["segments"] = _add_segment(record.segments, LogSegment(uid, body))
-    elif isinstance(body, Scheduled):
-        changes["rows"] = _add_row(record.rows, TaskInstanceRow(at, body))
-    elif isinstance(body, Usage) and not uid and body.peak_connections is not None:
-        peak = {body.peak_connections: at}
-        changes["connection_peaks"] = _merge_peaks(record.connection_peaks, peak)
-    elif isinstance(body, Abandoned):
-        changes["abandoned_at"] = max(record.abandoned_at, at)
+def merge_attempt(record: AttemptRecord | None, attempt: AttemptId, *facts: Fact) -> AttemptRecord:
+    """Return *record*, or a new one, with *facts* about *attempt* in it."""
+    record = record or AttemptRecord(facts[0].install, attempt, facts[0].at, facts[0].at)
+    first_at, last_at, pods = record.first_at, record.last_at, record.pods.copy()
+    processes, segments = record.processes, record.segments
+    for fact in facts:
+        body, at = fact.body, fact.at
+        uid = body.pod_uid if type(body) is Attached else fact.pod.uid if fact.pod else ""
+        if uid and at > pods.get(uid, -1):
+            pods[uid] = at
+        if at > last_at:
+            last_at = at
+        elif at < first_at:
+            first_at = at
+        if type(body) is PodState:
+            continue
+        if type(body) is Started:
+            processes = _add_process(processes, Process(body.started_at, uid, body))
+        elif type(body) is Ended:
+            processes = _add_process(processes, Process(body.started_at, uid, None, body))
+        elif type(body) is Shipped:
+            segments = _add_segment(segments, LogSegment(uid, body))
+        elif type(body) is Scheduled:
+            record = replace(record, rows=_add_row(record.rows, TaskInstanceRow(at, body)))
+        elif type(body) is Usage and not uid and body.peak_connections is not None:
+            peaks = _merge_peaks(record.connection_peaks, {body.peak_connections: at})
+            record = replace(record, connection_peaks=peaks)
+        elif type(body) is Abandoned:
+            record = replace(record, abandoned_at=max(record.abandoned_at, at))
     return replace(
-        record, first_at=min(record.first_at, at), last_at=max(record.last_at, at), **changes
+        record,
+        first_at=first_at,
+        last_at=last_at,
+        pods=pods,
+        processes=processes,
+        segments=segments,
     )
 
 
@@ -104,7 +117,7 @@ def merge_operator_facts(record: PodRecord, other: PodRecord) -> PodRecord:
 
 def find_subject_pod(fact: Fact) -> PodRef | None:
     """Return the pod that *fact* describes. An operator's facts describe the pod it follows."""
-    if isinstance(fact.body, Attached | Relayed):
+    if type(fact.body) is Attached or type(fact.body) is Relayed:
         return PodRef("", "", fact.body.pod_uid)
     return fact.pod
 
@@ -116,10 +129,12 @@ def merge_pod(record: PodRecord | None, ref: PodRef, fact: Fact) -> PodRecord:
     changes: dict[str, Any] = {}
     if ref != record.ref:
         changes["ref"] = max(ref, record.ref, key=lambda one: (one.node, one.namespace, one.name))
-    if isinstance(body, PodState):
-        changes.update(_merge_state(record, body, at))
+    if type(body) is PodState:
+        _merge_state(changes, record, body, at)
         if fact.attempt:
             changes["attempts"] = _merge_link(record.attempts, fact.attempt, at)
+    elif type(body) in _ABOUT_ATTEMPTS:
+        pass
     elif isinstance(body, Usage):
         changes.update(_merge_usage(record, body, at))
     elif isinstance(body, PodWarning):
@@ -276,10 +291,10 @@ def _rank_state(state: PodState) -> tuple[int, bool, int]:
     return state.revision, state.deleted, _PHASES.get(state.phase, 0)
 
 
-def _merge_state(record: PodRecord, state: PodState, at: float) -> dict[str, Any]:
-    changes: dict[str, Any] = {}
+def _merge_state(changes: dict[str, Any], record: PodRecord, state: PodState, at: float) -> None:
     old, main = record.state, state.main
-    if not old or _outranks(_rank_state(state), state, _rank_state(old), old):
+    newer = not old or state.revision > old.revision
+    if newer or (old and _outranks(_rank_state(state), state, _rank_state(old), old)):
         changes["state"] = state
     if state.launch_id > record.launch_id:
         changes["launch_id"] = state.launch_id
@@ -297,7 +312,6 @@ def _merge_state(record: PodRecord, state: PodState, at: float) -> dict[str, Any
         exits = {*record.exits, *filter(None, (main.exit, main.previous_exit))}
         ordered = sorted(exits, key=lambda one: (one.at or 0, encode_sorted(one)))
         changes["exits"] = tuple(ordered[-_REMEMBERED:])
-    return changes
 
 
 def _find_wait(state: PodState) -> Wait | None:

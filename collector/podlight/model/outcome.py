@@ -1,6 +1,6 @@
 """Decides an attempt's state. A pod's phase is not that: a pod exits 0 when its task fails."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from podlight.model import cause as causes
@@ -9,9 +9,9 @@ from podlight.model.cause import Cause, CauseKind
 from podlight.model.facts.scheduler import Scheduled
 from podlight.model.facts.task import Ended
 from podlight.model.record import AttemptRecord, PodRecord, Process, TaskInstanceRow
-from podlight.model.states import FINAL_WORDS, PAUSE_WORDS, State
+from podlight.model.states import FINAL_STATES, PAUSED_STATES, State
 
-_STOP_WORDS: dict[str, CauseKind] = {"restarting": "cleared", "removed": "deleted"}
+_STOP_STATES: dict[str, CauseKind] = {"restarting": "cleared", "removed": "deleted"}
 _MARKS: dict[str, CauseKind] = {
     "failed": "marked_failed",
     "success": "marked_success",
@@ -41,21 +41,21 @@ class AttemptPods(NamedTuple):
 
 def sort_pods(attempt: AttemptId, pods: Mapping[str, PodRecord]) -> AttemptPods:
     """Pick out the pods that were made for *attempt*, or that it attached to."""
-    own = [pod for pod in pods.values() if any(owner == attempt for _, owner in pod.owners)]
-    own.sort(key=lambda pod: (pod.created_at, pod.ref.uid))
-    operators = [pod for pod in own if pod.state and pod.state.role == "operator"]
-    executors = [pod for pod in own if pod.state and pod.state.role != "operator"]
-    return AttemptPods(pods, executors, operators)
-
-
-def find_creation(pod: PodRecord) -> float:
-    return pod.created_at
+    own = AttemptPods(pods, [], [])
+    ordered: Iterable[PodRecord] = pods.values()
+    if len(pods) > 1:
+        ordered = sorted(ordered, key=lambda pod: (pod.created_at, pod.ref.uid))
+    for pod in ordered:
+        for _, owner in pod.owners:
+            if owner == attempt and pod.state:
+                (own.operators if pod.state.role == "operator" else own.executors).append(pod)
+    return own
 
 
 def decide_outcome(record: AttemptRecord, pods: AttemptPods) -> Outcome:
     """Decide by the process's own report first, then by Airflow's database, then by the pods."""
     outcome, row = _observe(record, pods), record.row
-    if row and row.scheduled.state in FINAL_WORDS:
+    if row and row.scheduled.state in FINAL_STATES:
         return _add_final_row(record, outcome, row)
     if outcome.ended_at is not None and not (row and _is_still_open(outcome, row)):
         return outcome
@@ -67,19 +67,19 @@ def decide_outcome(record: AttemptRecord, pods: AttemptPods) -> Outcome:
         word = row.scheduled.state
         state: State = "running" if word == "running" else "waiting"
         cause = outcome.cause if outcome.ended_at is None else None
-        return Outcome("deferred" if word in PAUSE_WORDS else state, None, cause)
+        return Outcome("deferred" if word in PAUSED_STATES else state, None, cause)
     return outcome
 
 
 def _is_still_open(outcome: Outcome, row: TaskInstanceRow) -> bool:
     """Whether an open row outranks the end of a pod in which no process reported its end."""
-    paused_later = row.scheduled.state in PAUSE_WORDS and row.seen_at > (outcome.ended_at or 0)
+    paused_later = row.scheduled.state in PAUSED_STATES and row.seen_at > (outcome.ended_at or 0)
     return not outcome.reported and (outcome.state == "unknown" or paused_later)
 
 
 def _add_final_row(record: AttemptRecord, outcome: Outcome, final: TaskInstanceRow) -> Outcome:
     row, cause = final.scheduled, outcome.cause
-    state = FINAL_WORDS[row.state]
+    state = FINAL_STATES[row.state]
     # Airflow notices a killed task minutes late, and counts those minutes as its duration.
     ended_at = row.ended_at or outcome.ended_at or final.seen_at
     if outcome.ended_at is not None and ended_at > outcome.ended_at + 1:
@@ -101,7 +101,7 @@ def _add_final_row(record: AttemptRecord, outcome: Outcome, final: TaskInstanceR
 def _find_stop(outcome: Outcome, final: TaskInstanceRow) -> CauseKind | None:
     """What someone did to the attempt in Airflow, unless it had ended by itself before that."""
     row = final.scheduled
-    stop = row.intervention or _STOP_WORDS.get(row.state)
+    stop = row.intervention or _STOP_STATES.get(row.state)
     kind = outcome.cause.kind if outcome.cause else None
     if outcome.state == "stopped":
         if stop == "cleared" or kind == "stopped":
@@ -124,7 +124,7 @@ def _explain_failed_row(record: AttemptRecord, row: Scheduled) -> Cause:
     text = "no process reported why"
     if record.processes:
         ended = record.processes[-1].ended
-        paused = ended and ended.state in PAUSE_WORDS
+        paused = ended and ended.state in PAUSED_STATES
         text = f"Airflow failed it while it was {'deferred' if paused else 'running'}"
     return Cause("unknown", text, "", (f"Airflow's database says {row.state}",))
 
@@ -135,7 +135,7 @@ def _observe(record: AttemptRecord, pods: AttemptPods) -> Outcome:
     launched = pods.operators[-1] if pods.operators else None
     if launched and launched.owners[-1][1] != record.attempt and last:
         launched = None  # A later try has attached to it, and has its end.
-    if last and last.ended and last.ended.state not in PAUSE_WORDS:
+    if last and last.ended and last.ended.state not in PAUSED_STATES:
         return _read_report(last, last.ended, pods.by_uid.get(last.pod_uid), launched)
     newest = pods.executors[-1] if pods.executors else None
     if newest and (
@@ -162,10 +162,10 @@ def _observe(record: AttemptRecord, pods: AttemptPods) -> Outcome:
 def _read_report(
     process: Process, ended: Ended, host: PodRecord | None, launched: PodRecord | None
 ) -> Outcome:
-    state = "stopped" if ended.intervention else FINAL_WORDS.get(ended.state, "unknown")
+    state = "stopped" if ended.intervention else FINAL_STATES.get(ended.state, "unknown")
     cause: Cause | None
     if state == "stopped":
-        cause = causes.describe_stop(ended.intervention or _STOP_WORDS.get(ended.state, "stopped"))
+        cause = causes.describe_stop(ended.intervention or _STOP_STATES.get(ended.state, "stopped"))
     elif state == "failed":
         cause = causes.find_process_death(ended, host, launched)
     else:

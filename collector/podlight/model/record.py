@@ -16,7 +16,7 @@ from podlight.model.facts.scheduler import Scheduled
 from podlight.model.facts.shipping import Shipped
 from podlight.model.facts.task import Ended, MemoryGrew, Started
 from podlight.model.facts.usage import Usage
-from podlight.model.states import FINAL_WORDS
+from podlight.model.states import FINAL_STATES
 
 if TYPE_CHECKING:
     from podlight.model.archive import ArchivedTotals
@@ -70,7 +70,7 @@ class TaskInstanceRow(NamedTuple):
 
     def _rank(self) -> tuple[int, float, bytes]:
         at, row = self
-        if row.state not in FINAL_WORDS:
+        if row.state not in FINAL_STATES:
             return 0, at, encode_sorted(row)
         return 2 if row.ended_at else 1, -at, encode_sorted(row)
 
@@ -107,7 +107,7 @@ class AttemptRecord(msgspec.Struct, frozen=True, gc=False):
     @property
     def scheduled(self) -> Scheduled | None:
         """What Airflow's database says of the attempt. None without the scheduler's view."""
-        return row.scheduled if (row := self.row) else None
+        return reduce(TaskInstanceRow.combine, self.rows).scheduled if self.rows else None
 
 
 class Wait(msgspec.Struct, frozen=True, gc=False):
@@ -217,9 +217,15 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
         if self.over_at is None and self.missing_at is None and not self.node:
             return None
         containers = self.state.containers if self.state else ()
-        if self.over_at is not None and not any(c.started_at and not c.exit for c in containers):
-            exits = [c.exit.at for c in containers if c.exit and c.exit.at]
-            return max(exits, default=self.over_at)
+        if self.over_at is not None:
+            exited_at = 0.0
+            for container in containers:
+                if container.exit:
+                    exited_at = max(exited_at, container.exit.at or 0)
+                elif container.started_at:
+                    break
+            else:
+                return exited_at or self.over_at
         if self.lost:
             return self.node_at
         if self.over_at is None and self.missing_at is not None:

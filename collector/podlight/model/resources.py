@@ -79,6 +79,9 @@ FIGURES: dict[str, Combination] = {
 """The fields of `Used` that come straight from its pods' `Usage`."""
 
 
+_NO_USAGE = Usage()
+
+
 def list_intervals(
     record: AttemptRecord, pods: AttemptPods, ended_at: float | None
 ) -> tuple[PodInterval, ...]:
@@ -106,14 +109,15 @@ def list_intervals(
 
 
 def _describe_own_pod(record: AttemptRecord, pod: PodRecord, ended_at: float | None) -> PodInterval:
-    state, usage = pod.state, pod.usage or Usage()
+    state, usage = pod.state, pod.usage or _NO_USAGE
     assert state, "only a pod's state makes it an attempt's own"
     processes = [one for one in record.processes if one.pod_uid == pod.ref.uid]
-    ends = [one.ended for one in processes if one.ended]
     since, until, share = _find_share(record, pod)
-    cpu = _most((usage.cpu_seconds, _sum(end.cpu_seconds for end in ends)))
-    peak = _most((usage.peak_anon_bytes, *(end.peak_rss_bytes for end in ends)))
-    started_at = state.main.started_at if state.main else None
+    cpu, peak = usage.cpu_seconds, usage.peak_anon_bytes
+    if ends := [one.ended for one in processes if one.ended]:
+        cpu = _most((cpu, _sum([end.cpu_seconds for end in ends])))
+        peak = _most([peak, *[end.peak_rss_bytes for end in ends]])
+    started_at = main.started_at if (main := state.main) else None
     last = until or ended_at
     ready_at = _find_ready(processes[0], last) if processes and started_at else started_at or last
     return PodInterval(
@@ -209,6 +213,8 @@ def find_main_interval(
     intervals: Sequence[PodInterval], failed_uid: str = ""
 ) -> PodInterval | None:
     """Return the interval in which the work was done, or failed. Its size is the attempt's."""
+    if len(intervals) == 1:
+        return intervals[0]
     return max(
         reversed(intervals),
         key=lambda one: (
@@ -219,9 +225,6 @@ def find_main_interval(
         ),
         default=None,
     )
-
-
-find_principal = find_main_interval
 
 
 def add_usage(
@@ -235,8 +238,10 @@ def add_usage(
 
     With *oom*, the kernel's peak counts: it had given up the page cache before it killed.
     """
-    figures: dict[str, Any] = {"peak_connections": max(record.connection_peaks, default=None)}
-    peak, usage = main.peak_memory_bytes if main else None, Usage()
+    figures: dict[str, Any] = {}
+    if record.connection_peaks:
+        figures["peak_connections"] = max(record.connection_peaks)
+    peak, usage = main.peak_memory_bytes if main else None, _NO_USAGE
     for pod in (*pods.executors, *pods.operators):
         if not pod.usage:
             continue
@@ -246,7 +251,7 @@ def add_usage(
         _add_figures(figures, pod.usage, {"total": share, "peak": last, "current": live})
         if main and last and pod.ref.uid == main.pod.uid:
             usage = pod.usage
-    cpu = _sum(one.cpu_seconds for one in intervals)
+    cpu = _sum([one.cpu_seconds for one in intervals])
     if archived := record.archived:
         _add_figures(figures, archived.used, {"total": 1, "peak": 1, "current": 1})
         cpu = _sum((cpu, archived.used.cpu_seconds))

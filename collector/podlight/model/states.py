@@ -1,15 +1,15 @@
-"""The states of an attempt, and what Airflow's own words mean in them."""
+"""The states of an attempt, and how Airflow's own states map to them."""
 
 from typing import Literal
 
 State = Literal[
     "waiting", "running", "deferred", "success", "failed", "skipped", "stopped", "unknown"
 ]
-"""`stopped`: someone cleared the task or set its state. `unknown`: it is over, but how is not."""
+"""`stopped`: someone cleared, marked or deleted it. `unknown`: no source said how it ended."""
 
 OPEN_STATES: tuple[State, ...] = ("waiting", "running", "deferred")
 
-FINAL_WORDS: dict[str, State] = {
+FINAL_STATES: dict[str, State] = {
     "success": "success",
     "skipped": "skipped",
     "failed": "failed",
@@ -19,5 +19,6 @@ FINAL_WORDS: dict[str, State] = {
     "restarting": "stopped",
     "removed": "stopped",
 }
-PAUSE_WORDS = ("deferred", "up_for_reschedule", "awaiting_input")
+"""Airflow's states that end an attempt, each with the attempt's state."""
+PAUSED_STATES = ("deferred", "up_for_reschedule", "awaiting_input")
 """After these, another process carries on with the same attempt."""

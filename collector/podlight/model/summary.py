@@ -1,6 +1,7 @@
 """What an attempt's record and its pods' records come to. Everything shown is drawn from this."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -20,7 +21,7 @@ from podlight.model.resources import (
     find_main_interval,
     list_intervals,
 )
-from podlight.model.states import FINAL_WORDS, State
+from podlight.model.states import FINAL_STATES, State
 from podlight.model.timeline import RUN_PHASES, Phase, PhaseName, build_timeline
 
 
@@ -81,10 +82,6 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """All that is known of it comes from pods that name a launcher which has not confirmed them."""
 
     @property
-    def stays(self) -> tuple[PodInterval, ...]:
-        return self.intervals
-
-    @property
     def duration(self) -> float | None:
         """From its start to its end, as Airflow counts."""
         if self.started_at is None or self.ended_at is None:
@@ -100,10 +97,12 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 
 
 _FAILURES = ("failed", "up_for_retry")
+_CONTEXT_FIELDS = frozenset(Context.__struct_fields__)
 _SHARED_FIELDS = {
-    source: [name for name in Context.__struct_fields__ if name in source.__struct_fields__]
+    source: [name for name in source.__struct_fields__ if name in _CONTEXT_FIELDS]
     for source in (Scheduled, Started)
 }
+_GET_SHARED = {source: attrgetter(*names) for source, names in _SHARED_FIELDS.items()}
 
 
 def summarize(record: AttemptRecord, pod_records: Mapping[str, PodRecord]) -> Summary:
@@ -120,8 +119,11 @@ def summarize(record: AttemptRecord, pod_records: Mapping[str, PodRecord]) -> Su
     if archived:
         intervals = archived.intervals + intervals
     context = _gather_context(record, pods)
-    starts = (phase.start for phase in timeline if phase.name not in RUN_PHASES)
-    began_at = next(starts, ended_at or record.first_at)
+    began_at = ended_at or record.first_at
+    for phase in timeline:
+        if phase.name not in RUN_PHASES:
+            began_at = phase.start
+            break
     started_at, first_started_at = _find_starts(record, intervals)
     waited_until = first_started_at or ended_at
     return Summary(
@@ -147,7 +149,7 @@ def summarize(record: AttemptRecord, pod_records: Mapping[str, PodRecord]) -> Su
         measured=ended_at is not None
         and all(pod.measured for pod in own)
         and (not archived or archived.measured),
-        unconfirmed=bool(own)
+        unconfirmed=bool(own and own[0].launch_id)
         and not record.rows
         and all(pod.launch_id and not pod.launcher for pod in pod_records.values()),
     )
@@ -157,10 +159,12 @@ def _gather_context(record: AttemptRecord, pods: AttemptPods) -> Context:
     values: dict[str, Any] = {}
     for pod in pods.executors:
         values["airflow_version"] = pod.state.labels.get("airflow_version", "") if pod.state else ""
-    for source in (record.scheduled, *(process.started for process in record.processes)):
-        for name in _SHARED_FIELDS[type(source)] if source else ():
-            if (value := getattr(source, name)) or value == 0:
-                values[name] = value
+    for source in (record.scheduled, *[process.started for process in record.processes]):
+        if source:
+            kind = type(source)
+            for name, value in zip(_SHARED_FIELDS[kind], _GET_SHARED[kind](source), strict=True):
+                if value or value == 0:
+                    values[name] = value
     return Context(**values)
 
 
@@ -172,11 +176,11 @@ def _find_starts(
     They differ where Airflow starts to count again each time that a sensor is rescheduled.
     """
     row, processes = record.scheduled, record.processes
-    reported = (one.started.start_date for one in reversed(processes) if one.started)
-    dates = [next(filter(None, reported), None), row.started_at if row else None]
-    if row and row.state in FINAL_WORDS:
-        dates.reverse()
-    start_date = dates[0] or dates[1]
+    start_date = None
+    for process in processes:
+        start_date = (process.started and process.started.start_date) or start_date
+    if row and row.started_at and (row.state in FINAL_STATES or not start_date):
+        start_date = row.started_at
     if processes:
         first = (record.archived and record.archived.started_at) or processes[0].started_at
     else:

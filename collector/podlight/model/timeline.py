@@ -2,14 +2,14 @@
 
 import math
 from collections import Counter
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Literal
 
 import msgspec
 
 from podlight.model.outcome import AttemptPods, Outcome
 from podlight.model.record import AttemptRecord, PodRecord, Process
-from podlight.model.states import PAUSE_WORDS
+from podlight.model.states import PAUSED_STATES
 
 PhaseName = Literal[
     "run_delay",
@@ -55,13 +55,15 @@ def build_timeline(record: AttemptRecord, pods: AttemptPods, outcome: Outcome) -
     if not record.processes and not pods.executors:
         idle = pods.operators
     turns = [_mark_process(process, pods) for process in record.processes]
-    turns += [_mark_pod(pod, "execution" if not hosts else "boot") for pod in idle]
+    for pod in idle:
+        turns.append(_mark_pod(pod, "boot" if hosts else "execution"))
     if not hosts:
         # Without the plugin, only a clean exit shows where a task paused.
         paused = pods.executors if outcome.state == "deferred" else pods.executors[:-1]
         turns += [[(at, "deferred")] for at in map(_find_clean_exit, paused) if at]
-    turns.sort(key=lambda marks: marks[0][0])
-    marks = [mark for turn in turns for mark in turn]
+    if len(turns) > 1:
+        turns.sort(key=lambda marks: marks[0][0])
+    marks = list(chain.from_iterable(turns))
 
     earlier: tuple[Phase, ...] = ()
     if record.archived and (archived := record.archived.timeline):
@@ -148,13 +150,13 @@ def _mark_process(process: Process, pods: AttemptPods) -> list[_Mark]:
     marks: list[_Mark] = []
     if host and host.dedicated:
         # The API server's clock may be ahead of the node's.
-        marks = [(min(at, start), name) for at, name in _mark_pod(host, "boot")]
+        marks = [(at if at < start else start, name) for at, name in _mark_pod(host, "boot")]
     marks.append((start, "boot" if process.started else "execution"))
     if process.started and process.started.executing_at:
         marks.append((process.started.executing_at, "execution"))
     if ended := process.ended:
         pause: PhaseName = "rescheduled" if ended.state == "up_for_reschedule" else "deferred"
-        if ended.state in PAUSE_WORDS:
+        if ended.state in PAUSED_STATES:
             marks.append((ended.end_date or ended.ended_at, pause))
         else:
             marks.append((ended.ended_at, "teardown"))
@@ -162,11 +164,14 @@ def _mark_process(process: Process, pods: AttemptPods) -> list[_Mark]:
 
 
 def _join(marks: list[_Mark], end: float | None) -> tuple[Phase, ...]:
-    starts: list[_Mark] = []
+    """Make a phase from each mark to the next. A mark that is not later replaces the one before."""
+    starts: list[float] = []
+    names: list[PhaseName] = []
     for at, name in marks:
-        if starts and at <= starts[-1][0]:
-            at = starts.pop()[0]
-        if (end is None or at < end) and not (starts and starts[-1][1] == name):
-            starts.append((at, name))
-    ends = [*(at for at, _ in starts[1:]), end]
-    return tuple(Phase(name, at, until) for (at, name), until in zip(starts, ends, strict=False))
+        if starts and at <= starts[-1]:
+            at = starts.pop()
+            names.pop()
+        if (end is None or at < end) and not (names and names[-1] == name):
+            starts.append(at)
+            names.append(name)
+    return tuple(map(Phase, names, starts, [*starts[1:], end]))

@@ -2,8 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from podlight.exporter.sources.databases.scheduler.gauges import measure_dags
-from podlight.exporter.sources.databases.scheduler.history import DagHistory
+from podlight.exporter.sources.databases.scheduler.gauges import DagHistory, measure_dags
 from podlight.exporter.sources.databases.scheduler.tables import DagRun
 from podlight.model.metrics.scheduler import DAG_BACKLOG, DAG_OVERDUE
 from tests.exporter.databases.recorder import pick

@@ -22,7 +22,7 @@ ConsoleBody = Started | Ended | MemoryGrew | Launched | Attached | Relayed
 
 
 class Abandoned(msgspec.Struct, frozen=True, tag="abandoned"):
-    """Nothing was heard of an unfinished attempt for days. Any later fact outranks this."""
+    """No source has reported an open attempt for days. Any later fact overrides this."""
 
 
 PodBody = PodState | Usage | PodWarning | PodMissing | NodeState | NodeLabels

@@ -88,8 +88,10 @@ def _add_limits(kind: Any, field: str = "") -> Any:
     return kind
 
 
-_decode = msgspec.json.Decoder(Fact).decode
-_check_limits = msgspec.json.Decoder(_add_limits(Fact)).decode
+_FACTS = msgspec.json.Decoder(Fact)
+_LIMITED_FACTS = msgspec.json.Decoder(_add_limits(Fact))
+_UNREADABLE = (ValueError, msgspec.MsgspecError, RecursionError, OverflowError)
+_NUL = b"\\u0000"
 
 
 class _Versioned(msgspec.Struct):
@@ -98,44 +100,51 @@ class _Versioned(msgspec.Struct):
 
 def read_facts(body: bytes, now: float) -> tuple[list[Fact], Counter[str]]:
     """Return the facts in JSON lines, and how many lines were `invalid` or `too_new`."""
-    facts = []
     skipped: Counter[str] = Counter()
-    for line in filter(bytes.strip, body.split(b"\n")):
-        try:
-            facts.append(_read_fact(line, now))
-        except (ValueError, msgspec.MsgspecError, RecursionError, OverflowError):
-            skipped["too_new" if _read_version(line) > VERSION else "invalid"] += 1
-    return facts, skipped
+    if (facts := _decode_if_clean(body)) is None:
+        facts = []
+        for line in filter(bytes.strip, body.split(b"\n")):
+            try:
+                facts += _decode_if_clean(line) or [_decode_and_cut(line)]
+            except _UNREADABLE:
+                skipped["too_new" if _read_version(line) > VERSION else "invalid"] += 1
+
+    installs = set(filter(_INSTALL.fullmatch, {fact.install for fact in facts}))
+    attempts = set(filter(is_plausible, {fact.attempt for fact in facts if fact.attempt}))
+    kept, latest = [], now + _CLOCK_ERROR
+    for fact in facts:
+        if (
+            fact.version <= VERSION
+            and fact.install in installs
+            and 0 < fact.at < latest
+            and (fact.attempt in attempts if fact.attempt else fact.pod)
+            and (type(fact.body) not in _RECENT_TIMES or _is_plausible_report(fact, now))
+        ):
+            kept.append(fact)
+        else:
+            skipped["too_new" if fact.version > VERSION else "invalid"] += 1
+    return kept, skipped
 
 
-def _read_fact(line: bytes, now: float) -> Fact:
+def _decode_if_clean(lines: bytes) -> list[Fact] | None:
+    """Decode all the lines at once, unless any of them is malformed or passes a limit."""
+    try:
+        _LIMITED_FACTS.decode_lines(lines)
+        return None if _NUL in lines else _FACTS.decode_lines(lines)
+    except _UNREADABLE:
+        return None
+
+
+def _decode_and_cut(line: bytes) -> Fact:
     if len(line) > _MAX_LINE_BYTES:
         raise ValueError
-    fact = _decode(line)
-    if b"\\u0000" in line or not _is_within_limits(line):
-        fields = msgspec.to_builtins(fact)
-        line = msgspec.json.encode({**fields, "body": _cut_texts(fields["body"])})
-        _check_limits(line)
-        fact = _decode(line)
-        if fact.pod and "\0" in "".join(astuple(fact.pod)):
-            raise ValueError
-    if not (
-        fact.version <= VERSION
-        and _INSTALL.fullmatch(fact.install)
-        and 0 < fact.at < now + _CLOCK_ERROR
-        and (is_plausible(fact.attempt) if fact.attempt else fact.pod)
-        and (type(fact.body) not in _RECENT_TIMES or _is_plausible_report(fact, now))
-    ):
+    fact = _FACTS.decode(line)
+    if fact.pod and "\0" in "".join(astuple(fact.pod)):
         raise ValueError
-    return fact
-
-
-def _is_within_limits(line: bytes) -> bool:
-    try:
-        _check_limits(line)
-    except msgspec.ValidationError:
-        return False
-    return True
+    fields = msgspec.to_builtins(fact)
+    line = msgspec.json.encode({**fields, "body": _cut_texts(fields["body"])})
+    _LIMITED_FACTS.decode(line)
+    return _FACTS.decode(line)
 
 
 def _cut_texts(value: Any, field: str = "") -> Any:

@@ -9,7 +9,7 @@ from podlight.exporter.sources.databases.scheduler.tables import DagRun, RunKey,
 from podlight.exporter.sources.databases.session import Row
 from podlight.model.attempt import AttemptId
 from podlight.model.facts.scheduler import Scheduled
-from podlight.model.states import FINAL_WORDS
+from podlight.model.states import FINAL_STATES
 from podlight.model.trace import derive_run_span, derive_trace_id
 
 _TIMES = ("scheduled_dttm", "queued_dttm", "start_date", "end_date")
@@ -91,15 +91,15 @@ def _find_state(row: Row) -> str | None:
     if "working_set" not in row:
         return state
     # 3.4 makes the next try's row in advance. An EmptyOperator succeeds without being scheduled.
-    tried = row["scheduled_dttm"] or row["queued_dttm"] or state not in FINAL_WORDS
+    tried = row["scheduled_dttm"] or row["queued_dttm"] or state not in FINAL_STATES
     if not tried and (state, row["try_number"]) != ("success", 1):
         return None
-    return state if row["working_set"] or state in FINAL_WORDS else "removed"
+    return state if row["working_set"] or state in FINAL_STATES else "removed"
 
 
 def _find_times(row: Row, state: str, before: Row | None) -> list[float | None]:
     """A row that Airflow uses again keeps the last try's times until it overwrites each."""
-    count = _TIMES_SET.get(state, 4 if state in FINAL_WORDS else 3)
+    count = _TIMES_SET.get(state, 4 if state in FINAL_STATES else 3)
     floor = to_seconds(before["end_date"] if before else None) or 0
     times = [to_seconds(row[name]) if at < count else None for at, name in enumerate(_TIMES)]
     scheduled, queued, started, ended = (at if at and at > floor else None for at in times)

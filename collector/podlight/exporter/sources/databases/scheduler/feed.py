@@ -26,7 +26,7 @@ from podlight.exporter.sources.databases.session import Row
 from podlight.model.attempt import AttemptId
 from podlight.model.errors import PodlightError
 from podlight.model.facts.scheduler import Scheduled
-from podlight.model.states import FINAL_WORDS
+from podlight.model.states import FINAL_STATES
 
 VERSION = 1
 RUNS_PER_POLL = 200
@@ -142,7 +142,7 @@ class Feed:
         self._given = {key: self._given.get(key, {}) for key in self._run_ids}
         for attempt, row in changes.attempts:
             if (given := self._given.get((attempt.dag_id, attempt.run_id))) is not None:
-                if row.state not in FINAL_WORDS:
+                if row.state not in FINAL_STATES:
                     given[attempt] = row
                 else:
                     given[attempt] = _hash_row(row)
@@ -218,7 +218,7 @@ def _mark_lost_heartbeats(
     events = tables.list_lost_heartbeats(
         (attempt.dag_id, attempt.task_id, attempt.run_id)
         for attempt, row in attempts
-        if FINAL_WORDS.get(row.state) == "failed"
+        if FINAL_STATES.get(row.state) == "failed"
     )
     lost = {
         format_id(event["ti_id"]) or AttemptId(*(event[name] for name in _ID_COLUMNS))

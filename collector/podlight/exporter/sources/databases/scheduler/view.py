@@ -8,7 +8,6 @@ import msgspec
 from podlight.exporter.ingest import Ingest
 from podlight.exporter.sources.databases.scheduler import gauges
 from podlight.exporter.sources.databases.scheduler.feed import Feed, decode_cursor
-from podlight.exporter.sources.databases.scheduler.history import DagHistory, update_histories
 from podlight.exporter.sources.databases.scheduler.tables import DagRun, Tables
 from podlight.exporter.sources.databases.session import Session
 from podlight.ledger.counters import Increment
@@ -30,7 +29,7 @@ class SchedulerView:
         self._on_run = on_run
         self._key = f"scheduler/{install}"
         self._feed: Feed | None = None
-        self._histories: dict[str, DagHistory] = {}
+        self._histories: dict[str, gauges.DagHistory] = {}
 
     def poll(self, session: Session) -> list[Sample]:
         """Store what has changed, and return the gauges."""
@@ -46,7 +45,7 @@ class SchedulerView:
             shown = gauges.select_dags(dags)
             runs = (*changes.open_runs, *changes.finished_runs)
             dag_ids = (dag["dag_id"] for dag in shown)
-            self._histories = update_histories(self._histories, dag_ids, runs, tables)
+            self._histories = gauges.update_histories(self._histories, dag_ids, runs, tables)
 
         # A commit that fails may yet have held, so the next poll then asks the ledger where it is.
         feed, self._feed, at = self._feed, None, time.time()
