@@ -33,6 +33,8 @@ _decode = msgspec.msgpack.Decoder(list[tuple[int, str, int]]).decode
 
 
 class _Block(NamedTuple):
+    """Where some compressed lines are in the file, and the time of the newest."""
+
     offset: int
     size: int
     newest: int

@@ -29,30 +29,30 @@ class ExecutionTag(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     trace_id: str = ""
 
 
-class _Evidence(msgspec.Struct):
+class _LineIds(msgspec.Struct):
     attempt: ExecutionTag | None = None
     ti_id: str = ""
     trace_id: str = ""
 
 
-_decode = msgspec.json.Decoder(_Evidence).decode
+_decode = msgspec.json.Decoder(_LineIds).decode
 
 
-def _read_evidence(line: StoredLine) -> _Evidence:
+def _read_ids(line: StoredLine) -> _LineIds:
     try:
         return _decode(line.text)
     except (msgspec.MsgspecError, RecursionError, UnicodeError):
-        return _Evidence()
+        return _LineIds()
 
 
 def read_tag(line: StoredLine) -> ExecutionTag | None:
     """The tag of a closing line. Those of an earlier release have none."""
-    return _read_evidence(line).attempt if line.source.component == "exporter" else None
+    return _read_ids(line).attempt if line.source.component == "exporter" else None
 
 
 def read_ti_id(line: StoredLine) -> str:
     """The task instance's UUID, which Airflow 3 puts in a JSON record. Otherwise empty."""
-    return _read_evidence(line).ti_id
+    return _read_ids(line).ti_id
 
 
 def split_executions(
@@ -80,6 +80,8 @@ def split_executions(
 
 
 class _Closed(NamedTuple):
+    """One execution of one attempt, as its closing lines describe it."""
+
     attempt: LineSource
     tag: ExecutionTag
     closed_at: float
@@ -147,7 +149,7 @@ def _find_unclosed(attempts: list[_Closed], newest: StoredLine) -> _Closed | Non
     if not last or at <= last.closed_at:
         return None
     # Airflow 2 has no UUID, but a run's trace id comes from its start.
-    line, old = _read_evidence(newest), last.tag
+    line, old = _read_ids(newest), last.tag
     before, now = (old.ti_id, line.ti_id) if old.ti_id else (old.trace_id, line.trace_id)
     is_new = before and now and before != now
     tag = ExecutionTag(execution=last.tag.execution + 1, began_at=at)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Column = NDArray[Any]
+SampleColumn = NDArray[Any]
 
 
 class AttemptSample(NamedTuple):
@@ -55,22 +55,22 @@ DTYPE = np.dtype(list(zip(AttemptSample._fields, (f"<{code}" for code in CODES),
 class Samples:
     """Many samples as columns, oldest first. Choosing some of them copies none."""
 
-    def __init__(self, rows: Column, indexes: Column) -> None:
+    def __init__(self, rows: SampleColumn, indexes: SampleColumn) -> None:
         self._rows = rows
         self._indexes = indexes
 
     def __len__(self) -> int:
         return len(self._indexes)
 
-    def __getitem__(self, field: str) -> Column:
-        column: Column = self._rows[field][self._indexes]
+    def __getitem__(self, field: str) -> SampleColumn:
+        column: SampleColumn = self._rows[field][self._indexes]
         return column
 
     @property
     def latest(self) -> AttemptSample:
         return AttemptSample(*self._rows[self._indexes[-1]].item())
 
-    def where(self, wanted: Column) -> "Samples":
+    def where(self, wanted: SampleColumn) -> "Samples":
         return Samples(self._rows, self._indexes[wanted])
 
     def total(self, field: str) -> float:

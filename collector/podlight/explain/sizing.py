@@ -18,7 +18,7 @@ from podlight.explain.advice import (
     round_up_mib,
     round_up_millicores,
 )
-from podlight.explain.samples import Column, Samples
+from podlight.explain.samples import SampleColumn, Samples
 
 WEEK_SECONDS = 7 * 86400
 RECENT_SECONDS = 4 * WEEK_SECONDS
@@ -153,7 +153,7 @@ def _raise_memory(advised: Sizes, current: Sizes, ooms: Samples, peak: float) ->
     return replace(advised, request_mib=request, limit_mib=limit)
 
 
-def _list_peaks(samples: Samples) -> Column:
+def _list_peaks(samples: Samples) -> SampleColumn:
     """The spike that killed an attempt often fell between two samples, but it reached its limit."""
     peaks = samples["peak_gib"]
     return np.where(samples["oom"], np.fmax(peaks, samples["limit_gib"]), peaks)

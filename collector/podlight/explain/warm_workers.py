@@ -8,7 +8,7 @@ import numpy as np
 
 from podlight.config.tracker import WarmWorkers
 from podlight.explain.advice import PoolFigures, WarmPool
-from podlight.explain.samples import Column, Samples
+from podlight.explain.samples import SampleColumn, Samples
 
 _LEAST_SLOT_CORES = 0.1
 _NOTABLY_SOONER = 0.9
@@ -79,7 +79,7 @@ def can_move(samples: Samples, pool: WarmWorkers) -> bool:
     )
 
 
-def _list_memory(samples: Samples) -> Column:
+def _list_memory(samples: Samples) -> SampleColumn:
     return np.where(np.isnan(samples["peak_gib"]), samples["request_gib"], samples["peak_gib"])
 
 

@@ -1,4 +1,4 @@
-"""Whose tasks a route, a report or advice is about."""
+"""Selects whose tasks a route, a report or advice is about."""
 
 import msgspec
 import sqlalchemy as sa
@@ -9,7 +9,7 @@ from podlight.tracker.schema import days
 
 
 class Scope(msgspec.Struct, frozen=True, kw_only=True):
-    """A part that is empty lets everything through."""
+    """Some installs, teams, owners or tasks. A part that is empty matches everything."""
 
     installs: tuple[str, ...] = ()
     teams: tuple[str, ...] = ()

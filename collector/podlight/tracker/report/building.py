@@ -179,28 +179,28 @@ def _group(
     return groups
 
 
-def _name_outcome(heading: CostDimensions) -> str:
+def _name_outcome(dimensions: CostDimensions) -> str:
     """Empty for a share of a worker's idle time, which has no outcome."""
-    if heading.state in ("success", "skipped") or heading.cause in ("", heading.state):
-        return heading.state
-    return f"{heading.state}: {heading.cause}"
+    if dimensions.state in ("success", "skipped") or dimensions.cause in ("", dimensions.state):
+        return dimensions.state
+    return f"{dimensions.state}: {dimensions.cause}"
 
 
 def _count_outcomes(entries: Iterable[Entry]) -> dict[str, int]:
     counts: Counter[str] = Counter()
-    for heading, totals in entries:
-        counts[_name_outcome(heading)] += round(totals.attempts)
+    for dimensions, totals in entries:
+        counts[_name_outcome(dimensions)] += round(totals.attempts)
     return dict((+counts).most_common())
 
 
 def _figure(entries: Sequence[Entry]) -> dict[str, Any]:
     """The fields of `Figures`."""
-    tasks = add_totals(totals for heading, totals in entries if not heading.component)
-    components = sum(totals.cost for heading, totals in entries if heading.component)
+    tasks = add_totals(totals for dimensions, totals in entries if not dimensions.component)
+    components = sum(totals.cost for dimensions, totals in entries if dimensions.component)
     held = tasks.held_seconds or 1
     return {
         "attempts": round(tasks.attempts),
-        "failures": round(sum(one.attempts for head, one in entries if head.state == "failed")),
+        "failures": round(sum(one.attempts for key, one in entries if key.state == "failed")),
         "retries": round(tasks.retries),
         "run_seconds": tasks.run_seconds,
         "mean_cores": tasks.core_seconds / held,
