@@ -266,5 +266,5 @@ def test_a_log_that_the_agent_may_not_read_is_diagnosed(node, loki, tmp_path):
     )
     node.task("private").print("unread")
     agent = node.start(loki={"url": loki.url}, env={"PYTHONPATH": str(tmp_path)})
-    assert agent.metric("problem", cause="permissions") == 1
+    wait_for(lambda: agent.metric("problem", cause="permissions") == 1)
     assert "conmon before 2.1.13 creates them with mode 0600" in agent.output()

@@ -129,7 +129,7 @@ class Recorder:
         known = self._deliveries.find(origin)
         return (
             origin
-            if known or len(self._deliveries.at(place_of(origin))) < MAX_OPEN_ATTEMPTS
+            if known or self._deliveries.count_at(place_of(origin)) < MAX_OPEN_ATTEMPTS
             else None
         )
 
