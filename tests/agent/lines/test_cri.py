@@ -41,7 +41,18 @@ def test_an_overlong_record_is_cut_into_a_partial_and_a_rest():
     assert header == b"2027-01-02T12:00:00Z stdout F "
 
 
-FRAGMENTS = [b"@podlight1 ", b"piece", b"\t", b" ", b"\r", b"\0", b"\xc3", b"\xa9", b"call last):"]
+FRAGMENTS = [
+    b"\t \t",
+    b"@podlight1 ",
+    b"piece",
+    b"\t",
+    b" ",
+    b"\r",
+    b"\0",
+    b"\xc3",
+    b"\xa9",
+    b"call last):",
+]
 
 
 @st.composite

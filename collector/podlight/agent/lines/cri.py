@@ -105,8 +105,8 @@ def _parse_usual(data: bytearray) -> tuple[Column, Column, Column, Column]:
     flags = partial * np.uint8(PARTIAL) | stderr * np.uint8(STDERR)
     flags |= record * np.uint8(table.RECORD) | piece * np.uint8(table.PIECE)
     flags |= traceback * np.uint8(table.TRACEBACK)
-    suffix = last >> 64 - 8 * len(DUPLICATE_SUFFIX) == _word(DUPLICATE_SUFFIX)
-    flags |= (suffix & (sizes >= len(DUPLICATE_SUFFIX))) * np.uint8(table.DUPLICATE)
+    if (marked := last >> 64 - 8 * len(DUPLICATE_SUFFIX) == _word(DUPLICATE_SUFFIX)).any():
+        flags[marked & (sizes >= len(DUPLICATE_SUFFIX))] |= table.DUPLICATE
     flags[ends.searchsorted(scanning.find_suspects(view))] |= table.SUSPECT
     odd = (~valid | (sizes < 0)).nonzero()[0]
     return np.array([times, begins, sizes, flags]), starts, ends, odd
