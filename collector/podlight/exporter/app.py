@@ -91,8 +91,9 @@ class ExporterProcess:
         notifier = Notifier(settings, ledger, ingest, stats, routes)
         self._spans = spans = SpanConsumer(settings, ingest, stats)
         feed = partial(ConsumerRunner, ledger, ingest, stats)
+        closer = feed("closing", closing.ClosingConsumer(settings).consume, closing.TIMER)
         self.consumers = [
-            feed("closing", closing.ClosingConsumer(settings).consume, closing.TIMER),
+            closer,
             feed("cost", cost.consume),
             *([feed("notices", notifier.consume)] if notifier.routes else []),
             *([feed("spans", spans.consume)] if spans.enabled else []),
@@ -114,7 +115,9 @@ class ExporterProcess:
         self.jobs = [
             *([BackgroundJob("kubernetes", 0.5, kubernetes.reconcile)] if kubernetes else []),
             BackgroundJob("settle", 0.5, ingest.settle_due),
-            *(BackgroundJob(one.name, 0.5, one.run) for one in self.consumers),
+            BackgroundJob("closing", 0.5, closer.run),
+            # An attempt changes several times as it ends, and a longer pause takes those together.
+            *(BackgroundJob(one.name, 2, one.run) for one in self.consumers if one is not closer),
             BackgroundJob("events", 10, self._delete_consumed),
             BackgroundJob("shared_pods", 30, cost.charge_shared_pods),
             BackgroundJob("thresholds", 5, notifier.check_running),

@@ -1,7 +1,8 @@
 """Ingests facts: the one way in, and the only writer of records, counters and events.
 
 One transaction merges facts, evaluates the attempts that they touch, counts those that settle, and
-appends an event for each that changed. Consumers do all the rest, from those events.
+appends an event for each change to one that has ended, is deferred or is blocked. Consumers do all
+the rest, from those events.
 """
 
 from collections import OrderedDict
@@ -34,7 +35,7 @@ ABANDON_SCHEDULED_SECONDS = 30 * 86400
 """This applies while Airflow's database shows the attempt as open, which is reported daily."""
 TRANSACTION_FACTS = 2500
 _TRANSACTION_ATTEMPTS = 1000
-_CACHED_CHANGES = 2000
+_CACHED_CHANGES = 2500
 _POSTPONE_SECONDS = 3600
 
 
@@ -166,7 +167,7 @@ class Ingest:
                     counts.count_attempt(counters, record, summary, before.counted_unknown)
                 if progress.digest != before.digest:
                     altered[key] = summary
-                if settles or key in altered:
+                if settles or (key in altered and _concerns_consumers(summary)):
                     events.append({"install": summary.install, "key": key, "settles": settles})
                 changes.append(Change(key, record, own, summary, progress, False))
 
@@ -184,8 +185,9 @@ class Ingest:
             self._recent.pop(key, None)
         for change in changes:
             attempts[change.key] = change.summary if change.summary.ended_at is None else None
-            self._recent[change.key] = change
-            self._recent.move_to_end(change.key)
+            self._recent.pop(change.key, None)
+            if _concerns_consumers(change.summary):
+                self._recent[change.key] = change
         while len(self._recent) > _CACHED_CHANGES:
             self._recent.popitem(last=False)
         live = {
@@ -250,6 +252,11 @@ class Ingest:
                 if _is_abandoned(one, transaction.now)
             ]
             self._merge(transaction, facts)
+
+
+def _concerns_consumers(summary: Summary) -> bool:
+    """An attempt that waits or runs as usual makes no event. Read those from the snapshot."""
+    return summary.ended_at is not None or summary.cause is not None or summary.state == "deferred"
 
 
 def _is_abandoned(change: Change, now: float) -> bool:

@@ -5,6 +5,7 @@ may take events late, together or out of order.
 """
 
 from collections.abc import Collection
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -98,19 +99,20 @@ class EventCursor:
         self._own = own = failed_events.c.consumer == consumer
         self._after = after = events.c.id > _select_cursor(consumer)
         now, failed = sa.bindparam("now", type_=sa.Double), failed_events.c
-        new = sa.select(events.c.key, events.c.settles, events.c.id).where(after)
-        retries = sa.select(failed.key, failed.settles, sa.literal(0), failed.failed_at)
-        selects: list[Any] = [retries.where(own, failed.retry_at <= now), new.order_by(events.c.id)]
+        zero, never = sa.literal(0), sa.cast(sa.null(), sa.Double)
+        new = sa.select(events.c.key, events.c.settles, events.c.id, never).where(after)
+        retries = sa.select(failed.key, failed.settles, zero, failed.failed_at)
+        selects: list[Any] = [new.order_by(events.c.id), retries.where(own, failed.retry_at <= now)]
         if timer is not None:
-            key = timer.table.c.key
-            set_aside = sa.select(failed.key).where(own)
-            selects.append(sa.select(key).where(timer <= now, key.not_in(set_aside)))
-        self._selects = [select.limit(limit) for select in selects]
+            key, set_aside = timer.table.c.key, sa.select(failed.key).where(own)
+            timers = sa.select(key, sa.false(), zero, never)
+            selects.append(timers.where(timer <= now, key.not_in(set_aside)))
+        self._select = sa.union_all(*(one.limit(limit).subquery().select() for one in selects))
 
     def list_pending(self, connection: sa.Connection, now: float) -> list[PendingEvent]:
-        """Return the retries that are due, the next events in order, and the timers."""
-        results = (connection.execute(select, {"now": now}) for select in self._selects)
-        return [PendingEvent(*row) for rows in results for row in rows.all()]
+        """Return the retries and timers that are due, then the next events in order."""
+        rows = connection.execute(self._select, {"now": now}).all()
+        return sorted(map(PendingEvent._make, rows), key=attrgetter("id"))
 
     def acknowledge(self, transaction: Transaction, pending: Collection[PendingEvent]) -> None:
         if last := max(event.id for event in pending):

@@ -29,6 +29,7 @@ owners = sa.Table(
 
 _ADVISORY_LOCK = 0x706F646C
 _READ_TOKEN = sa.select(owners.c.token).filter_by(install=ALL_INSTALLS).with_for_update(read=True)
+_READ_BOOKMARK = sa.select(schema.bookmarks.c.value).filter_by(name=sa.bindparam("name"))
 _END_SESSION = sa.text(
     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
     "WHERE pid = :pid AND backend_start = :backend_start"
@@ -61,9 +62,7 @@ class Transaction:
 
 
 def read_bookmark(connection: sa.Connection, name: str) -> bytes | None:
-    value: bytes | None = connection.scalar(
-        sa.select(schema.bookmarks.c.value).filter_by(name=name)
-    )
+    value: bytes | None = connection.scalar(_READ_BOOKMARK, {"name": name})
     return value
 
 
