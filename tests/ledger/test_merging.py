@@ -313,3 +313,23 @@ def test_launches_executions_and_archives_work_on_each_database_and_expire(in_pr
     in_process.wait(400 * 86400)
     trim_ledger(in_process.ledger, lambda *_: None)
     assert count_rows() == [0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("role", ["executor", "worker"])
+def test_a_long_sensor_in_another_namespace_that_is_made_again_stays_exact(
+    merge_in_any_order, role
+):
+    sources = []
+    for number in range(70):
+        start, run_start = NOON + 60 * number, NOON + 60 * (number - number % 35)
+        pod = PodFacts(role=role, start=start, name="worker")
+        if role == "executor":
+            sources.append(pod.launches(-1, f"id-{number}", "team"))
+            pod = PodFacts(install="team", start=start, **{LAUNCH_ANNOTATION: f"id-{number}"}).up()
+        pod.started(**identify("airflow 2", run_start)).ended(state="up_for_reschedule").shipped()
+        sources.append(pod.exited() if role == "executor" else pod)
+    found = merge_in_any_order(*sources, batch=60)
+    assert [(one.install, one.state, one.used.cpu_seconds, one.log.lines) for one in found] == [
+        ("airflow", "stopped", 105, 350),
+        ("airflow", "deferred", 105, 350),
+    ]

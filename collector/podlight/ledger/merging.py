@@ -329,7 +329,7 @@ class _AttemptBatch:
             if len(parts) > 1 or len(old) > 1:
                 until = part.superseded_at if place < len(parts) - 1 else None
                 part = replace(part, execution=execution, archived=archived, superseded_at=until)
-            part, pages = archive_oldest(part, pods)
+            part, pages = archive_oldest(part, pick_pods(part, self._pods.records))
             if pages:
                 links.save_pages(self._connection, key, pages)
             self.merged[key] = Stored(part, progress)

@@ -248,7 +248,9 @@ def _explain_worker_oom(pod: PodRecord, process: Process, died_at: float, eviden
     largest = max(grown, key=lambda one: one.rss_bytes, default=None)
     if not largest:
         # An older plugin reports no growth, so any of its tasks may be the reason.
-        would_report = process.started and process.started.start_date
+        would_report = process.started and (
+            process.started.start_date or process.started.run_started_at
+        )
         return _pod_cause(pod, "worker_died" if would_report else "oom_killed", evidence)
     size = format_bytes(largest.rss_bytes)
     if largest.started_at == process.started_at:

@@ -55,4 +55,4 @@ def take_pod(
         processes=tuple(one for one in record.processes if one.pod_uid != uid),
         segments=tuple(one for one in record.segments if one.pod_uid != uid),
     )
-    return rest if rest.pods or rest.processes or rest.rows else None, taken
+    return rest if rest.pods or rest.processes or rest.rows or rest.archived else None, taken
