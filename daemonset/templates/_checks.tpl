@@ -28,6 +28,11 @@
   {{- end -}}
 {{- end -}}
 
+{{/* Helm's regular expressions are RE2's too, and one that it cannot compile is an error here. */}}
+{{- range include "podlight.list" $settings.agent.redact | fromJsonArray | toStrings -}}
+  {{- if mustRegexMatch . "" }}{{ fail (printf "config.agent.redact: '%s' matches an empty line" .) }}{{ end -}}
+{{- end -}}
+
 {{/* The environment may supply what follows. */}}
 {{- if not (or .Values.agent.env .Values.agent.envFrom) -}}
   {{- range prepend (values $installs) $settings -}}

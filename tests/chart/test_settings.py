@@ -147,6 +147,8 @@ def test_the_environment_can_come_from_secrets():
         ({"loki": LOKI, "agent": {"spool_mib": 1}}, "spool_mib"),
         ({"loki": LOKI, "config": {"local": {"path": "/logs"}}}, "'local' not allowed"),
         ({"loki": LOKI, "config": {"tracker": {"timezone": "Berlin"}}}, "/tracker/timezone"),
+        ({"loki": LOKI, "config": {"agent": {"redact": ["(?=x)"]}}}, "Perl syntax: `(?=`"),
+        ({"loki": LOKI, "config": {"agent": {"redact": "x*"}}}, "matches an empty line"),
         ({"loki": LOKI, "config": {"agent": {"spool_mib": 0}}}, "/config/agent/spool_mib"),
         ({"loki": LOKI, "config": {"tracker": {"routes": {"a": {}}}}}, "routes.a needs url_secret"),
         ({"loki": LOKI, "installs": {"a": {"metadata_database": {}}}}, "needs url_secret"),

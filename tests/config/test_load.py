@@ -96,7 +96,6 @@ def test_an_anchor_shares_settings_and_a_choice_has_any_case(load):
         ("agent: {spool_mib: lots}", "agent.spool_mib: Expected `int`"),
         ("installs: {a: {}, b: {loki: {url: nope}}}", "installs.b.loki: url must look like"),
         ("installs: {a: {}, b: {namespaces: [a]}}", "both a and b have namespace a"),
-        ("agent: {redact: ['(']}", "redact has a bad regular expression"),
         ("cluster: a\ncluster: b", "line 2: cluster is given twice"),
         ("agent:\n\tnode: a", r"line 2: found character '\t'"),
         ("just words", "must hold `key: value` lines"),

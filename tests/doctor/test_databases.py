@@ -28,7 +28,13 @@ def test_an_account_with_its_grants_passes(server, version):
 
 
 @pytest.mark.parametrize(
-    ("version", "table"), [("2.11", "task_instance_history"), ("3.4", "dynamic_region")]
+    ("version", "table"),
+    [
+        ("2.11", "task_instance_history"),
+        ("3.4", "dynamic_region"),
+        ("3.1", "log"),
+        ("3.1", "dag_run"),
+    ],
 )
 def test_the_remedy_for_a_missing_grant_fixes_it(server, version, table):
     airflow = Metadata(server, version)

@@ -71,7 +71,7 @@ def test_the_other_part_is_not_taken_for_this_one():
 
 
 def test_metrics_that_this_pod_may_not_read_are_asked_for_again_and_no_failure(monkeypatch):
-    monkeypatch.setattr(health.read_series.retry, "sleep", lambda _: None)
+    monkeypatch.setattr(health, "_NEW_POD_SECONDS", 0)
 
     class Guarded(MetricsServer):
         refusals = 1

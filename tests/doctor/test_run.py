@@ -1,6 +1,7 @@
 """The command, against a real agent and a real exporter."""
 
 import json
+import re
 
 import pytest
 
@@ -8,7 +9,7 @@ from podlight.doctor.run import detect_parts
 from tests.doctor.asking import list_statuses, make_settings, run_doctor
 from tests.servers.kube_api import make_pod
 from tests.support.exporter import run_command, run_exporter
-from tests.support.waiting import wait_for
+from tests.support.waiting import free_port, wait_for
 
 
 @pytest.mark.parametrize(
@@ -63,7 +64,7 @@ def test_a_healthy_system_passes_until_its_token_is_wrong_or_its_exporter_stops(
         own_token.write_text("wrong")
         done = run_command("doctor", "agent", "--config", file)
         assert done.returncode == 1
-        assert "401 Unauthorized\n" + " " * 20 + "-> The exporter must know" in done.stdout
+        assert re.search(r"answered 401: .*\n {20}-> The exporter must know", done.stdout)
         assert done.stdout.endswith("\n1 failure, 0 warnings\n")
 
     code, findings = run_doctor("exporter", "--config", exporter.config_file)
@@ -76,3 +77,12 @@ def test_a_wrong_setting_is_a_finding():
     code, (finding,) = run_doctor(env={"PODLIGHT_LOKI__URL": "loki:3100"})
     assert (code, finding["status"]) == (1, "failed")
     assert "loki: url must look like" in finding["detail"]
+
+
+def test_a_redact_pattern_that_the_agent_cannot_run_is_a_finding(tmp_path):
+    env = {"PODLIGHT_AGENT__REDACT": "(?=x)", "PODLIGHT_KUBERNETES": "false"}
+    env |= {"PODLIGHT_AGENT__LOGS_DIR": str(tmp_path), "PODLIGHT_AGENT__SAMPLING__ENABLED": "no"}
+    _, findings = run_doctor(
+        "agent", env=env | {"PODLIGHT_AGENT__LISTEN": f"127.0.0.1:{free_port()}"}
+    )
+    assert ("redact", "failed") in list_statuses(findings)

@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from podlight.agent.files.discovery import walk
+from podlight.agent.lines.redaction import Redactor
 from podlight.agent.ship.exporter_link import FactsCodec, FactsWriter
 from podlight.agent.usage.cgroups import Cgroups
 from podlight.agent.usage.sockets import Sockets
@@ -15,7 +16,7 @@ from podlight.agent.usage.watch import CgroupWatch
 from podlight.config.agent import Agent
 from podlight.config.sampling import Sampling
 from podlight.config.settings import Settings
-from podlight.doctor.findings import Finding, failed, passed, warned
+from podlight.doctor.findings import Finding, failed, passed, run_check, warned
 from podlight.doctor.health import (
     CHECK,
     check_running,
@@ -44,6 +45,9 @@ def check_agent(settings: Settings, host: str, write: bool) -> Iterator[Finding]
     agent = settings.agent
     yield check_logs(settings)
     yield check_folder("state", Path(settings.state_dir) / "agent")
+    if agent.redact:
+        remedy = "Correct that pattern: the agent does not start otherwise."
+        yield run_check("redact", lambda: _compile_patterns(agent), remedy)
     yield from check_sampling(agent.sampling)
     if api := settings.kubernetes:
         node = agent.node or socket.gethostname()
@@ -56,6 +60,11 @@ def check_agent(settings: Settings, host: str, write: bool) -> Iterator[Finding]
     if host and link.status == "ok":
         with suppress(PodlightError):  # The checks above have said what does not answer.
             yield from _count_agents(agent, host)
+
+
+def _compile_patterns(agent: Agent) -> str:
+    Redactor(agent.redact)
+    return f"{format_count(len(agent.redact), 'pattern')} can be used"
 
 
 def _check_link(agent: Agent) -> Finding:

@@ -80,13 +80,8 @@ def _check_tables(name: str, session: Session) -> Finding:
     try:
         with session.reading():
             tables = Tables(session)
+            tables.check_access()
             dags = tables.list_dags()
-            tables.list_pools()
-            tables.read_health()
-            if tables.has_regions:
-                tables.list_regions([("", "")])
-            else:
-                tables.list_earlier_tries([("", "", "")])
     except PodlightError as error:
         return _fail("scheduler", name, error, "The URL must name Airflow's metadata database.")
     return passed(

@@ -5,9 +5,9 @@ of something that may be over, so it gives a warning at most.
 """
 
 import socket
+import time
 from collections.abc import Callable, Iterable, Iterator
 
-import tenacity
 from prometheus_client.parser import text_string_to_metric_families
 
 from podlight.config.base import Endpoint, parse_address
@@ -24,6 +24,7 @@ Series = dict[str, list[tuple[dict[str, str], float]]]
 """The labels and the value of each series, by its metric's name."""
 
 _LATE_SECONDS = 120
+_NEW_POD_SECONDS = 3
 _SEE_LOG = "Its log (`kubectl logs`) has the cause."
 _RUN_THERE = "Run `podlight doctor` in that pod."
 _PROBLEMS = {
@@ -60,18 +61,16 @@ class ScrapeForbidden(PodlightError):
     """An agent or the exporter does not let this pod read its metrics."""
 
 
-# The exporter may not have heard of a pod that has only just started, as `helm test`'s has.
-@tenacity.retry(
-    retry=tenacity.retry_if_exception_type(ScrapeForbidden),
-    wait=tenacity.wait_fixed(1),
-    stop=tenacity.stop_after_attempt(4),
-    reraise=True,
-)
 def read_series(url: str) -> Series:
     """What a ready agent or exporter says of itself."""
     client = Client(Endpoint(url=url, timeout_seconds=10), direct=True)
     for path in ("/readyz", "/metrics"):
-        if (reply := client.request("GET", path)).status != 200:
+        reply = client.request("GET", path)
+        if reply.status == 403:
+            # The exporter may not know of a pod that has only just started, as `helm test`'s has.
+            time.sleep(_NEW_POD_SECONDS)
+            reply = client.request("GET", path)
+        if reply.status != 200:
             kind = ScrapeForbidden if reply.status == 403 else PodlightError
             raise kind(f"{client.url}{path} answered {reply.status} {reply.reason}")
     lines = reply.data.decode(errors="replace").split("\n")
