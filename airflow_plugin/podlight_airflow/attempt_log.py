@@ -28,6 +28,7 @@ class AttemptLog:
         if ti_id:
             self._context["ti_id"] = ti_id
         self._shown_trace_id = ""
+        self.records_written = 0
 
     def set_prefix(self, ti: Any, dag_run: Any = None) -> None:
         """Start each line from now on with Airflow's `task_log_prefix_template`."""
@@ -46,6 +47,7 @@ class AttemptLog:
 
     def write(self, record: Record) -> None:
         """Write one record that has passed Airflow's masker. This never raises."""
+        self.records_written += 1
         try:
             record = mask_escaped(record)
             if self._settings.format == "json":

@@ -45,6 +45,7 @@ class AttemptReporter:
         self._started: Started | None = None
         self._times_out_at: float | None = None
         self._ended: Ended | None = None
+        self._records_at_end = 0
         self._stop_sampling = Latch()
         self._sampled: Latch | None = None
         self.finished = TaskFinished()
@@ -52,6 +53,9 @@ class AttemptReporter:
         self.intervention: Intervention | None = None
         """Set when Airflow takes the attempt away from this process. Empty if it says not why."""
         self.log = AttemptLog(self._attempt, versions.read_ti_id(ti), alone=is_executor_pod())
+
+    def claim_console(self) -> None:
+        """In a pod of the attempt's own, tell the agent that all on its console is masked."""
         if is_executor_pod():
             write_hello("task", self._attempt)
 
@@ -84,12 +88,12 @@ class AttemptReporter:
         )
         return TaskContext(self._attempt, span.traceparent(), airflow_traces)
 
-    def report_start(self, pid: int, start_date: float | None) -> None:
-        """Say that Airflow has let the process *pid* run the attempt."""
+    def report_start(self, pid: int | None, start_date: float | None) -> None:
+        """Say that Airflow has let a process run the attempt. It has no *pid* if it is dead."""
         assert self._started
         self._started = replace(self._started, start_date=start_date)
         self.log.console.write_fact(self._started)
-        if not is_executor_pod():
+        if pid and not is_executor_pod():
             self._sampled = start_thread(lambda: self._sample_memory(pid))
 
     def handle_event(self, event: TaskEvent) -> None:
@@ -123,12 +127,19 @@ class AttemptReporter:
         usage: resource.struct_rusage | None,
         end_date: float | None,
     ) -> None:
-        """Write the end fact; a second call only corrects its state. A signal is negative."""
+        """Write the end fact. A negative *exit_code* is a signal.
+
+        A second call writes it again if the state has changed, or if lines may have followed it.
+        """
         if self.intervention is not None:
             state = "server_terminated"
             if self.intervention != "cleared":
                 end_date = None  # The row is dated by whoever set its state.
-        if not self._started or (self._ended and self._ended.state == state):
+        if not self._started:
+            return
+        if self._ended and self._ended.state == state:
+            if is_executor_pod() or self.log.records_written > self._records_at_end:
+                self.log.console.write_fact(self._ended)
             return
         now, finished = time.time(), self.finished
         if self._sampled and not self._ended:
@@ -151,6 +162,7 @@ class AttemptReporter:
             end_date=end_date,
             intervention=self.intervention or "",
         )
+        self._records_at_end = self.log.records_written
         self.log.console.write_fact(self._ended)
         with suppress_errors("forward the last lines"):
             self.log.flush()

@@ -5,14 +5,16 @@ from pathlib import Path
 
 import pytest
 
-from podlight.model.facts.task import Ended, Started
-from tests.plugin.consoles import CANARY, Printed
+from podlight.model.facts.task import Ended, MemoryGrew, Started
+from tests.plugin.consoles import CANARY, QUOTED, Printed
 from tests.plugin.pod_api import PodApi
 from tests.support.airflow import OTHER_VERSIONS, run_airflow
 
 DAGS = Path(__file__).with_name("dags")
 PODS = {
-    "speak": ["json", "text", "debug", "off", "wrong", "forwarded"],
+    "speak": ["json", "text", "debug", "off", "wrong", "forwarded", "site", "uncopied"],
+    "stopped": ["cleared", "marked_failed", "marked_success", "deleted"],
+    "exit_slowly": ["json"],
     "impersonated": ["json"],
     "killed": ["json"],
     "slow": ["json"],
@@ -31,6 +33,8 @@ def pytest_generate_tests(metafunc):
     for version in OTHER_VERSIONS:
         marks = [pytest.mark.airflows, pytest.mark.xdist_group(f"airflow{version}")]
         versions.append(pytest.param(version, marks=marks))
+    if only := getattr(metafunc.module, "ONLY_VERSION", None):
+        versions = [one for one in versions if one.values == (only,)]
     metafunc.parametrize("version", versions, indirect=True, scope="session")
 
 
@@ -52,7 +56,8 @@ def airflow(version, tmp_path_factory):
     folder = tmp_path_factory.mktemp("airflow")
     env = {
         "AIRFLOW_VAR_CANARY_PASSWORD": CANARY,
-        "AIRFLOW__CORE__PARALLELISM": "16",
+        "AIRFLOW_VAR_QUOTED_PASSWORD": QUOTED,
+        "AIRFLOW__CORE__PARALLELISM": "20",
         "PYTHONPATH": os.fspath(DAGS),
         "CASES_FOLDER": str(folder),
         "CASES_CROWD": "3" if version else "16",
@@ -60,7 +65,7 @@ def airflow(version, tmp_path_factory):
     if version:
         env |= {
             "AIRFLOW__CORE__EXECUTOR": "LocalExecutor,CeleryExecutor",
-            "AIRFLOW__CORE__PARALLELISM": "4",
+            "AIRFLOW__CORE__PARALLELISM": "5",
             "AIRFLOW__CELERY__BROKER_URL": f"sqla+sqlite:///{folder}/broker.db",
             "AIRFLOW__CELERY__RESULT_BACKEND": f"db+sqlite:///{folder}/results.db",
             "AIRFLOW__CELERY__OPERATION_TIMEOUT": "120",
@@ -72,10 +77,15 @@ def airflow(version, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def run_pod(airflow):
-    """Runs the pod command of one task in one case of `PODS`, which can be done once."""
+def commands(airflow):
+    """The pod command of each case of `PODS`, by its task and run id. Each can be run once."""
     cases = [(task, f"{task}+{case}") for task, cases in PODS.items() for case in cases]
-    commands = dict(zip(cases, airflow.queue("pods", cases), strict=True))
+    return dict(zip(cases, airflow.queue("pods", cases), strict=True))
+
+
+@pytest.fixture(scope="session")
+def run_pod(airflow, commands):
+    """Runs one of those commands to its end, and gives what it printed."""
 
     def run(task, case, **env):
         run_id = f"{task}+{case}"
@@ -84,7 +94,7 @@ def run_pod(airflow):
         printed = Printed(done.stdout)
         printed.stderr = done.stderr.decode()
         sql = "select state from task_instance where run_id=? and task_id=? and try_number=1"
-        printed.state_in_airflow = airflow.query(sql, run_id, task)[0][0]
+        printed.state_in_airflow = (airflow.query(sql, run_id, task) or [[None]])[0][0]
         return printed
 
     return run
@@ -112,6 +122,8 @@ def consoles(airflow, version, pod_api):
     def is_deferred():
         # Airflow fails a task that resumes before its scheduler has heard of the first exit.
         if airflow.query("select count(*) from task_instance where state='deferred'") != [(2,)]:
+            return False
+        if not any(fact.rss_bytes > 300 << 20 for fact in list_facts(MemoryGrew)):
             return False
         heard = logs["scheduler"].read_bytes().count(b"Received executor event with state success")
         states = [fact.state for fact in list_facts(Ended)]

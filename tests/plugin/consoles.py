@@ -10,6 +10,8 @@ from podlight.model.facts import ConsoleBody
 from podlight.model.facts.task import Ended, Started
 
 CANARY = "canary-7f3a9c"
+QUOTED = f'it\'s "é" \\ {CANARY[::-1]}/+'
+"""A password that every way of quoting changes."""
 
 
 class Printed:

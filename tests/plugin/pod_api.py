@@ -13,7 +13,11 @@ class _Request(Request):
 
 
 class PodApi(KubeApi):
-    """`created` has each pod by its task. The pod of the task `deferred` runs until `finish`."""
+    """`created` has each pod by its task, and the task's id says how that pod behaves.
+
+    `deferred` runs until `finish`, `failed` exits with 3, and the log of `interrupted` breaks off.
+    `reattached` is running from the start, and ends when its log is read.
+    """
 
     def __init__(self, logs_dir, kubeconfig):
         super().__init__()
@@ -27,15 +31,24 @@ class PodApi(KubeApi):
             "current-context": "test",
         }
         kubeconfig.write_text(json.dumps(config))
+        self._job = None
+        earlier = make_pod("earlier", labels={"task_id": "reattached", "try_number": "0"})
+        variables = [{"name": "SAY", "value": "nothing"}]
+        earlier["spec"] = {"containers": [{"name": "base", "env": variables}]}
+        self._create(earlier)
 
-    def finish(self, task):
-        ended = {"exitCode": 0, "reason": "Completed", "finishedAt": _now()}
-        self._set_status(self.created[task], "Succeeded", {"terminated": ended})
+    def finish(self, task, code=0):
+        ended = {"exitCode": code, "message": "a termination message", "finishedAt": _now()}
+        self._set_status(
+            self.created[task], "Failed" if code else "Succeeded", {"terminated": ended}
+        )
 
     def handle(self, request):
         parts = request.route.strip("/").split("/")
-        if parts[2:3] != ["namespaces"]:
+        if "namespaces" not in parts[2:4]:
             super().handle(request)  # The agent's list and watch.
+        elif parts[0] == "apis":
+            _reply(request, self._job or self._create_job(json.loads(request.body)))
         elif request.command == "POST":
             _reply(request, self._create(json.loads(request.body)))
         elif parts[4] != "pods":
@@ -46,12 +59,30 @@ class PodApi(KubeApi):
             _reply(request, {"metadata": {}, "items": pods})
         else:
             pod = {pod["metadata"]["name"]: pod for pod in list(self.created.values())}[parts[5]]
-            if parts[6:] != ["log"]:
-                _reply(request, pod)
-            elif request.query.get("timestamps", "").lower() == "true":
-                request.reply(200, f"{_now()} {_say(pod)}\n".encode())
+            if parts[6:] == ["log"]:
+                self._send_log(request, pod)
             else:
-                request.reply(200, f"{_say(pod)}\n".encode())
+                _reply(request, pod)
+
+    def _send_log(self, request, pod):
+        task = pod["metadata"]["labels"]["task_id"]
+        stamp = f"{_now()} " if request.query.get("timestamps", "").lower() == "true" else ""
+        lines = [f"step {number}" for number in range(30 * (task == "failed"))] + [_say(pod)]
+        log = "".join(f"{stamp}{line}\n" for line in lines).encode()
+        if task == "reattached":
+            self.finish(task)
+        if task == "interrupted":
+            request.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n" + log)
+            request.close_connection = True
+        else:
+            request.reply(200, log)
+
+    def _create_job(self, job):
+        pod = job["spec"]["template"]
+        self._create({**pod, "kind": "Pod", "metadata": {**pod["metadata"], "name": "of-the-job"}})
+        done = {"succeeded": 1, "conditions": [{"type": "Complete", "status": "True"}]}
+        self._job = {**job, "status": done}
+        return self._job
 
     def _create(self, pod):
         task = pod["metadata"]["labels"]["task_id"]
@@ -60,8 +91,8 @@ class PodApi(KubeApi):
         self.created[task] = pod
         PodLog(self._logs_dir, pod, pod["spec"]["containers"][0]["name"]).print(_say(pod))
         self._set_status(pod, "Running", {"running": {"startedAt": _now()}})
-        if task != "deferred":
-            self.finish(task)
+        if task not in ("deferred", "reattached"):
+            self.finish(task, 3 * (task == "failed"))
         return pod
 
     def _set_status(self, pod, phase, state):

@@ -43,7 +43,7 @@ def test_a_tasks_span_nests_under_its_attempt_and_is_masked(run_pod, collector, 
     assert process["resource"]["service.name"] == "etl"
     assert process["attributes"]["airflow.task_instance.state"] == "failed"
     assert read_attributes(process["events"][0])["exception.message"] == "raised ***"
-    assert own["attributes"] == {"dsn": "***"}
+    assert own["attributes"] == {"dsn": "***", "quoted": "'***'"}
     assert CANARY not in collector.output.read_text()
     assert len(collector.spans()) == 2
     assert not is_span_lost(printed.started(), printed.ended())

@@ -2,15 +2,18 @@
 
 import re
 import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from podlight.model.attempt import AttemptId
 from podlight.model.connection_tag import format_tag
-from podlight.model.facts.task import Ended
+from podlight.model.facts.task import Ended, MemoryGrew
+from podlight.model.log_format import DUPLICATE_SUFFIX
 from podlight.model.trace import parse_traceparent
-from tests.plugin.consoles import CANARY
+from tests.plugin.consoles import CANARY, Printed
 
 SPOKEN = ["printed ***", "logged ***", "child ***", "child error ***"]
 SPEAKER = AttemptId("pods", "speak", "speak+json", -1, 1)
@@ -112,6 +115,54 @@ def test_a_killed_task_has_the_state_that_airflow_gives_it(killed):
     assert killed.started().max_tries == 1
 
 
+def test_a_pod_of_its_own_reports_no_memory_growth(killed):
+    assert not killed.select(MemoryGrew)
+
+
+def test_the_end_is_reported_while_airflow_has_yet_to_notice_the_exit(commands, airflow):
+    env = airflow.env | {"AIRFLOW_IS_K8S_EXECUTOR_POD": "True"}
+    env["AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL"] = "3600"
+    env["AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT"] = "3600"
+    command = commands.pop(("exit_slowly", "exit_slowly+json"))
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE) as pod:
+        try:
+            ended = Printed(next(line for line in pod.stdout if b'"type":"ended"' in line)).ended()
+            assert airflow.is_2 or pod.poll() is None
+        finally:
+            pod.kill()
+    assert (ended.state, ended.exit_code) == ("success", 0)
+    assert ended.peak_rss_bytes
+    assert ended.end_date < ended.ended_at
+
+
+def test_a_stopped_task_says_what_was_done_to_it(run_pod, airflow, version):
+    actions = ["cleared", "marked_failed", "marked_success", "deleted"]
+    env = {
+        "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "1",
+        "AIRFLOW__SCHEDULER__JOB_HEARTBEAT_SEC": "1",
+        "AIRFLOW__CORE__TASK_SUCCESS_OVERTIME": "1",
+        "AIRFLOW__CORE__KILLED_TASK_CLEANUP_TIME": "1",
+    }
+    folder = Path(airflow.env["CASES_FOLDER"])
+    with ThreadPoolExecutor(len(actions)) as pool:
+        pods = pool.map(lambda action: run_pod("stopped", action, **env), actions)
+        airflow.processes.wait_for(lambda: len(list(folder.glob("stopped+*"))) == 4, "four tasks")
+        airflow.intervene("pods", "stopped", {f"stopped+{action}": action for action in actions})
+        ends = [printed.ended() for printed in pods]
+    if version in ("3.0", "3.1"):  # These answer a cleared task as they do a deleted one.
+        actions[0] = actions[3] = ""
+    assert [one.intervention for one in ends] == actions
+    assert {one.state for one in ends} == {"server_terminated"}
+
+
+def test_a_sites_own_copy_stays_on_the_console_and_is_marked_as_a_duplicate(run_pod):
+    printed = run_pod("speak", "site", AIRFLOW__LOGGING__LOGGING_CONFIG_CLASS="site_logging.CONFIG")
+    lines = [line.encode() for line in printed.lines() if "printed ***" in line]
+    assert b"site says printed ***" + DUPLICATE_SUFFIX in lines
+    [ours] = [line for line in lines if not line.endswith(DUPLICATE_SUFFIX)]
+    assert b'"event":"printed ***"' in ours
+
+
 def test_a_time_out_is_told_from_other_failures(run_pod, spoken):
     assert run_pod("slow", "json").ended().timed_out
     assert not spoken.ended().timed_out
@@ -158,6 +209,25 @@ def test_a_wrong_configuration_is_one_warning(run_pod):
     assert "plugin.format" in warning
     assert printed.ended().error == "raised ***"
     assert printed.events().count("printed ***") == 1
+
+
+def test_airflows_console_copy_stays_on_if_ours_cannot_be_set_up(run_pod, airflow, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import wrapt\n"
+        "def rename_masker(module):\n"
+        "    module.mask_logs.__name__ = 'something_else'\n"
+        "def change_run(module):\n"
+        "    module.TaskInstance.get_dagrun = (lambda stock: lambda ti, *args, **kwargs:\n"
+        "        stock(ti, *args, **kwargs) if args or kwargs else None\n"
+        "    )(module.TaskInstance.get_dagrun)\n"
+        "wrapt.register_post_import_hook(rename_masker, 'airflow.sdk.log')\n"
+        "wrapt.register_post_import_hook(change_run, 'airflow.cli.commands.task_command')\n"
+    )
+    printed = run_pod("speak", "uncopied", PYTHONPATH=f"{tmp_path}:{airflow.env['PYTHONPATH']}")
+    assert "podlight: could not" in printed.stderr
+    assert printed.data.count(b"printed ***") == 1
+    assert b"podlight_event" not in printed.data
+    assert not (printed.hellos and CANARY.encode() in printed.data)
 
 
 def test_unknown_internals_get_one_warning_and_stock_airflow(run_pod, airflow, tmp_path):

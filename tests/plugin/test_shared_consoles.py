@@ -1,8 +1,11 @@
 """Real schedulers, triggerers and Celery workers, whose consoles many attempts share."""
 
+import re
+from datetime import datetime
+
 import pytest
 
-from podlight.model.facts.task import Ended
+from podlight.model.facts.task import Ended, MemoryGrew, Started
 from tests.plugin.consoles import CANARY
 
 
@@ -19,6 +22,44 @@ def test_each_component_announces_itself(consoles):
 def test_the_canary_is_on_no_console(consoles):
     for printed in consoles.values():
         assert CANARY.encode() not in printed.data
+
+
+def test_a_password_is_masked_however_it_was_quoted(local):
+    escaped = [event for event in local.events(task_id="escape") if event.startswith("escaped ")]
+    assert len(escaped) == 8
+    assert all(re.fullmatch(r"""escaped ("{'dsn': )?b?["']?\*\*\*["'}]*""", one) for one in escaped)
+    assert local.ended(task_id="escape").error == "raised '***'"
+    assert CANARY[::-1].encode() not in local.data
+
+
+def test_the_dates_and_ids_are_those_of_airflows_rows(local, airflow, version):
+    def parse(date):
+        return datetime.fromisoformat(f"{date}Z").timestamp()
+
+    [(run_start,)] = airflow.query("select start_date from dag_run where dag_id='shared'")
+    for task, number in (("speak", 1), ("other_python", 1), ("flaky", 2), ("deferring", 1)):
+        ids = "null" if airflow.is_2 else "id"
+        where = "dag_id='shared' and task_id=? and try_number=?"
+        sql = f"select start_date, end_date, {ids} from task_instance where {where}"
+        [(start, end, ti_id)] = airflow.query(sql, task, number)
+        starts = local.select(Started, task_id=task, try_number=number)
+        assert {one.start_date for one in starts} - {None} == {parse(start)}, task
+        assert local.ended(task_id=task, try_number=number).end_date == parse(end), task
+        assert starts[-1].run_started_at == parse(run_start)
+        assert starts[-1].ti_id.replace("-", "") == (ti_id or "").replace("-", "")
+
+
+def test_a_task_that_grows_says_so_with_its_children_and_takes_it_back_at_its_end(local):
+    *grown, last = local.select(MemoryGrew, task_id="grow")
+    assert 300 << 20 < max(one.rss_bytes for one in grown) < 900 << 20
+    assert (last.rss_bytes, last.started_at) == (0, local.started(task_id="grow").started_at)
+    assert not local.select(MemoryGrew, task_id="flaky")
+
+
+def test_no_task_that_ran_to_its_end_has_an_intervention(local):
+    assert {
+        (one.intervention, one.state == "server_terminated") for one in local.select(Ended)
+    } == {("", False)}
 
 
 def test_each_line_comes_once_and_airflows_own_copy_not_at_all(local):

@@ -77,6 +77,11 @@ class Airflow(SmallAirflow):
         runs = ({"dag_id": dag_id, "task_id": task, "run_id": run} for task, run in tasks)
         return [[self.python, *command] for command in self._make_runs(runs)]
 
+    def intervene(self, dag_id, task_id, actions):
+        """Do to a task what a user can: `actions` maps a run id to what `Ended` calls that."""
+        ids = {"dag_id": dag_id, "task_id": task_id}
+        self._make_runs({**ids, "run_id": run, "action": action} for run, action in actions.items())
+
     def run_pod(self, command, **env):
         """Run a pod command to its end as a plain process."""
         env = {**self.env, "AIRFLOW_IS_K8S_EXECUTOR_POD": "True", **env}

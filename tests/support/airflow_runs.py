@@ -1,4 +1,4 @@
-"""Run by an Airflow's own Python: creates runs, and queues tasks as the KubernetesExecutor does."""
+"""Run by an Airflow's own Python: creates runs, queues tasks as an executor does, or stops them."""
 
 import json
 import sys
@@ -8,6 +8,7 @@ from pathlib import Path
 import airflow
 from airflow.api.common.trigger_dag import trigger_dag
 from airflow.models import DagRun, TaskInstance
+from airflow.models.taskinstance import clear_task_instances
 from airflow.utils.session import create_session
 
 IS_2 = airflow.__version__.startswith("2.")
@@ -43,9 +44,24 @@ def queue_task(dag_id, run_id, task_id):
         return ["-m", module, "--json-string", workload.model_dump_json()]
 
 
+def intervene(dag_id, run_id, task_id, action):
+    with create_session() as session:
+        ids = {"dag_id": dag_id, "run_id": run_id}
+        ti = session.query(TaskInstance).filter_by(**ids, task_id=task_id).one()
+        if action == "cleared":
+            clear_task_instances([ti], session)
+        elif action == "deleted":
+            session.query(DagRun).filter_by(**ids).delete()
+        else:
+            ti.set_state(action.removeprefix("marked_"), session=session)
+
+
 if __name__ == "__main__":
     commands = []
     for wanted in json.loads(sys.argv[1]):
+        if "action" in wanted:
+            intervene(**wanted)
+            continue
         create_run(wanted["dag_id"], wanted["run_id"])
         if "task_id" in wanted:
             commands.append(queue_task(**wanted))

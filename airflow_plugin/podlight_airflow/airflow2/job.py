@@ -16,7 +16,7 @@ from podlight_airflow.airflow2 import raw_task
 from podlight_airflow.airflow2.channel import ChannelParser, ChannelWriter
 from podlight_airflow.airflow2.handlers import format_time, send_records
 from podlight_airflow.console import write_all
-from podlight_airflow.execution import TaskEvent
+from podlight_airflow.execution import TaskEvent, to_seconds
 from podlight_airflow.guard import suppress_errors
 from podlight_airflow.masking import require_masker
 from podlight_airflow.reporter import AttemptReporter
@@ -71,7 +71,9 @@ class _ChannelReader:
         os.close(self.writer.fd)
         self._drained.wait(DRAIN_SECONDS)
         if not self._started:
-            return
+            if self.exit_code is None or self._ti.state != "running":
+                return  # Airflow did not let this job run the attempt.
+            self.reporter.report_start(None, to_seconds(self._ti.start_date))
         finished, state = self.reporter.finished, self.external_state
         # The job also stops a task that has set its own state, if its listeners take too long.
         overtime = (finished.state, finished.error_type) == (state, "AirflowTaskTerminated")
@@ -123,6 +125,7 @@ def _run_job(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
                 stack.callback(suppress_errors("report the task's end")(reader.close))
                 stack.enter_context(raw_task.export_context(reader.context, reader.writer))
                 stack.enter_context(send_records(reader.writer))
+                reader.reporter.claim_console()
         return wrapped(*args, **kwargs)
 
 

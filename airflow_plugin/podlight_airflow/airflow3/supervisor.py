@@ -157,6 +157,7 @@ def _supervise(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     with suppress_errors("follow the task"):
         if log_path := kwargs.get("log_path"):
             task = _SupervisedTask(kwargs["ti"], log_path)
+            task.reporter.claim_console()
     token = _current.set(task)
     try:
         return wrapped(*args, **kwargs)

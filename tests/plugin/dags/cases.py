@@ -1,14 +1,17 @@
 """Tasks that print in every way there is. They run unchanged on Airflow 2 and 3."""
 
 import getpass
+import json
 import logging
 import os
+import shlex
 import signal
 import subprocess
 import sys
 import time
 from datetime import timedelta
 from pathlib import Path
+from urllib.parse import quote, quote_plus
 
 import airflow
 from talking_trigger import TalkingTrigger
@@ -57,12 +60,49 @@ def slow():
 
 
 @task
+def escape():
+    password = Variable.get("quoted_password")
+    for form in (repr, ascii, json.dumps, quote, quote_plus, shlex.quote, str.encode):
+        print(f"escaped {form(password)}")
+    print("escaped", json.dumps(repr({"dsn": password})))
+    raise ValueError(f"raised {password!r}")
+
+
+@task
+def grow():
+    """A child process takes 300 MiB, and holds them until the test has seen that."""
+    wait = "while not os.path.exists(sys.argv[1]): time.sleep(0.1)"
+    script = f"import os, sys, time\nheld = b'x' * (300 << 20)\n{wait}"
+    subprocess.run([sys.executable, "-c", script, f"{os.environ['CASES_FOLDER']}/resume"])
+
+
+@task
+def stopped(run_id=None):
+    Path(os.environ["CASES_FOLDER"], run_id).touch()
+    time.sleep(200)
+
+
+@task
+def exit_slowly():
+    """Close the sockets well before the exit, so that Airflow 3's supervisor always misses it."""
+    stock_exit = os._exit
+
+    def close_then_exit(code):
+        os.closerange(0, 1024)
+        time.sleep(0.3)
+        stock_exit(code)
+
+    os._exit = close_then_exit
+
+
+@task
 def traced():
     from opentelemetry import trace
 
-    canary = Variable.get("canary_password")
+    canary, quoted = Variable.get("canary_password"), repr(Variable.get("quoted_password"))
     print(f"children get {os.environ.get('TRACEPARENT')}")
-    with trace.get_tracer("cases").start_as_current_span("query", attributes={"dsn": canary}):
+    attributes = {"dsn": canary, "quoted": quoted}
+    with trace.get_tracer("cases").start_as_current_span("query", attributes=attributes):
         raise ValueError(f"raised {canary}")
 
 
@@ -130,7 +170,7 @@ with DAG(
     tags=["b", "a"],
     default_args={"owner": "finance"},
 ):
-    for one in (nothing, killed, slow, traced, spans, own_provider, flood):
+    for one in (nothing, killed, slow, traced, spans, own_provider, flood, stopped, exit_slowly):
         one()
     speak(CANARY)
     speak.override(task_id="impersonated", run_as_user=getpass.getuser())(CANARY)
@@ -140,6 +180,8 @@ with DAG("shared", schedule=None, max_active_tasks=32):
     elsewhere = "CeleryExecutor" if HAS_CELERY else None
     speak.override(task_id="speak_elsewhere", executor=elsewhere)(CANARY)
     flaky()
+    escape()
+    grow()
     long_lines.expand(letter=[chr(65 + index) for index in range(CROWD)])
     other_python(CANARY)
     Deferring(task_id="deferring")
