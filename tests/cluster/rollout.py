@@ -112,7 +112,7 @@ class Rollout:
     def _start(self, name, dag_id, script):
         install = INSTALLS[name]
         if install.plugin:
-            script = _add_records(script, AttemptId(dag_id, "task", RUN_ID, -1, 1))
+            script = add_records(script, AttemptId(dag_id, "task", RUN_ID, -1, 1))
         return self._kube.create(task_pod(name, dag_id, "task", script, airflow=install.airflow))
 
     def _remove(self, pod):
@@ -137,7 +137,7 @@ class Rollout:
         return dict(entries)
 
 
-def _add_records(script, attempt):
+def add_records(script, attempt):
     """Have a script print the plugin's records around its own lines."""
     now = time.time()
     hello, started, ended = (

@@ -307,7 +307,7 @@ def test_a_rescheduled_sensor_has_a_pod_for_each_poke_and_was_never_deferred(air
     assert airflow.wait_for_end("launched", "sensor") == "success"
 
     (attempt,) = wait_for_attempts(podlight, "launched", "sensor")
-    phases = [phase["name"] for phase in attempt["timeline"]]
+    phases = [phase["exact_name"] for phase in attempt["timeline"]]
     assert list_pods(attempt) == [("executor", "payments")] * 3
     assert (phases.count("rescheduled"), phases.count("deferred")) == (2, 0)
 

@@ -2,8 +2,10 @@
 
 import pytest
 
+from podlight.model.attempt import AttemptId
 from tests.cluster.kube import PATIENCE
-from tests.cluster.pods import deleting_finished, shell_container, task_pod
+from tests.cluster.pods import RUN_ID, deleting_finished, shell_container, task_pod
+from tests.cluster.rollout import add_records
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.cluster
@@ -116,12 +118,13 @@ def test_a_sidecars_oom_kill_does_not_mark_a_task_that_succeeded(kube, podlight)
     script = "import os, time\nif not os.fork(): b'x' * (200 << 20)\nos.wait(); time.sleep(5)"
     pod = task_pod("plain", "sidecar", "only", script, **HOG)
     sidecar = pod["spec"]["containers"][0] | {"name": "cache"}
-    pod["spec"]["containers"] = [shell_container("base", "sleep 5"), sidecar]
+    task = add_records("sleep 5", AttemptId("sidecar", "only", RUN_ID, -1, 1))
+    pod["spec"]["containers"] = [shell_container("base", task), sidecar]
     kube.create(pod)
 
     attempt = wait_until_measured(podlight, "sidecar")
     assert (attempt["state"], attempt["cause"]) == ("success", None)
-    assert not attempt["used"].get("oom_kills")
+    assert attempt["used"]["peak_kernel_bytes"] >= 64 << 20
 
 
 def test_a_pod_with_absurd_annotations_stops_neither_the_agent_nor_the_exporter(kube, podlight):

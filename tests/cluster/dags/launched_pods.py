@@ -14,7 +14,8 @@ SMALL = {
     **PATIENT,
 }
 HOG = "b'x' * (200 << 20)"
-WAIT = "import os, time\nprint('waiting')\nwhile not os.path.exists('/tmp/stop'): time.sleep(0.1)\n"
+# The operator holds each line back until the next one comes.
+WAIT = "import os, time\nwhile not os.path.exists('/tmp/stop'): print('waiting'); time.sleep(1)\n"
 
 with DAG("launched"):
     KubernetesPodOperator(
