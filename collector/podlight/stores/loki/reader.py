@@ -33,15 +33,15 @@ class _Stream(msgspec.Struct):
     values: list[tuple[str, str]]
 
 
-class _Data(msgspec.Struct):
+class _QueryData(msgspec.Struct):
     result: list[_Stream]
 
 
-class _Reply(msgspec.Struct):
-    data: _Data
+class _QueryReply(msgspec.Struct):
+    data: _QueryData
 
 
-_decode = msgspec.json.Decoder(_Reply).decode
+_decode = msgspec.json.Decoder(_QueryReply).decode
 
 
 def format_query(match: Match) -> str:

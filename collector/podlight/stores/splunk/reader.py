@@ -38,18 +38,18 @@ _slots: dict[str, threading.Semaphore] = {}
 """By search API. All the readers of a process share one, as installs often share one user."""
 
 
-class _Message(msgspec.Struct):
+class _SearchMessage(msgspec.Struct):
     type: str
     text: str = ""
 
 
-class _Reply(msgspec.Struct):
+class _SearchReply(msgspec.Struct):
     preview: bool = False
     result: dict[str, str | list[str]] | None = None
-    messages: list[_Message] = []
+    messages: list[_SearchMessage] = []
 
 
-_decode = msgspec.json.Decoder(_Reply).decode
+_decode = msgspec.json.Decoder(_SearchReply).decode
 
 
 class SplunkReader(StoreReader):

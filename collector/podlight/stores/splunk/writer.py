@@ -24,14 +24,14 @@ _NO_CHANNEL = (10, 28)
 _BAD_TOKEN = (21, 22)
 
 
-class _Reply(msgspec.Struct):
+class _HecReply(msgspec.Struct):
     code: int | None = None
     ack_id: int | None = msgspec.field(default=None, name="ackId")
     event: int | None = msgspec.field(default=None, name="invalid-event-number")
     acks: dict[int, bool] = {}
 
 
-_decode = msgspec.json.Decoder(_Reply, strict=False).decode
+_decode = msgspec.json.Decoder(_HecReply, strict=False).decode
 
 
 class SplunkWriter(HttpWriter):
@@ -123,8 +123,8 @@ def _name_event(body: bytes, position: int) -> str:
     )
 
 
-def _parse(body: bytes) -> _Reply:
+def _parse(body: bytes) -> _HecReply:
     try:
         return _decode(body)
     except (msgspec.DecodeError, UnicodeError):
-        return _Reply()
+        return _HecReply()
