@@ -160,7 +160,7 @@ def test_sidecars_and_init_containers_are_withheld_unless_they_are_infrastructur
     pod["spec"]["containers"].append(shell_container("cache", "echo a secret"))
     kube.create(pod)
 
-    wait_for(lambda: victoria.query('dag_id:=sidecars "withheld"'), "the log's end")
+    wait_for(lambda: victoria.query('dag_id:=sidecars "Not stored"'), "the log's end")
     assert_all_arrive(victoria, "sidecars", {"only": ["cloned", "own"]})
     assert victoria.query('"a secret"') == []
 
