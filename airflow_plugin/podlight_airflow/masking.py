@@ -6,10 +6,13 @@ from functools import lru_cache
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus
 
+import msgspec
+
 from podlight_airflow import versions
 
 T = TypeVar("T")
 
+_encode = msgspec.json.Encoder().encode
 _has_escape = re.compile(r"""[\\%+]|'"'""").search
 # KubernetesPodOperator follows this sentence with the termination message and the whole pod.
 _POD_DUMP = re.compile(
@@ -33,6 +36,12 @@ def mask(value: T) -> T:
 
 def mask_escaped(value: T) -> T:
     """Mask what Airflow's masker has left: secrets as `repr`, JSON, a URL or a shell has them."""
+    # Every line passes here, and encoding one is several times quicker than walking it.
+    try:
+        if len(encoded := _encode(value)) == len(encoded.translate(None, b"\\%+")):
+            return value
+    except (TypeError, ValueError):
+        pass
     masker = versions.import_masker()._secrets_masker()
     if masker.replacer and (forms := _list_escaped(masker, masker.replacer)):
         masked: T = _replace(value, forms)
