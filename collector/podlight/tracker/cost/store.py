@@ -81,18 +81,22 @@ def sum_charges(
     names: Sequence[str],
     conditions: Sequence[sa.ColumnElement[bool]],
 ) -> list[tuple[Any, Totals]]:
-    """Add up `charges` or `days` by the columns in *names*."""
-    keys, money = [table.c[name] for name in names], _AMOUNTS[table]
-    amounts: defaultdict[Any, dict[str, float]] = defaultdict(dict)
-    select = sa.select(*keys, money.c.kind, sa.func.sum(money.c.amount)).where(*conditions)
-    joined = select.join_from(table, money, money.c.key == table.c.key)
-    for row in connection.execute(joined.group_by(*keys, money.c.kind)):
-        amounts[row[:-2]][row[-2]] = row[-1]
-    sums = sa.select(*keys, *(sa.func.sum(table.c[name]) for name in FIGURES)).where(*conditions)
-    return [
-        (row[: len(keys)], Totals._make((*row[len(keys) :], amounts[row[: len(keys)]])))
-        for row in connection.execute(sums.group_by(*keys))
-    ]
+    """Add up `charges` or `days` by the columns in *names*. The same values may come again."""
+    keys, money, width = [table.c[name] for name in names], _AMOUNTS[table].c, len(names)
+    own, total = money.key == table.c.key, sa.func.sum
+    # To look up the common kinds takes half as long as to sort a row for each.
+    common = (sa.select(money.amount).where(own, money.kind == kind) for kind in Cost._fields)
+    amounts = (sa.func.coalesce(total(one.scalar_subquery()), 0.0) for one in common)
+    select = sa.select(*keys, *(total(table.c[name]) for name in FIGURES), *amounts)
+    sums, end = [], width + len(FIGURES)
+    for row in connection.execute(select.where(*conditions).group_by(*keys)):
+        by_kind = dict(zip(Cost._fields, row[end:], strict=True))
+        sums.append((row[:width], Totals._make((*row[width:end], by_kind))))
+    others = sa.select(*keys, money.kind, total(money.amount)).where(own, *conditions)
+    others = others.where(money.kind.not_in(Cost._fields)).group_by(*keys, money.kind)
+    for *values, kind, amount in connection.execute(others):
+        sums.append((tuple(values), Totals(amounts={kind: amount})))
+    return sums
 
 
 def count_difference(old: Iterable[Charge], new: Iterable[Charge]) -> list[Increment]:
