@@ -6,7 +6,7 @@ import pytest
 from podlight.config.sampling import Sampling
 from podlight.doctor.agent import check_logs, check_sampling
 from tests.agent.usage.nodes import WrittenNode
-from tests.doctor.asking import make_settings
+from tests.doctor.support import make_settings
 from tests.servers.kube_api import make_pod
 from tests.support.node import PodLog
 

@@ -3,7 +3,7 @@
 import pytest
 
 from podlight.config.stores import Loki
-from tests.doctor.asking import list_statuses, run_doctor
+from tests.doctor.support import list_statuses, run_doctor
 from tests.stores.sample import write
 from tests.support.airflow import OTHER_VERSIONS, find_python
 from tests.support.waiting import free_port

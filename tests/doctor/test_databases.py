@@ -4,7 +4,7 @@ import pytest
 
 from podlight.doctor.databases import check_databases
 from tests.docs.references import DOCS
-from tests.doctor.asking import make_settings
+from tests.doctor.support import make_settings
 from tests.exporter.databases.airflow_tables import Metadata
 from tests.exporter.databases.conftest import mariadb, postgres, server  # noqa: F401
 from tests.servers.databases import run_pgbouncer

@@ -1,5 +1,5 @@
 from podlight.doctor.exporter import check_routes
-from tests.doctor.asking import make_settings
+from tests.doctor.support import make_settings
 
 URL = "json://user:hunter2@127.0.0.1/unused"
 INSTALLS = {"pay": {"team": "finance"}}

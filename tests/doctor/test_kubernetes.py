@@ -2,7 +2,7 @@ import pytest
 
 from podlight.config.base import Endpoint
 from podlight.doctor.kubernetes import check_collection, check_reviews, check_watch, list_pods
-from tests.doctor.asking import make_settings
+from tests.doctor.support import make_settings
 from tests.servers.kube_api import KubeApi, make_pod
 
 

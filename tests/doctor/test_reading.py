@@ -1,7 +1,7 @@
 import pytest
 
 from podlight.doctor.reading import check_reading
-from tests.doctor.asking import make_settings
+from tests.doctor.support import make_settings
 from tests.stores.sample import KINDS, open_store, write
 
 

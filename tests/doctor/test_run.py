@@ -6,7 +6,7 @@ import re
 import pytest
 
 from podlight.doctor.run import detect_parts
-from tests.doctor.asking import list_statuses, make_settings, run_doctor
+from tests.doctor.support import list_statuses, make_settings, run_doctor
 from tests.servers.kube_api import make_pod
 from tests.support.exporter import run_command, run_exporter
 from tests.support.waiting import free_port, wait_for

@@ -1,7 +1,7 @@
 import pytest
 
 from podlight.doctor.writing import LINE, check_folder, check_stores
-from tests.doctor.asking import make_settings
+from tests.doctor.support import make_settings
 from tests.servers.store import Fault
 from tests.servers.victoria_logs import victoria_logs
 from tests.support.waiting import free_port

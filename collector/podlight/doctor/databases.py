@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from podlight.config.databases import Database
 from podlight.config.settings import Settings
-from podlight.doctor.findings import Finding, ask_each, failed, passed, warned
+from podlight.doctor.findings import Finding, failed, map_concurrently, passed, warned
 from podlight.exporter.sources.databases.connections import read_server
 from podlight.exporter.sources.databases.poolers import PoolerView, read_pooler
 from podlight.exporter.sources.databases.scheduler.tables import Tables
@@ -38,7 +38,7 @@ def check_databases(settings: Settings) -> Iterator[Finding]:
         yield passed(
             "databases", "none is set, so there is no scheduler's view or connection count"
         )
-    for findings in ask_each(_check_database, databases):
+    for findings in map_concurrently(_check_database, databases):
         yield from findings
 
 

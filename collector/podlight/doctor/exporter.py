@@ -6,7 +6,15 @@ from contextlib import suppress
 from podlight.config.settings import Settings
 from podlight.config.tracker import Route
 from podlight.doctor.databases import check_databases
-from podlight.doctor.findings import Finding, ask_each, failed, name_some, passed, run_check, warned
+from podlight.doctor.findings import (
+    Finding,
+    abbreviate_names,
+    failed,
+    map_concurrently,
+    passed,
+    run_check,
+    warned,
+)
 from podlight.doctor.health import check_running, diagnose_exporter
 from podlight.doctor.kubernetes import check_collection, check_reviews, check_watch, list_pods
 from podlight.doctor.writing import check_stores
@@ -26,7 +34,7 @@ def check_exporter(settings: Settings, host: str, write: bool) -> Iterator[Findi
         yield run_check("ledger", lambda: _open_ledger(settings), remedy)
     active: set[str] = set()
     if api:
-        yield from ask_each(lambda one: check_watch(api, one), ("pods", "events", "nodes"))
+        yield from map_concurrently(lambda one: check_watch(api, one), ("pods", "events", "nodes"))
         if exporter.agent_accounts:
             yield check_reviews(api, exporter.agent_audience, exporter.agent_accounts[0])
         with suppress(PodlightError):  # The checks above have said why pods cannot be listed.
@@ -60,7 +68,7 @@ def check_routes(settings: Settings, active: Collection[str] = ()) -> Iterator[F
             continue
         if unknown := _list_unknown(settings, route, active):
             remedy = "Check their spelling: an install is a name under `installs`, or a namespace."
-            yield warned("route", f"{name}: there is no {name_some(unknown)}", remedy)
+            yield warned("route", f"{name}: there is no {abbreviate_names(unknown)}", remedy)
         else:
             yield passed("route", f"{name}: its URL is one for {service.service_name}")
 

@@ -9,7 +9,7 @@ from podlight.model.errors import PodlightError
 T = TypeVar("T")
 R = TypeVar("R")
 
-_AT_ONCE = 32
+_THREADS = 32
 
 
 class Finding(NamedTuple):
@@ -42,13 +42,13 @@ def run_check(check: str, work: Callable[[], str], remedy: str) -> Finding:
         return failed(check, str(error), remedy)
 
 
-def ask_each(ask: Callable[[T], R], servers: Iterable[T]) -> list[R]:
-    """In order, but at once, so that the time-outs of dead servers do not add up."""
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        return list(pool.map(ask, servers))
+def map_concurrently(check: Callable[[T], R], servers: Iterable[T]) -> list[R]:
+    """Results keep their order. Threads keep dead servers' time-outs from adding up."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        return list(pool.map(check, servers))
 
 
-def name_some(names: Iterable[str]) -> str:
+def abbreviate_names(names: Iterable[str]) -> str:
     """The first three, and how many others there are."""
     listed = sorted(names)
     return ", ".join(listed[:3]) + (f" and {len(listed) - 3:,} more" if listed[3:] else "")

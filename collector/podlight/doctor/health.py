@@ -11,7 +11,14 @@ from collections.abc import Callable, Iterable, Iterator
 from prometheus_client.parser import text_string_to_metric_families
 
 from podlight.config.base import Endpoint, parse_address
-from podlight.doctor.findings import Finding, ask_each, failed, name_some, passed, warned
+from podlight.doctor.findings import (
+    Finding,
+    abbreviate_names,
+    failed,
+    map_concurrently,
+    passed,
+    warned,
+)
 from podlight.model.errors import PodlightError
 from podlight.model.metrics import Metric, agent, exporter, usage
 from podlight.net.client import Client
@@ -106,11 +113,11 @@ def check_running(
         return list(diagnose(series)) or [passed(CHECK, "ready, and reports no problem")]
 
     places: dict[Finding, list[str]] = {}
-    for address, findings in zip(addresses, ask_each(ask, addresses), strict=True):
+    for address, findings in zip(addresses, map_concurrently(ask, addresses), strict=True):
         for finding in findings:
             places.setdefault(finding, []).append(address)
     for finding, where in places.items():
-        yield finding._replace(detail=f"{name_some(where)}: {finding.detail}")
+        yield finding._replace(detail=f"{abbreviate_names(where)}: {finding.detail}")
 
 
 def diagnose_agent(series: Series) -> Iterator[Finding]:

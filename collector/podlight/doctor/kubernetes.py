@@ -8,7 +8,7 @@ import msgspec
 
 from podlight.config.base import Endpoint
 from podlight.config.settings import Settings
-from podlight.doctor.findings import Finding, failed, name_some, passed, run_check, warned
+from podlight.doctor.findings import Finding, abbreviate_names, failed, passed, run_check, warned
 from podlight.kube.api import find_api
 from podlight.kube.pod import Pod
 from podlight.kube.roles import find_role, matches_any
@@ -108,7 +108,7 @@ def check_collection(settings: Settings, pods: Iterable[Pod]) -> Iterator[Findin
         yield passed("pods", f"{format_count(len(collected), 'Airflow pod')}, and none is left out")
     for reason, names in by_reason.items():
         namespaces = ", ".join(sorted({name.partition("/")[0] for name in names}))
-        detail = f"pods in {namespaces} are not collected, as {reason}: {name_some(names)}"
+        detail = f"pods in {namespaces} are not collected, as {reason}: {abbreviate_names(names)}"
         yield warned("pods", detail, _UNCOLLECTED[reason])
 
 

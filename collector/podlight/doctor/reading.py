@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from podlight.config.settings import Settings
 from podlight.config.stores import Store
-from podlight.doctor.findings import Finding, ask_each, failed, passed, warned
+from podlight.doctor.findings import Finding, failed, map_concurrently, passed, warned
 from podlight.model.errors import PodlightError
 from podlight.model.units import format_seconds
 from podlight.stores.readers import explain_unreadable, list_readable, name_own_install
@@ -37,7 +37,9 @@ def check_reading(settings: Settings) -> Iterator[Finding]:
             yield warned("reading", detail, "The log view needs a store that it can read as well.")
     if not stores.stores():
         yield failed("reading", f"install {install} has no store", f"{SET_A_STORE.capitalize()}.")
-    yield from ask_each(lambda one: _find_lines(*one, settings.cluster, install), readable.items())
+    yield from map_concurrently(
+        lambda one: _find_lines(*one, settings.cluster, install), readable.items()
+    )
 
 
 def _find_lines(kind: str, store: Store, cluster: str, install: str) -> Finding:

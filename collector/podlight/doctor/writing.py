@@ -10,7 +10,14 @@ import msgspec
 from podlight.config.base import Endpoint
 from podlight.config.settings import Settings
 from podlight.config.stores import Local, Store
-from podlight.doctor.findings import Finding, ask_each, failed, name_some, passed, warned
+from podlight.doctor.findings import (
+    Finding,
+    abbreviate_names,
+    failed,
+    map_concurrently,
+    passed,
+    warned,
+)
 from podlight.model.errors import PodlightError
 from podlight.model.origin import Origin
 from podlight.net.client import Client
@@ -54,10 +61,10 @@ def check_stores(settings: Settings, write: bool) -> Iterator[Finding]:
             remedy = f"Set {kind}.ca_file and {kind}.tls_server_name, not insecure_skip_verify."
             finding = warned(kind, f"{finding.detail}, but its certificate is not verified", remedy)
         named = list(filter(None, installs))
-        whose = f" (install {name_some(named)})" if named else ""
+        whose = f" (install {abbreviate_names(named)})" if named else ""
         return finding._replace(detail=finding.detail + whose)
 
-    yield from ask_each(check, users.values())
+    yield from map_concurrently(check, users.values())
 
 
 def check_folder(check: str, path: Path) -> Finding:
