@@ -262,8 +262,8 @@ class _AttemptBatch:
         """Restore the archive pages that the batch may change, and return the facts to merge."""
         present = {uid for one in executions.values() for uid in one.record.pods}
         times: dict[str, float] = {}
-        for key in self._described.get(name, ()):
-            pod, old = self._pods.records[key], self._pods.before.get(key)
+        for pod_key in self._described.get(name, ()):
+            pod, old = self._pods.records[pod_key], self._pods.before.get(pod_key)
             in_record = old and old.dedicated and pod.ref.uid in present
             times[pod.ref.uid] = math.inf if in_record else pod.created_at
         for pod, claim in self._pods.moves:

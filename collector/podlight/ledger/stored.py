@@ -196,7 +196,7 @@ def decode_pod(data: bytes) -> PodRecord:
         stored.node_labels,
         stored.launch_id,
         LaunchClaim(*stored.launcher) if stored.launcher else None,
-        stored.attachments and tuple(Attachment(*one) for one in stored.attachments),
+        tuple([Attachment(*one) for one in stored.attachments]),
         stored.relayed,
         stored.memory_growth,
     )

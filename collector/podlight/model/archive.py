@@ -18,7 +18,7 @@ from podlight.model.facts.shipping import Shipped
 from podlight.model.facts.task import Ended, Started
 from podlight.model.merge import find_subject_pod, merge_records
 from podlight.model.outcome import Outcome, sort_pods
-from podlight.model.record import AttemptRecord, PodRecord, Process
+from podlight.model.record import AttemptRecord, LogSegment, PodRecord, Process
 from podlight.model.resources import (
     PodInterval,
     Used,
@@ -128,7 +128,8 @@ def _take_page(
 
     processes = tuple(filter(moves, record.processes))
     kept_processes = tuple(one for one in record.processes if not moves(one))
-    segments, kept_segments = [], []
+    segments: list[LogSegment] = []
+    kept_segments: list[LogSegment] = []
     for one in record.segments:
         old = one.pod_uid in uids or (one.shipped.since < until and is_shared(one.pod_uid))
         (segments if old else kept_segments).append(one)

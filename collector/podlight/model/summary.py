@@ -181,6 +181,7 @@ def _find_starts(
         start_date = (process.started and process.started.start_date) or start_date
     if row and row.started_at and (row.state in FINAL_STATES or not start_date):
         start_date = row.started_at
+    first: float | None
     if processes:
         first = (record.archived and record.archived.started_at) or processes[0].started_at
     else:
