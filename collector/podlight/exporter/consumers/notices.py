@@ -194,7 +194,7 @@ class Notifier:
             with self._ledger.read() as connection:
                 waiting = connection.execute(select.where(_WAITING)).all()
             wanted = {None, *families}
-            keys = [key for key, family in waiting if family in wanted]
+            keys = [row.key for row in waiting if row.family in wanted]
             isolate_failures(keys, self._post, self._drop)
 
     def _post(self, keys: Sequence[bytes]) -> None:
