@@ -1,7 +1,9 @@
 """Waiting for other processes, with room for a busy machine."""
 
+import secrets
 import socket
 import time
+from contextlib import suppress
 
 
 def wait_for(probe, what="the condition", seconds=60):
@@ -16,5 +18,9 @@ def wait_for(probe, what="the condition", seconds=60):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """One below the kernel's own range, so that no outgoing connection takes it meanwhile."""
+    for _ in range(100):
+        port = 12_000 + secrets.randbelow(18_000)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port is free")
