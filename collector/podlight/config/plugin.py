@@ -18,6 +18,10 @@ class Plugin(Section, frozen=True, kw_only=True):
     """How long a finished task waits for its spans, and again for its forwarded lines, to leave."""
     tag_connections: bool = True
     """Name a task's libpq and PyMySQL connections after its attempt, unless they have a name."""
+    stacks: bool = True
+    """Sample a task's stack, to say where it hangs, was killed and spends its time."""
+    silent_seconds: Seconds = 300
+    """After this long with no output, a task's log gets its stack."""
 
     def __post_init__(self) -> None:
         if self.forward:

@@ -12,12 +12,13 @@ from podlight.model.facts.launch import Attached, Launched, Relayed
 from podlight.model.facts.pod import NodeLabels, NodeState, PodMissing, PodRef, PodState, PodWarning
 from podlight.model.facts.scheduler import Scheduled
 from podlight.model.facts.shipping import Shipped
+from podlight.model.facts.stacks import Profiled, StackSampled
 from podlight.model.facts.task import Ended, MemoryGrew, Started
 from podlight.model.facts.usage import Usage
 
 VERSION = 1
 
-ConsoleBody = Started | Ended | MemoryGrew | Launched | Attached | Relayed
+ConsoleBody = Started | Ended | MemoryGrew | StackSampled | Profiled | Launched | Attached | Relayed
 """What the agent accepts from a console."""
 
 
