@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from podlight.cli.text import format_cell, format_table
 from podlight.explain.attempt import name_task
 from podlight.explain.explanation import Explanation, MappedTask, Rows
+from podlight.explain.sections import AttemptSection
 from podlight.model.summary import Summary
 from podlight.model.units import format_bytes, format_seconds, format_time
 
@@ -57,7 +58,9 @@ def format_mapped_task(task: MappedTask) -> Iterator[str]:
         yield format_cell(task.durations)
 
 
-def format_explanation(explanation: Explanation) -> Iterator[str]:
+def format_explanation(
+    explanation: Explanation, sections: Sequence[AttemptSection] = ()
+) -> Iterator[str]:
     yield from (format_cell(explanation.title), "", format_cell(explanation.outcome))
     yield from (f"  - {format_cell(evidence)}" for evidence in explanation.evidence)
     if explanation.advice:
@@ -65,6 +68,10 @@ def format_explanation(explanation: Explanation) -> Iterator[str]:
     if explanation.last_lines:
         yield from ("", "Last lines of the container")
         yield from (f"  | {format_cell(line)}" for line in explanation.last_lines)
+    for section in sections:
+        yield from ("", section.title)
+        yield from (f"  {format_cell(sentence)}" for sentence in section.sentences)
+        yield from (f"  {line}" for line in (format_table(section.rows) if section.rows else ()))
     yield from _format_section("Timeline", _draw_timeline(explanation), right=[1])
     yield from _format_section("Used", explanation.usage)
     yield from _format_section("Airflow", explanation.context)

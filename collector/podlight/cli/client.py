@@ -7,15 +7,17 @@ from typing import Any, TypeVar, cast, get_args
 
 import msgspec
 
+from podlight.cli.text import print_note
 from podlight.config.base import Endpoint
 from podlight.config.settings import Settings
 from podlight.explain.fields import decode_attempts
+from podlight.explain.sections import AttemptSection, AttemptSections
 from podlight.model.cause import CauseKind
 from podlight.model.errors import PodlightError
 from podlight.model.query import AttemptList, FailedFilter, Sort
 from podlight.model.states import State
 from podlight.model.summary import Summary
-from podlight.tracker.requests import AbsenceRequest, ApiRequest, AttemptsRequest
+from podlight.tracker.requests import AbsenceRequest, ApiRequest, AttemptsRequest, SectionsRequest
 
 T = TypeVar("T")
 
@@ -47,6 +49,17 @@ def _name_option(field: str) -> str:
 
 def fetch_attempts(settings: Settings, request: AttemptsRequest) -> list[Summary]:
     return fetch_answer(settings, request, AttemptList).attempts
+
+
+def fetch_sections(settings: Settings, summary: Summary) -> list[AttemptSection]:
+    """An older exporter has none, and its attempts are explained without them."""
+    ids = msgspec.structs.asdict(summary.attempt)
+    request = SectionsRequest(install=summary.install, execution=summary.execution, **ids)
+    try:
+        return fetch_answer(settings, request, AttemptSections).sections
+    except PodlightError as error:
+        print_note(f"nothing is shown of this task's history: {error}")
+        return []
 
 
 def explain_absence(settings: Settings, request: AttemptsRequest) -> str:

@@ -89,17 +89,26 @@ def select_lines(
     now: float,
 ) -> tuple[EmittedLines, list[ClosingLine]]:
     """Return the lines to write now. *compose* gives all that the log should hold."""
-    closing_at = None
-    if progress.over_at is not None and "outcome" not in old.checksums:
-        closing_at = progress.over_at + _closing_delay(summary)
-        if closing_at > now:
-            return EmittedLines(old.checksums, closing_at), []
+    closing_at = _find_closing_time(summary, progress, old)
+    if closing_at is not None and closing_at > now:
+        return EmittedLines(old.checksums, closing_at), []
     new = [line for line in compose(summary) if old.checksums.get(line.topic) != _checksum(line)]
     due_at = (closing_at or old.due_at or now + QUIET_SECONDS) if new else None
     if due_at is None or due_at > now:
         return EmittedLines(old.checksums, due_at), []
     checksums = [*old.checksums.items(), *((line.topic, _checksum(line)) for line in new)]
     return EmittedLines(dict(checksums[-_TOPICS:])), [_correct(line, old) for line in new]
+
+
+def is_closing(summary: Summary, progress: Progress, old: EmittedLines, now: float) -> bool:
+    """Return whether the attempt has ended and `select_lines` would compose its lines now."""
+    return progress.over_at is not None and (_find_closing_time(summary, progress, old) or 0) <= now
+
+
+def _find_closing_time(summary: Summary, progress: Progress, old: EmittedLines) -> float | None:
+    if progress.over_at is None or "outcome" in old.checksums:
+        return None
+    return progress.over_at + _closing_delay(summary)
 
 
 def _checksum(line: ClosingLine) -> int:

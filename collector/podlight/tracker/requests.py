@@ -14,6 +14,7 @@ from podlight.config.settings import Settings
 from podlight.explain.advice import Advice
 from podlight.explain.fields import encode_attempts
 from podlight.explain.report import Report
+from podlight.explain.sections import AttemptSections
 from podlight.model.query import AttemptFilters, AttemptList, FailedFilter, Name, Query
 from podlight.tracker.periods import parse_period, parse_time
 
@@ -74,6 +75,21 @@ class AbsenceRequest(_AttemptsParameters, frozen=True, kw_only=True):
         return FailedFilter("team" if name == "installs" else name)
 
 
+class SectionsRequest(_AttemptsParameters, frozen=True, kw_only=True):
+    """Asks what the ledger's other tables say of the first attempt that matches."""
+
+    PATH: ClassVar = "/v1/sections"
+
+    def answer(self, connection: "Connection", settings: Settings, now: float) -> AttemptSections:
+        from podlight.ledger.queries import find_attempts
+        from podlight.tracker.sections import gather_sections
+
+        query = msgspec.structs.replace(self._make_query(settings, now), limit=1)
+        for summary in find_attempts(connection, query):
+            return gather_sections(connection, settings, summary, now)
+        return AttemptSections([])
+
+
 class _ScopeParameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     install: Name | None = None
     team: Name | None = None
@@ -126,7 +142,7 @@ class AdviceRequest(_ScopeParameters, frozen=True, kw_only=True):
         return advise(connection, settings, scope, now)
 
 
-ApiRequest = AttemptsRequest | AbsenceRequest | ReportRequest | AdviceRequest
+ApiRequest = AttemptsRequest | AbsenceRequest | SectionsRequest | ReportRequest | AdviceRequest
 
 
 def encode_answer(answer: msgspec.Struct) -> bytes:

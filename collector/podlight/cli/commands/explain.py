@@ -26,7 +26,7 @@ def command(
     from msgspec.structs import replace
 
     from podlight.cli.attempt_views import format_explanation, format_mapped_task
-    from podlight.cli.client import explain_absence, fetch_attempts, make_request
+    from podlight.cli.client import explain_absence, fetch_attempts, fetch_sections, make_request
     from podlight.config.load import load_settings
     from podlight.explain.explanation import explain_attempt, summarize_instances
     from podlight.explain.fields import name_fields
@@ -58,9 +58,11 @@ def command(
         summary = mapped.first
     if summary.execution and execution is None:
         print_note("this run was deleted and created again: --execution 0 is its first execution")
+    sections = fetch_sections(settings, summary)
     if json:
-        print_json(name_fields(summary) | ({"instances": mapped.states} if mapped else {}))
+        added = {one.name: one.data for one in sections if one.data is not None}
+        print_json(name_fields(summary) | added | ({"instances": mapped.states} if mapped else {}))
         return
     if mapped:
         print(*format_mapped_task(mapped), "", sep="\n")
-    print(*format_explanation(explain_attempt(summary, time.time())), sep="\n")
+    print(*format_explanation(explain_attempt(summary, time.time()), sections), sep="\n")

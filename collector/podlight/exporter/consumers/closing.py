@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import partial
 
 import msgspec
 
@@ -13,12 +14,13 @@ from podlight.ledger.database import load_rows, upsert
 from podlight.ledger.events import closing_lines
 from podlight.ledger.records import Change
 from podlight.ledger.writer import Transaction
-from podlight.model.evaluation import ClosingLine, EmittedLines, select_lines
+from podlight.model.evaluation import ClosingLine, EmittedLines, is_closing, select_lines
 from podlight.model.metrics.exporter import CLOSING_LINES
 from podlight.model.origin import Origin, StoredOrigin, restore_origin, store_origin
 from podlight.model.summary import Summary
 from podlight.stores.appender import Appender
 from podlight.tracker.cost.pricing import compose_cost_line
+from podlight.tracker.sections import gather_lines
 
 CHANNEL = "lines"
 TIMER = closing_lines.c.due_at
@@ -50,10 +52,17 @@ class ClosingConsumer:
                 connection, closing_lines, [change.key for change in changes]
             )
         }
+        closing = [
+            one
+            for one in changes
+            if is_closing(one.summary, one.progress, stored.get(one.key, EmittedLines()), now)
+        ]
+        added = gather_lines(transaction, self._settings, closing)
         rows, messages = [], []
         for change in changes:
             old = stored.get(change.key, EmittedLines())
-            new, lines = select_lines(change.summary, change.progress, self._compose, old, now)
+            compose = partial(self._compose, added.get(change.key, ()))
+            new, lines = select_lines(change.summary, change.progress, compose, old, now)
             if new != old:
                 checksums = msgspec.msgpack.encode(new.checksums)
                 rows.append({"key": change.key, "due_at": new.due_at, "checksums": checksums})
@@ -62,8 +71,9 @@ class ClosingConsumer:
         upsert(connection, closing_lines, rows)
         outbox.post(transaction, CHANNEL, messages)
 
-    def _compose(self, summary: Summary) -> list[ClosingLine]:
-        lines = *compose_lines(summary), *compose_cost_line(summary, self._settings.tracker.prices)
+    def _compose(self, added: Sequence[ClosingLine], summary: Summary) -> list[ClosingLine]:
+        own, prices = compose_lines(summary), self._settings.tracker.prices
+        lines = *own, *(added if own else ()), *compose_cost_line(summary, prices)
         return sorted(lines, key=lambda line: line.topic == "log")
 
     def _write_messages(
