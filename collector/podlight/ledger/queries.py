@@ -22,6 +22,13 @@ _SORTS = {
 }
 
 
+def match_dags(
+    column: sa.ColumnElement[str], dag_ids: Sequence[str] | None
+) -> sa.ColumnElement[bool]:
+    """The condition for a request's `dag_ids`. Use it once in a statement: it binds each id."""
+    return sa.true() if dag_ids is None else column.in_(dag_ids)
+
+
 def find_attempts(connection: sa.Connection, query: Query) -> list[Summary]:
     return list(load_summaries(connection, _find_keys(connection, query)).values())
 
@@ -56,6 +63,8 @@ def _make_test(name: str, value: Any, began_at: sa.ColumnElement[float]) -> sa.C
         test = _BOUNDS[name](began_at, value)
     elif name == "installs":
         test = attempts.c.install.in_(value)
+    elif name == "dag_ids":
+        test = match_dags(attempts.c.dag_id, value)
     elif name == "owner":
         # Airflow keeps several owners in one string, with commas.
         owners = "," + sa.func.replace(attempts.c.owner, ", ", ",", type_=sa.Text) + ","

@@ -10,21 +10,33 @@ from podlight.model.states import State
 from podlight.model.summary import Summary
 
 MAX_LIMIT = 10_000
+MAX_DAG_IDS = 30_000
+"""SQLite takes 32,766 values in one statement."""
 
 Sort = Literal["began", "duration", "cpu", "memory"]
 Name = Annotated[str, msgspec.Meta(pattern=r"^[^\x00\ud800-\udfff]*$")]
 _Index = Annotated[int, msgspec.Meta(ge=-1, lt=2**31)]
-_BROADEST = ("install", "installs", "team")
+_BROADEST = ("install", "installs", "team", "dag_ids")
 
 
 class InvalidRequest(PodlightError):
     """The request is at fault and not the ledger, so the API answers 400."""
 
 
-class AttemptFilters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """What a user's request for attempts and the ledger's query have in common."""
+class ApiParameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The base of every request type. These two parts say what the one who asks may see."""
 
     install: Name | None = None
+    dag_ids: Annotated[tuple[Name, ...], msgspec.Meta(max_length=MAX_DAG_IDS)] | None = None
+    """The answer names and counts no DAG but these. None allows all, and an empty tuple none."""
+
+    def allows_dag(self, dag_id: str) -> bool:
+        return self.dag_ids is None or dag_id in self.dag_ids
+
+
+class AttemptFilters(ApiParameters, frozen=True, kw_only=True):
+    """What a user's request for attempts and the ledger's query have in common."""
+
     owner: Name | None = None
     """One of the task's owners."""
     dag_id: Name | None = None

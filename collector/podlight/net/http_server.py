@@ -48,6 +48,7 @@ class Request:
     headers: dict[str, str]
     peer: str
     body: bytes = b""
+    method: str = "GET"
 
     @property
     def token(self) -> str:
@@ -80,6 +81,7 @@ class HttpRoute(NamedTuple):
     handle: Callable[[Request], Response | Future[Response]]
     """If this returns a future, the request waits for it without a thread."""
     method: str = "GET"
+    """One, or several as in an `Allow` header."""
     threads: int = 1
     """With 0, the handler runs in the I/O thread, and must return at once."""
     max_waiting: int = 16
@@ -231,7 +233,7 @@ class _HttpConnection:
         path, _, query = head.target.decode("latin-1").partition("?")
         headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
         params = parse_qsl(query, keep_blank_values=True)
-        request = Request(dict(params), headers, self.peer)
+        request = Request(dict(params), headers, self.peer, method=head.method.decode())
         size, chunked = int(headers.get("content-length", 0)), "transfer-encoding" in headers
         if not (size or chunked):
             self._http.next_event()  # The end of the request, so that a refusal keeps it alive.
@@ -239,7 +241,7 @@ class _HttpConnection:
             if not (calls := self._server.queues.get(path)):
                 raise HttpError(404, "no such path")
             route = calls.route
-            if head.method.decode() != route.method:
+            if request.method not in route.method.split(", "):
                 raise HttpError(405, f"use {route.method}", {"Allow": route.method})
             if route.authorize:
                 yield from self._call(calls, route.authorize, request, calls.reserve(0))

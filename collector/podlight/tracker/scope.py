@@ -16,6 +16,8 @@ class Scope(msgspec.Struct, frozen=True, kw_only=True):
     owners: tuple[str, ...] = ()
     dag_id: str = ""
     task_id: str = ""
+    dag_ids: tuple[str, ...] | None = None
+    """As in `ApiParameters`: here an empty tuple matches nothing."""
 
     def has_install(self, settings: Settings, install: str) -> bool:
         named = not self.installs or install in self.installs
@@ -57,6 +59,12 @@ class Selection:
         for name in ("dag_id", "task_id"):
             if value := getattr(scope, name):
                 self._allowed[name] = [value]
+        if scope.dag_ids is not None:
+            # Airflow's own pods have the empty DAG id, and their cost belongs to no DAG.
+            wanted = self._allowed.get("dag_id")
+            self._allowed["dag_id"] = [
+                one for one in scope.dag_ids if one and (not wanted or one in wanted)
+            ]
 
     def narrow(self, table: sa.Table) -> list[sa.ColumnElement[bool]]:
         return [table.c[name].in_(values) for name, values in self._allowed.items()]

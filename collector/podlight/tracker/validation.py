@@ -22,6 +22,8 @@ def check_names(connection: sa.Connection, settings: Settings, scope: Scope) -> 
     """No error names an install outside *scope*: the client's token may be good for one only."""
     for team in scope.teams:
         check_team(settings, team, scope.installs)
+    if scope.dag_ids is not None:
+        return  # The client knows which DAGs exist, and a suggestion could name another.
     wider = Scope(installs=scope.installs, teams=scope.teams)
     within = Selection(connection, settings, wider).narrow(days)
 

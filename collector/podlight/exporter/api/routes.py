@@ -8,7 +8,7 @@ from typing import get_args
 import msgspec
 
 from podlight.config.settings import Settings
-from podlight.exporter.api.access import Access
+from podlight.exporter.api.access import Access, Grant
 from podlight.exporter.metrics.self_metrics import SelfMetrics
 from podlight.ledger.writer import Ledger
 from podlight.model.errors import PodlightError
@@ -66,7 +66,13 @@ class Api:
             ),
             **{
                 kind.PATH: HttpRoute(
-                    partial(self._answer, kind), threads=_THREADS.get(kind, 1), max_waiting=64
+                    partial(self._answer, kind),
+                    "GET, POST",
+                    threads=_THREADS.get(kind, 1),
+                    max_waiting=64,
+                    authorize=self._check_reader,
+                    max_body_bytes=MAX_BODY_BYTES,
+                    max_held_bytes=MAX_WAITING_BYTES,
                 )
                 for kind in get_args(ApiRequest)
             },
@@ -75,6 +81,11 @@ class Api:
     def _check_agent(self, request: Request) -> None:
         if not self._access.admits_agent(request.token):
             raise self._refuse("facts", "only agents may send facts")
+
+    def _check_reader(self, request: Request) -> Grant:
+        if not (grant := self._access.find_grant(request.token)):
+            raise self._refuse("api", "the API needs a valid token")
+        return grant
 
     def _take_facts(self, request: Request) -> Future[Response]:
         """Answer once the facts are committed. Those that cannot be used are skipped and counted.
@@ -111,11 +122,15 @@ class Api:
 
     def _read_query(self, request: Request, kind: type[ApiRequest]) -> ApiRequest:
         """Return the request's parameters, narrowed to the install that its token is good for."""
-        if not (grant := self._access.find_grant(request.token)):
-            raise self._refuse("api", "the API needs a valid token")
+        grant = self._check_reader(request)
         try:
-            query = msgspec.convert(request.params, kind, strict=False)
-        except msgspec.ValidationError as error:
+            if request.method == "GET":
+                query = msgspec.convert(request.params, kind, strict=False)
+            elif request.params:
+                raise HttpError(400, "a POST takes its parameters as a JSON body")
+            else:
+                query = msgspec.json.decode(request.body, type=kind)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise HttpError(400, str(error)) from None
         if grant.installs is not None:
             if query.install is None and len(grant.installs) == 1:
