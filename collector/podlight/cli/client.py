@@ -8,9 +8,7 @@ from typing import Any, TypeVar, cast, get_args
 import msgspec
 
 from podlight.cli.text import print_note
-from podlight.config.base import Endpoint
 from podlight.config.settings import Settings
-from podlight.explain.fields import decode_attempts
 from podlight.explain.sections import AttemptSection, AttemptSections
 from podlight.model.cause import CauseKind
 from podlight.model.errors import PodlightError
@@ -24,10 +22,6 @@ T = TypeVar("T")
 _CHOICES = {"state": State, "cause": CauseKind, "sort": Sort}
 _OPTIONS = {"dag_id": "DAG", "task_id": "TASK", "run_id": "--run", "try_number": "--try"}
 _TIMES = {"since": "that began so recently", "until": "that began so early"}
-
-
-class _ErrorBody(msgspec.Struct):
-    description: str
 
 
 def make_request(**options: object) -> AttemptsRequest:
@@ -86,37 +80,10 @@ def _list_options(filters: dict[str, Any]) -> str:
 def fetch_answer(settings: Settings, request: ApiRequest, kind: type[T]) -> T:
     """From the exporter if the settings have its address, and otherwise from the ledger."""
     if settings.exporter.url:
-        return _call_exporter(settings, request, kind)
+        from podlight.tracker.client import ApiClient
+
+        return ApiClient(settings.exporter).fetch(request, kind)
     from podlight.ledger.database import read_ledger
 
     with read_ledger(settings) as connection:
         return cast(T, request.answer(connection, settings, time.time()))
-
-
-def _call_exporter(settings: Settings, request: ApiRequest, kind: type[T]) -> T:
-    from podlight.net.client import Client
-
-    exporter = settings.exporter
-    client = Client(
-        Endpoint(
-            url=exporter.url,
-            token=exporter.token,
-            token_file=exporter.token_file,
-            ca_file=exporter.ca_file,
-            timeout_seconds=120,
-        )
-    )
-    parts = msgspec.structs.asdict(request)
-    given = {name: str(value) for name, value in parts.items() if value is not None}
-    reply = client.request("GET", request.PATH, query=given)
-    if reply.status == 401:
-        raise PodlightError(f"{client.url} needs a valid token: set PODLIGHT_EXPORTER__TOKEN")
-    try:
-        if reply.status == 200 and kind is AttemptList:
-            return cast(T, decode_attempts(reply.data))
-        if reply.status == 200:
-            return msgspec.json.decode(reply.data, type=kind)
-        why = msgspec.json.decode(reply.data, type=_ErrorBody).description
-    except (msgspec.DecodeError, UnicodeError):
-        why = "is it a Podlight exporter, of this version?"
-    raise PodlightError(f"{client.url} answered {reply.status}: {why}")

@@ -15,7 +15,14 @@ from podlight.explain.advice import Advice
 from podlight.explain.fields import encode_attempts
 from podlight.explain.report import Report
 from podlight.explain.sections import AttemptSections
-from podlight.model.query import AttemptFilters, AttemptList, FailedFilter, Name, Query
+from podlight.model.query import (
+    ApiParameters,
+    AttemptFilters,
+    AttemptList,
+    FailedFilter,
+    Name,
+    Query,
+)
 from podlight.tracker.periods import parse_period, parse_time
 
 if TYPE_CHECKING:
@@ -90,8 +97,7 @@ class SectionsRequest(_AttemptsParameters, frozen=True, kw_only=True):
         return AttemptSections([])
 
 
-class _ScopeParameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    install: Name | None = None
+class _ScopeParameters(ApiParameters, frozen=True, kw_only=True):
     team: Name | None = None
     owner: Name | None = None
 
@@ -104,7 +110,14 @@ class _ScopeParameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
         installs, teams, owners = (
             (one,) if one else () for one in (self.install, self.team, self.owner)
         )
-        scope = Scope(installs=installs, teams=teams, owners=owners, dag_id=dag_id, task_id=task_id)
+        scope = Scope(
+            installs=installs,
+            teams=teams,
+            owners=owners,
+            dag_id=dag_id,
+            task_id=task_id,
+            dag_ids=self.dag_ids,
+        )
         check_names(connection, settings, scope)
         return scope
 
