@@ -260,7 +260,9 @@ def test_the_log_and_the_external_button_link_to_the_attempt_in_grafana(site):
     variables = parse_qs(urlsplit(url).query)
     assert (variables["var-run_id"], variables["var-try_number"]) == ([RUN], ["2"])
     if site.airflow.is_2:
-        (date,) = site.airflow.query("select execution_date from dag_run")[0]
+        (date,) = site.airflow.query("select execution_date from dag_run where dag_id = 'viewed'")[
+            0
+        ]
         query = {"dag_id": "viewed", "task_id": "retried", "execution_date": f"{date}+00:00"}
         page = f"{site.airflow.url}/redirect_to_external_log"
         reply = urllib3.request("GET", page, fields={**query, "try_number": 2}, redirect=False)
