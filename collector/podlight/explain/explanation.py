@@ -1,5 +1,6 @@
 """The whole explanation of an attempt, and the summary of a mapped task's instances."""
 
+import statistics
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -175,7 +176,8 @@ def summarize_instances(attempts: Sequence[Summary]) -> MappedTask:
     timed.sort(key=lambda one: one.duration or 0)
     durations, first = "", instances[0]
     if timed:
-        median, longest = (format_seconds(timed[at].duration or 0) for at in (len(timed) // 2, -1))
+        seconds = [one.duration or 0 for one in timed]
+        median, longest = format_seconds(statistics.median(seconds)), format_seconds(seconds[-1])
         durations = (
             f"Duration: median {median}, longest {longest} ({name_task(timed[-1].attempt)})."
         )
