@@ -111,6 +111,7 @@ def run_airflow(kube, namespace, dags, everywhere, components, others=()):
         "AIRFLOW__API__BASE_URL": "http://api-server:8080",
         "AIRFLOW__API_AUTH__JWT_SECRET": "only-for-this-test-" * 4,
         "AIRFLOW__API__SECRET_KEY": "only-for-this-test",
+        "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "300",  # Or a busy machine reschedules the task.
         "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
         "AIRFLOW__CORE__DAGS_FOLDER": "/airflow/dags",
         "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"http://{address}:8080/execution/",
