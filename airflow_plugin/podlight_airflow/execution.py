@@ -14,7 +14,7 @@ from podlight.model.attempt import AttemptId
 from podlight.model.connection_tag import format_tag
 from podlight.model.facts.launch import Attached, Launched, Relayed
 from podlight.model.trace import derive_attempt_span, parse_traceparent
-from podlight_airflow import versions
+from podlight_airflow import dependencies, versions
 from podlight_airflow.guard import suppress_errors
 from podlight_airflow.masking import mask_text, remove_pod_dump
 from podlight_airflow.settings import get_settings
@@ -59,7 +59,13 @@ class TaskFinished(msgspec.Struct, frozen=True, tag=True):
     sent_span: bool = False
 
 
-TaskEvent = TaskStarted | TaskFinished | Launched | Attached | Relayed
+class EncodedFact(msgspec.Struct, frozen=True, tag=True):
+    """A fact that holds only ids. As bytes it passes the masker, which might alter an id."""
+
+    json: bytes
+
+
+TaskEvent = EncodedFact | TaskStarted | TaskFinished | Launched | Attached | Relayed
 
 
 class TaskExecution:
@@ -95,6 +101,13 @@ class TaskExecution:
                 timeout_seconds=timeout.total_seconds() if timeout else None,
                 sends_span=bool(self.trace and self.trace.sends_span),
             )
+        )
+
+    @suppress_errors("report the task's dependencies")
+    def report_dependencies(self, ti: Any) -> None:
+        """Call this before the task's own code runs."""
+        dependencies.report_dependencies(
+            ti, self.attempt, lambda fact: self.send(EncodedFact(msgspec.json.encode(fact)))
         )
 
     def traceparent(self) -> str:

@@ -8,9 +8,11 @@ from contextlib import suppress
 from importlib import metadata
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from podlight.config.otlp import choose_protocol
+from podlight.model.facts import ConsoleBody
 from podlight.model.facts.launch import Relayed
 from podlight.model.facts.task import Ended, Intervention, MemoryGrew, Started
 from podlight.model.trace import derive_process_span, derive_trace_id, parse_traceparent
@@ -18,6 +20,7 @@ from podlight_airflow import versions
 from podlight_airflow.attempt_log import AttemptLog
 from podlight_airflow.console import is_executor_pod, write_hello
 from podlight_airflow.execution import (
+    EncodedFact,
     TaskContext,
     TaskEvent,
     TaskFinished,
@@ -114,6 +117,8 @@ class AttemptReporter:
                 sends_span=event.sends_span,
             )
             self.log.console.write_fact(self._started)
+        elif isinstance(event, EncodedFact):
+            self.log.console.write_fact(msgspec.json.decode(event.json, type=ConsoleBody))
         elif isinstance(event, Relayed):
             lines = tuple(mask_text(line, MAX_LAST_LINE_CHARACTERS) for line in event.last_lines)
             self.log.console.write_fact(replace(event, last_lines=lines))

@@ -153,6 +153,35 @@ def read_run_creation(dag_run: Any) -> Any:
     return getattr(dag_run, "created_at", None)
 
 
+def is_empty_task(task: Any) -> bool:
+    """Whether the scheduler marks a task as a success without running it."""
+    work: tuple[str, ...] = ("on_execute_callback", "on_success_callback", "outlets")
+    work += ("inlets",) if version() >= (3, 2) else ()
+    empty = getattr(task, "_is_empty", False) or getattr(
+        task, "inherits_from_empty_operator", False
+    )
+    return bool(empty) and not any(getattr(task, name, None) for name in work)
+
+
+def list_asset_events(ti: Any) -> list[Any]:
+    """The events that started a task instance's run, less any that no task produced."""
+    if version() >= (3,):
+        events = ti._ti_context_from_server.dag_run.consumed_asset_events
+    elif read_enum(ti.get_dagrun().run_type) == "dataset_triggered":
+        from airflow.utils.session import create_session
+
+        with create_session() as session:
+            events = list(session.merge(ti.dag_run, load=False).consumed_dataset_events)
+    else:
+        events = []
+    return [one for one in events if one.source_run_id and one.source_task_id]
+
+
+def records_skips_by_task() -> bool:
+    """Whether a short circuit notes the tasks that it skips through its own `xcom_push`."""
+    return version() >= (3,)
+
+
 def read_trigger_run(ti: Any) -> Any:
     """The run of a deferred task instance. Only Airflow 2 gives it to the triggerer."""
     return ti.dag_run if version() < (3,) else None

@@ -74,6 +74,8 @@ def _start_execution(ti: Any, stack: ExitStack) -> TaskExecution | None:
 
     masker.add_mask = add_mask
     writer.send("start", [os.getpid(), to_seconds(ti.start_date)])
-    return TaskExecution(
+    execution = TaskExecution(
         context, ti.task, lambda event: writer.send("event", msgspec.to_builtins(event))
     )
+    execution.report_dependencies(ti)
+    return execution

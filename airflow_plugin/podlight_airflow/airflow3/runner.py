@@ -46,7 +46,9 @@ def _start_execution(ti: Any, context: Any, log: Any) -> TaskExecution | None:
     # It is missing when no supervisor of ours listens, as under `airflow dags test`.
     if not (encoded := (ti.context_carrier or {}).pop(CONTEXT_KEY, None)):
         return None
-    return TaskExecution(msgspec.json.decode(encoded, type=TaskContext), ti.task, send)
+    execution = TaskExecution(msgspec.json.decode(encoded, type=TaskContext), ti.task, send)
+    execution.report_dependencies(ti)
+    return execution
 
 
 def _finalize(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:

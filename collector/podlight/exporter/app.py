@@ -28,6 +28,7 @@ from podlight.exporter.ingest import Ingest
 from podlight.exporter.metrics.gauges import sample_snapshot
 from podlight.exporter.metrics.self_metrics import SelfMetrics
 from podlight.exporter.outbox import OutboxDispatcher
+from podlight.exporter.runs import RunUpdater
 from podlight.exporter.sources.databases.source import DatabaseSource
 from podlight.exporter.sources.kubernetes import KubernetesSource
 from podlight.kube.pod import Pod
@@ -35,6 +36,7 @@ from podlight.kube.watch import Changed, Listed
 from podlight.ledger.database import LedgerError
 from podlight.ledger.events import delete_consumed
 from podlight.ledger.retention import LedgerSize, trim_ledger
+from podlight.ledger.runs import trim_runs
 from podlight.ledger.writer import Ledger, open_ledger
 from podlight.model.facts import Fact
 from podlight.model.metrics import Sample, Table
@@ -112,12 +114,14 @@ class ExporterProcess:
             )
             self._sources.append(kubernetes)
 
+        self._runs = RunUpdater(ledger, ingest, stats)
         self.jobs = [
             *([BackgroundJob("kubernetes", 0.5, kubernetes.reconcile)] if kubernetes else []),
             BackgroundJob("settle", 0.5, ingest.settle_due),
             BackgroundJob("closing", 0.5, closer.run),
             # An attempt changes several times as it ends, and a longer pause takes those together.
             *(BackgroundJob(one.name, 2, one.run) for one in self.consumers if one is not closer),
+            BackgroundJob("runs", 2, self._runs.run),
             BackgroundJob("events", 10, self._delete_consumed),
             BackgroundJob("shared_pods", 30, cost.charge_shared_pods),
             BackgroundJob("thresholds", 5, notifier.check_running),
@@ -147,6 +151,7 @@ class ExporterProcess:
 
     def _trim(self) -> None:
         self._size = trim_ledger(self._ledger, trim_tracker)
+        trim_runs(self._ledger)
 
     def samples(self) -> Iterator[Sample | Table]:
         """These come from memory alone, so a stalled ledger does not delay a scrape."""
@@ -196,7 +201,8 @@ class ExporterProcess:
         def finish() -> None:
             for thread in threads:
                 thread.join()
-            for last in (*(c.run for c in self.consumers), *(d.finish for d in self.dispatchers)):
+            stages = self._runs.run, *(one.run for one in self.consumers)
+            for last in (*stages, *(one.finish for one in self.dispatchers)):
                 with self.stats.guard("shutdown"):
                     last()
 

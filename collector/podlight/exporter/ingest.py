@@ -15,7 +15,7 @@ from podlight.exporter.isolation import isolate_failures
 from podlight.exporter.metrics import counts
 from podlight.exporter.metrics.self_metrics import SelfMetrics
 from podlight.exporter.metrics.snapshot import OpenRecords, Snapshot
-from podlight.ledger import queries, records, schema
+from podlight.ledger import queries, records, runs, schema
 from podlight.ledger.counters import CounterUpdate, Increment, load_counters
 from podlight.ledger.events import append_events
 from podlight.ledger.merging import merge_facts
@@ -175,6 +175,7 @@ class Ingest:
         records.save_records(connection, changes)
         records.index_attempts(connection, altered)
         append_events(connection, events)
+        runs.note_changes(connection, facts, altered.values())
         transaction.on_commit(lambda: self._publish(changes, pods, merged.removed))
 
     def _publish(

@@ -66,12 +66,16 @@ def _make_test(name: str, value: Any, began_at: sa.ColumnElement[float]) -> sa.C
     elif name == "dag_ids":
         test = match_dags(attempts.c.dag_id, value)
     elif name == "owner":
-        # Airflow keeps several owners in one string, with commas.
-        owners = "," + sa.func.replace(attempts.c.owner, ", ", ",", type_=sa.Text) + ","
-        test = sa.func.replace(owners, f",{value},", "") != owners
+        test = has_owner(attempts.c.owner, value)
     else:
         test = attempts.c[name] == value
     return test
+
+
+def has_owner(column: sa.ColumnElement[str], owner: str) -> sa.ColumnElement[bool]:
+    """Airflow keeps several owners in one string, with commas."""
+    owners = "," + sa.func.replace(column, ", ", ",", type_=sa.Text) + ","
+    return sa.func.replace(owners, f",{owner},", "") != owners
 
 
 def find_absence(connection: sa.Connection, query: Query) -> FailedFilter:

@@ -126,7 +126,7 @@ def index_attempts(connection: sa.Connection, summaries: Mapping[bytes, Summary]
 
 
 def _index(key: bytes, summary: Summary) -> dict[str, Any]:
-    attempt = summary.attempt
+    attempt, context = summary.attempt, summary.context
     last = summary.intervals[-1] if summary.intervals else None
     shared = last.pod.uid if last and last.role == "shared" else ""
     return {
@@ -147,5 +147,8 @@ def _index(key: bytes, summary: Summary) -> dict[str, Any]:
         "peak_memory_bytes": summary.used.peak_memory_bytes,
         "worker": make_pod_key(summary.install, shared) if shared else None,
         "execution": summary.execution,
-        "owner": summary.context.owner,
+        "owner": context.owner,
+        "will_retry": summary.will_retry,
+        "run_started_at": context.run_started_at,
+        "pool": None if context.pool in ("", "default_pool") else context.pool,
     }

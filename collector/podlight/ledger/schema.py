@@ -57,13 +57,18 @@ attempts = Table(
     Column("worker", Text),
     Column("execution", Integer, nullable=False, server_default="0"),
     Column("owner", Text, nullable=False, server_default=""),
+    Column("will_retry", Boolean),
+    Column("run_started_at", Double),
+    Column("pool", Text),
     Index("attempts_began", "began_at"),
+    Index("attempts_run", "dag_id", "run_id"),
+    Index("attempts_pool", "pool", "ended_at", **_only("pool IS NOT NULL")),
     Index("attempts_task", "dag_id", "task_id", "began_at"),
     Index("attempts_worker", "worker", "ended_at", **_only("worker IS NOT NULL")),
 )
 """What attempts are filtered and sorted by, kept narrow so that a scan is quick.
 
-`worker` is the key of the shared pod that last ran the attempt.
+`worker` is the key of the shared pod that last ran the attempt. `pool` is null for the default.
 """
 
 pods = Table(

@@ -10,6 +10,7 @@ import msgspec
 from podlight.model.attempt import AttemptId
 from podlight.model.facts.launch import Attached, Launched, Relayed
 from podlight.model.facts.pod import NodeLabels, NodeState, PodMissing, PodRef, PodState, PodWarning
+from podlight.model.facts.run import Branched, DagLink, GraphPart, RunRow
 from podlight.model.facts.scheduler import Scheduled
 from podlight.model.facts.shipping import Shipped
 from podlight.model.facts.stacks import Profiled, StackSampled
@@ -18,7 +19,19 @@ from podlight.model.facts.usage import Usage
 
 VERSION = 1
 
-ConsoleBody = Started | Ended | MemoryGrew | StackSampled | Profiled | Launched | Attached | Relayed
+ConsoleBody = (
+    Started
+    | Ended
+    | MemoryGrew
+    | StackSampled
+    | Profiled
+    | Launched
+    | Attached
+    | Relayed
+    | GraphPart
+    | Branched
+    | DagLink
+)
 """What the agent accepts from a console."""
 
 
@@ -29,7 +42,7 @@ class Abandoned(msgspec.Struct, frozen=True, tag="abandoned"):
 PodBody = PodState | Usage | PodWarning | PodMissing | NodeState | NodeLabels
 """What describes a pod, whichever attempts it serves."""
 
-Body = ConsoleBody | Shipped | Scheduled | Abandoned | PodBody
+Body = ConsoleBody | Shipped | Scheduled | RunRow | Abandoned | PodBody
 
 
 class Fact(msgspec.Struct, frozen=True, kw_only=True, gc=False):

@@ -73,6 +73,3 @@ class RunRow(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag=
     run_after: float | None = None
     started_at: float | None = None
     ended_at: float | None = None
-
-
-RunBody = GraphPart | Branched | DagLink | RunRow

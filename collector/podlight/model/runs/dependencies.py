@@ -61,7 +61,7 @@ def apply_rule(trigger_rule: str, upstream: Sequence[Resolution]) -> Resolution:
         return Resolution("ready")
     early = _EARLY.get(trigger_rule, {})
     if deciding := [one for one in upstream if one.state in early]:
-        first = min(deciding, key=_find_end)
+        first = min(deciding, key=lambda one: (_find_end(one), one.state not in _FAILURES))
         return Resolution(early[first.state], first.by)
     states, last = {one.state for one in upstream}, max(upstream, key=_find_end).by
     if states & {"pending", "ready"}:

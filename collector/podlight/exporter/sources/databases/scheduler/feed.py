@@ -25,6 +25,7 @@ from podlight.exporter.sources.databases.scheduler.tables import (
 from podlight.exporter.sources.databases.session import Row
 from podlight.model.attempt import AttemptId
 from podlight.model.errors import PodlightError
+from podlight.model.facts.run import RunRow
 from podlight.model.facts.scheduler import Scheduled
 from podlight.model.states import FINAL_STATES
 
@@ -66,6 +67,8 @@ class Changes(NamedTuple):
     """There is more to read at once."""
     deleted_runs: set[RunKey]
     """Open runs that were deleted before this feed had read their attempts."""
+    run_rows: list[RunRow]
+    """The runs that are new, have changed or were deleted, and once a day all that are open."""
 
 
 def decode_cursor(stored: bytes) -> Cursor:
@@ -82,6 +85,7 @@ class Feed:
         # For each running run, its attempts as last given. Of those that have ended, a hash.
         self._given: dict[RunKey, dict[AttemptId, Scheduled | int]] = {}
         self._run_ids: dict[RunKey, int] = {}
+        self._open_runs: set[DagRun] = set()
 
     def read(self, tables: Tables) -> Changes:
         now = tables.now
@@ -130,14 +134,20 @@ class Feed:
             attempts += self._find_vanished({}, [key], runs[key].queued_at or now)
         news = _mark_lost_heartbeats(tables, self._select_news(found, old))
         attempts += add_interventions(tables, news, lambda: find_max_tries(rows, regions))
-        if now // RESEND_SECONDS > old.polled_at // RESEND_SECONDS:
+        if resends := now // RESEND_SECONDS > old.polled_at // RESEND_SECONDS:
             attempts += self._list_open(self._given.keys() - whole - deleted, dict(attempts))
         ended_runs = [runs[run.key] for run in finished]
         unread = was_open - runs.keys() - deleted
-        return Changes(cursor, attempts, open_runs, ended_runs, behind, unread)
+        changed = (run for run in open_runs if resends or run not in self._open_runs)
+        run_rows = [_describe_run(run) for run in (*changed, *ended_runs)]
+        run_rows += (
+            RunRow(dag_id=dag_id, run_id=run_id, state="removed", ended_at=now)
+            for dag_id, run_id in was_open - runs.keys()
+        )
+        return Changes(cursor, attempts, open_runs, ended_runs, behind, unread, run_rows)
 
     def advance(self, changes: Changes) -> None:
-        self._cursor = changes.cursor
+        self._cursor, self._open_runs = changes.cursor, set(changes.open_runs)
         self._run_ids = {run.key: run.id for run in changes.open_runs if run.state == "running"}
         self._given = {key: self._given.get(key, {}) for key in self._run_ids}
         for attempt, row in changes.attempts:
@@ -173,6 +183,12 @@ class Feed:
             for attempt, row in self._given.get(run, {}).items()
             if isinstance(row, Scheduled) and attempt not in excepted
         ]
+
+
+def _describe_run(run: DagRun) -> RunRow:
+    """A run that was cleared keeps its old end until it has a new one."""
+    row = RunRow(**{name: getattr(run, name) for name in RunRow.__struct_fields__})
+    return row if run.state in ("success", "failed") else replace(row, ended_at=None)
 
 
 def _hash_row(row: Scheduled) -> int:

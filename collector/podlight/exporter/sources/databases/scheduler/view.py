@@ -58,11 +58,10 @@ class SchedulerView:
                 for one in open_attempts
                 if (one.dag_id, one.run_id) in changes.deleted_runs
             ]
+        facts = [Fact(install=self._install, at=at, attempt=one, body=row) for one, row in rows]
+        facts += (Fact(install=self._install, at=at, body=one) for one in changes.run_rows)
         self._ingest.commit(
-            [
-                Fact(install=self._install, at=at, attempt=attempt, body=row)
-                for attempt, row in rows
-            ],
+            facts,
             list(self._count(changes.finished_runs, {dag["dag_id"] for dag in shown})),
             {self._key: msgspec.json.encode(changes.cursor)},
         )

@@ -1,0 +1,52 @@
+"""Lists runs from their stored summaries, for `podlight runs` and for the report."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from podlight.config.settings import Settings
+from podlight.ledger import runs as stored
+from podlight.ledger.queries import has_owner, match_dags
+from podlight.ledger.runs import runs
+from podlight.model.runs.record import RunSummary
+from podlight.model.runs.summary import MIN_LATE_SECONDS, compare_run, select_usual_runs
+from podlight.tracker.scope import Scope
+
+
+def narrow_runs(settings: Settings, scope: Scope) -> list[sa.ColumnElement[bool]]:
+    """Return *scope* as conditions on the table `runs`."""
+    conditions = [match_dags(runs.c.dag_id, scope.dag_ids)]
+    if scope.dag_id:
+        conditions.append(runs.c.dag_id == scope.dag_id)
+    if scope.installs or scope.teams:
+        names = scope.installs or settings.installs
+        conditions.append(runs.c.install.in_([n for n in names if scope.has_install(settings, n)]))
+    if scope.owners:
+        conditions.append(sa.or_(*(has_owner(runs.c.owner, one) for one in scope.owners)))
+    return conditions
+
+
+def list_runs(
+    connection: sa.Connection,
+    conditions: Sequence[sa.ColumnElement[bool]],
+    only_late: bool,
+    limit: int,
+    now: float,
+) -> list[RunSummary]:
+    """A run that is still going has its lateness brought up to *now*."""
+
+    def update(run: RunSummary) -> RunSummary:
+        if run.ended_at or run.usual_seconds is None:
+            return run
+        if now - run.started_at < run.usual_seconds + MIN_LATE_SECONDS:
+            return run
+        earlier = stored.list_earlier_successes(connection, run)
+        return compare_run(run, select_usual_runs(run, earlier), now)
+
+    if not only_late:
+        return list(map(update, stored.find_runs(connection, *conditions, limit=limit)))
+    ended = runs.c.late_seconds.is_not(None), runs.c.ended_at.is_not(None)
+    found = stored.find_runs(connection, *conditions, *ended, limit=limit)
+    going = stored.find_runs(connection, *conditions, runs.c.ended_at.is_(None), limit=10_000)
+    found += [run for run in map(update, going) if run.late_seconds]
+    return sorted(found, key=lambda run: -run.started_at)[:limit]
