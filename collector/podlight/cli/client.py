@@ -29,8 +29,13 @@ def make_request(**options: object) -> AttemptsRequest:
     for name, choices in _CHOICES.items():
         if options.get(name) not in (None, *get_args(choices)):
             raise PodlightError(f"--{name} must be one of {', '.join(get_args(choices))}")
+    return convert_options(AttemptsRequest, **options)
+
+
+def convert_options(kind: type[T], **options: object) -> T:
+    """Return a request of any kind. An error names the option that is wrong."""
     try:
-        return msgspec.convert(options, AttemptsRequest)
+        return msgspec.convert(options, kind)
     except msgspec.ValidationError as error:
         problem, _, name = re.sub("`", "", str(error)).partition(" - at $.")
         problem = "it is not UTF-8 text" if "regex" in problem else problem

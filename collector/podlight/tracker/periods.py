@@ -1,6 +1,8 @@
 """Reads times from options, and counts days and months in a time zone whose clock may change."""
 
+import math
 import re
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
@@ -63,6 +65,14 @@ def parse_period(since: str, until: str, month: str, now: float, zone: tzinfo) -
     if end - start > _MOST_DAYS * 86400:
         raise InvalidRequest(f"a report covers at most {_MOST_DAYS} days")
     return Period(start, end)
+
+
+def read_time_option(option: str, text: str, now: float, zone: tzinfo) -> float:
+    """Return the time that a filter names: in Unix seconds, or as `parse_time` reads it."""
+    with suppress(ValueError):
+        if math.isfinite(seconds := float(text)):
+            return seconds
+    return parse_time(option, text, now, zone)
 
 
 def parse_time(option: str, text: str, now: float, zone: tzinfo) -> float:

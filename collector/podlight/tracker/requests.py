@@ -4,8 +4,6 @@ Times stay as they were typed, since only the exporter may know the time zone. A
 the exporter needs no SQL or NumPy, so those are imported only to answer.
 """
 
-import math
-from contextlib import suppress
 from typing import TYPE_CHECKING, ClassVar
 
 import msgspec
@@ -23,7 +21,8 @@ from podlight.model.query import (
     Name,
     Query,
 )
-from podlight.tracker.periods import parse_period, parse_time
+from podlight.tracker.periods import parse_period, read_time_option
+from podlight.tracker.run_requests import RunRequest, RunsRequest
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -46,17 +45,10 @@ class _AttemptsParameters(AttemptFilters, frozen=True, kw_only=True):
             installs = settings.installs.items()
             parts["installs"] = tuple(name for name, one in installs if one.team == team)
         for name in ("since", "until"):
-            parts[name] = _read_time(f"--{name}", parts[name], settings, now)
+            if parts[name] is not None:
+                zone = settings.tracker.load_zone()
+                parts[name] = read_time_option(f"--{name}", parts[name], now, zone)
         return Query(**parts)
-
-
-def _read_time(option: str, text: str | None, settings: Settings, now: float) -> float | None:
-    if text is None:
-        return None
-    with suppress(ValueError):
-        if math.isfinite(seconds := float(text)):
-            return seconds
-    return parse_time(option, text, now, settings.tracker.load_zone())
 
 
 class AttemptsRequest(_AttemptsParameters, frozen=True, kw_only=True):
@@ -155,7 +147,15 @@ class AdviceRequest(_ScopeParameters, frozen=True, kw_only=True):
         return advise(connection, settings, scope, now)
 
 
-ApiRequest = AttemptsRequest | AbsenceRequest | SectionsRequest | ReportRequest | AdviceRequest
+ApiRequest = (
+    AttemptsRequest
+    | AbsenceRequest
+    | SectionsRequest
+    | ReportRequest
+    | AdviceRequest
+    | RunsRequest
+    | RunRequest
+)
 
 
 def encode_answer(answer: msgspec.Struct) -> bytes:

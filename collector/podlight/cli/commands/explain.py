@@ -12,7 +12,7 @@ from podlight.model.errors import PodlightError
 
 def command(
     dag: Annotated[str, Argument(help="The DAG's id.")],
-    task: Annotated[str, Argument(help="The task's id.")],
+    task: Annotated[str | None, Argument(help="The task's id. Default: the whole run.")] = None,
     run: Annotated[str | None, Option(help="The run's id. Default: the latest.")] = None,
     map_index: Annotated[int | None, Option(help="Default: a summary of them all.")] = None,
     try_number: Annotated[int | None, Option("--try", help="Default: the latest.")] = None,
@@ -22,7 +22,7 @@ def command(
     json: Json = False,
     config: Config = None,
 ) -> None:
-    """Say where an attempt's time went, what it used and why it died."""
+    """Say why a run was late or failed, or where an attempt's time went and why it died."""
     from msgspec.structs import replace
 
     from podlight.cli.attempt_views import format_explanation, format_mapped_task
@@ -33,6 +33,14 @@ def command(
     from podlight.model.query import MAX_LIMIT
 
     settings = load_settings(config)
+    if task is None:
+        if (map_index, try_number, loop) != (None, None, None):
+            raise PodlightError("--map-index, --try and --loop need a TASK")
+        from podlight.cli.run_views import print_run
+
+        install = install or settings.install or None
+        print_run(settings, json, install=install, dag_id=dag, run_id=run, execution=execution)
+        return
     task_id, map_index = split_task(task, map_index)
     request = make_request(
         install=install or settings.install or None,
