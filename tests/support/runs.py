@@ -7,13 +7,13 @@ from tests.support.facts import NOON, PodFacts, make_attempt
 
 def make_graph(tasks):
     """*tasks* maps each id to its upstream ids, with spaces, or to those and further fields."""
-    names, entries = list(tasks), []
+    positions, entries = {name: position for position, name in enumerate(tasks)}, []
     for name, task in tasks.items():
         upstream, fields = (task, {}) if isinstance(task, str) else task
-        entries.append(GraphEntry(name, tuple(map(names.index, upstream.split())), **fields))
-    starts = range(0, len(entries), 50)
+        entries.append(GraphEntry(name, tuple(map(positions.get, upstream.split())), **fields))
+    starts, digest = range(0, len(entries), 50), str(hash(tuple(entries)))
     return [
-        GraphPart(digest=str(hash(tuple(entries))), part=number, parts=len(starts), entries=some)
+        GraphPart(digest=digest, part=number, parts=len(starts), entries=some)
         for number, some in enumerate(tuple(entries[at : at + 50]) for at in starts)
     ]
 

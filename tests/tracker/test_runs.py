@@ -5,11 +5,14 @@ import json
 import pytest
 import sqlalchemy as sa
 
+from podlight.cli.report_views import format_report
 from podlight.cli.run_views import format_run
 from podlight.ledger import runs as stored
 from podlight.model.facts import Fact
 from podlight.model.facts.run import DagLink, GraphEntry, GraphPart, RunRow
 from podlight.model.query import InvalidRequest
+from podlight.tracker.report.rendering import render_html
+from podlight.tracker.requests import ReportRequest
 from tests.support.exporter import InProcessExporter, run_command
 from tests.support.facts import NOON, PodFacts, make_attempt
 from tests.support.runs import RunFacts, explain_run, list_runs, merge_runs
@@ -60,6 +63,19 @@ def test_a_late_run_names_the_tasks_and_phases_that_made_it_late(in_process):
     assert explain_run(in_process, run_id="r4").answer == (
         "Finished in 1 min 35 s; it usually takes 1 min 35 s. The longest part: `load` took 1 min."
     )
+
+
+def test_the_report_has_the_late_runs_and_why_the_worst_was_late(in_process):
+    merge_runs(in_process, *map(make_etl, range(4)), make_etl(4, load=660), make_etl(5, node=121))
+    with in_process.ledger.read() as connection:
+        report = ReportRequest().answer(connection, in_process.settings, in_process.now)
+        hidden = ReportRequest(dag_ids=()).answer(connection, in_process.settings, in_process.now)
+
+    assert [(dag.late_seconds, dag.worst_run_id) for dag in report.late_dags] == [(720, "r4")]
+    assert not hidden.late_dags
+    for text in (render_html(report), "\n".join(format_report(report))):
+        assert "2 of 6 runs late. The worst: Finished 10 min later than usual." in text
+        assert "podlight explain etl --run r4" in text
 
 
 def test_runs_are_counted_once(sqlite_exporter):

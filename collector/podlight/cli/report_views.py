@@ -22,6 +22,7 @@ from podlight.explain.report import (
     list_failures,
     name_previous_period,
 )
+from podlight.explain.run_sentences import describe_late_dag
 from podlight.model.units import format_count, format_money, format_seconds
 
 _MOST_ROWS = 10
@@ -89,6 +90,7 @@ def format_report(report: Report) -> Iterator[str]:
     parts = [(name, *cost_cells(getattr(totals, part))) for part, name in COST_PARTS.items()]
     yield from _format_section(("Cost", currency, "Share"), parts if totals.cost else [])
     yield from _format_failures(report)
+    yield from _format_late_runs(report)
     if totals.attempts:
         yield from ("", "Advice")
         for one in choose_recommendations(report):
@@ -123,6 +125,14 @@ def _format_failures(report: Report) -> Iterator[str]:
         yield f"    {format_cell(command)}"
     if rest := sum(one.attempts for one in failures[_MOST_ROWS:]):
         yield f"  and {rest:,} more: podlight attempts --state failed"
+
+
+def _format_late_runs(report: Report) -> Iterator[str]:
+    if report.late_dags:
+        yield from ("", "Late runs")
+    for dag in report.late_dags:
+        text, command = describe_late_dag(dag, has_several_installs(report))
+        yield from (f"  {format_cell(f'{dag.dag_id}: {text}')}", f"    {format_cell(command)}")
 
 
 def _format_section(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:

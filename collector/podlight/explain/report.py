@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from podlight.explain.advice import Advice, Recommendation, list_recommendations
+from podlight.explain.run import LateDag
 from podlight.model.units import format_moment
 
 COST_PARTS = {
@@ -131,6 +132,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     capacity_types: list[GroupTotals]
     airflow_versions: list[GroupTotals]
     advice: Advice
+    late_dags: list[LateDag] = []
 
 
 class TaskFailures(NamedTuple):

@@ -116,3 +116,16 @@ class RunExplanation(msgspec.Struct, frozen=True, kw_only=True):
     """Only on request: up to `MAX_WATERFALL_ROWS`, in order of their start."""
     waterfall_omitted: int = 0
     """How many attempts are in none of its rows."""
+
+
+class LateDag(msgspec.Struct, frozen=True, kw_only=True):
+    """A DAG's late runs in a report's period, and why the worst of them was late."""
+
+    install: str
+    dag_id: str
+    runs: int
+    late_runs: int
+    late_seconds: float
+    """How much longer than usual they took, together."""
+    worst_run_id: str
+    worst_answer: str

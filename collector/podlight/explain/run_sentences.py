@@ -1,12 +1,13 @@
 """Words a run's explanation, for the command, the report and the pages alike."""
 
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from podlight.explain.attempt import name_task
 from podlight.explain.critical_path import PathPhase
-from podlight.explain.run import PathStep, RunFailure, WaterfallRow
+from podlight.explain.run import LateDag, PathStep, RunFailure, WaterfallRow
 from podlight.model.attempt import AttemptId
 from podlight.model.runs.record import RunSummary
 from podlight.model.units import format_count, format_seconds, format_time
@@ -157,3 +158,12 @@ def list_notes(run: RunSummary, first_began_at: float | None, has_graph: bool) -
             "No task reported this DAG's dependencies, so the path follows the order of the "
             "attempts. Install or upgrade the plugin."
         )
+
+
+def describe_late_dag(dag: LateDag, name_install: bool) -> tuple[str, str]:
+    """Return a report's sentences on a DAG's late runs, and the command that explains the worst."""
+    words = ["podlight", "explain", dag.dag_id, "--run", dag.worst_run_id]
+    words += ["--install", dag.install] if name_install else []
+    text = f"{dag.late_runs:,} of {format_count(dag.runs, 'run')} late. "
+    worst = "The worst: " if dag.late_runs > 1 else ""
+    return f"{text}{worst}{dag.worst_answer}", shlex.join(words)

@@ -80,5 +80,5 @@ class RunRequest(ApiParameters, frozen=True, kw_only=True):
         if not (loaded := load_run(connection, name, now, self.execution)):
             what = "attempts" if self.execution is None else f"execution {self.execution}"
             raise InvalidRequest(f"the ledger has no {what} of the run {name.run_id!r}")
-        explainer = RunExplainer(connection, now, self.allows_dag)
-        return explainer.explain(loaded, settings.tracker.prices.currency, self.waterfall)
+        explainer = RunExplainer(connection, settings, now, self.allows_dag)
+        return explainer.explain(loaded, self.waterfall)

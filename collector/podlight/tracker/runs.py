@@ -8,6 +8,7 @@ from statistics import median
 import sqlalchemy as sa
 from msgspec.structs import replace
 
+from podlight.config.settings import Settings
 from podlight.explain.attempt import describe_outcome
 from podlight.explain.critical_path import PathFinder, PathPhase, PathSegment
 from podlight.explain.run import LinkedRun, PathStep, RunExplanation
@@ -122,15 +123,20 @@ class RunExplainer:
     """Explains one run. It follows links only into the DAGs that *may_read* accepts."""
 
     def __init__(
-        self, connection: sa.Connection, now: float, may_read: Callable[[str], bool]
+        self,
+        connection: sa.Connection,
+        settings: Settings,
+        now: float,
+        may_read: Callable[[str], bool],
     ) -> None:
         self._connection = connection
         self._now = now
+        self._settings = settings
         self._may_read = may_read
         self._links_left = MAX_LINKS
         self._usual: dict[RunName, list[LoadedRun]] = {}
 
-    def explain(self, loaded: LoadedRun, currency: str, waterfall: bool = False) -> RunExplanation:
+    def explain(self, loaded: LoadedRun, waterfall: bool = False) -> RunExplanation:
         run, record, finder = loaded.summary, loaded.record, loaded.make_finder()
         segments = finder.walk(finder.find_last())
         started_by = self._find_origin(loaded, MAX_LINK_DEPTH)
@@ -154,7 +160,7 @@ class RunExplainer:
             started_by=started_by,
             attempts=len(loaded.dependencies.attempts),
             cost=sum(sums) if sums else None,
-            currency=currency,
+            currency=self._settings.tracker.prices.currency,
         )
         if not waterfall:
             return explanation

@@ -25,6 +25,7 @@ from podlight.tracker.cost.charges import CostDimensions, Totals, add_totals
 from podlight.tracker.cost.pricing import Cost
 from podlight.tracker.cost.store import BEGAN, DETAIL, KEEP_DAYS, sum_charges
 from podlight.tracker.periods import Period, end_day, find_previous, start_day
+from podlight.tracker.run_lists import list_late_dags
 from podlight.tracker.schema import charges, days
 from podlight.tracker.scope import Scope, Selection, find_team
 from podlight.tracker.storage import read_time
@@ -95,6 +96,7 @@ def build_report(
         capacity_types=total_by(attrgetter("capacity")),
         airflow_versions=total_by(attrgetter("version")),
         advice=advise(connection, settings, scope, min(period.until, now)),
+        late_dags=list_late_dags(connection, settings, scope, period, now),
     )
 
 

@@ -26,6 +26,7 @@ from podlight.explain.report import (
     list_failures,
     name_previous_period,
 )
+from podlight.explain.run_sentences import describe_late_dag
 from podlight.model import units
 from podlight.model.units import format_money
 from podlight.tracker.message import Message, Text
@@ -83,6 +84,7 @@ def _load_template() -> jinja2.Template:
         amount=format_money,
         saving=describe_saving,
         outcome=describe_outcome_name,
+        late_dag=describe_late_dag,
         number=units.format_number,
         bytes=units.format_bytes,
         seconds=units.format_seconds,
