@@ -64,3 +64,10 @@ def test_every_option_is_its_commands(name):
     typed = " ".join(find_names(rf"\bpodlight {name}\b([^`#|\n]*)"))
     options = {option for one in command.params for option in one.opts}
     assert set(re.findall(r"--[a-z-]+", typed)) - options == set()
+
+
+def test_every_path_in_the_architecture_exists():
+    paths = re.findall(r"`(\w+/[\w/.]+)`", (DOCS / "architecture.md").read_text())
+    roots = (ROOT, ROOT / "collector" / "podlight", ROOT / "airflow_plugin")
+    assert paths
+    assert [path for path in paths if not any((root / path).exists() for root in roots)] == []
