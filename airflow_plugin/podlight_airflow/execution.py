@@ -14,7 +14,7 @@ from podlight.model.attempt import AttemptId
 from podlight.model.connection_tag import format_tag
 from podlight.model.facts.launch import Attached, Launched, Relayed
 from podlight.model.trace import derive_attempt_span, parse_traceparent
-from podlight_airflow import dependencies, versions
+from podlight_airflow import dependencies, fingerprints, versions
 from podlight_airflow.guard import suppress_errors
 from podlight_airflow.masking import mask_text, remove_pod_dump
 from podlight_airflow.settings import get_settings
@@ -46,6 +46,8 @@ class TaskStarted(msgspec.Struct, frozen=True, tag=True):
     tags: tuple[str, ...]
     timeout_seconds: float | None
     sends_span: bool
+    dag_hash: str = ""
+    params_hash: str = ""
 
 
 class TaskFinished(msgspec.Struct, frozen=True, tag=True):
@@ -90,6 +92,10 @@ class TaskExecution:
                 os.environ["TRACEPARENT"] = self.traceparent()
         if get_settings().plugin.tag_connections:
             _tag_connections(context.attempt)
+        dag_hash = params_hash = ""
+        with suppress_errors("hash the DAG file and the params"):
+            dag_hash = fingerprints.hash_dag_file(task.dag.fileloc)
+            params_hash = fingerprints.hash_values(self.attempt.dag_id, task.params)
         timeout = task.execution_timeout
         send(
             TaskStarted(
@@ -100,6 +106,8 @@ class TaskExecution:
                 tags=tuple(sorted(task.dag.tags or ())),
                 timeout_seconds=timeout.total_seconds() if timeout else None,
                 sends_span=bool(self.trace and self.trace.sends_span),
+                dag_hash=dag_hash,
+                params_hash=params_hash,
             )
         )
 

@@ -1,6 +1,7 @@
 """Writes an attempt's facts from the task's parent process, which also sees the task killed."""
 
 import os
+import platform
 import resource
 import sys
 import time
@@ -16,7 +17,7 @@ from podlight.model.facts import ConsoleBody
 from podlight.model.facts.launch import Relayed
 from podlight.model.facts.task import Ended, Intervention, MemoryGrew, Started
 from podlight.model.trace import derive_process_span, derive_trace_id, parse_traceparent
-from podlight_airflow import versions
+from podlight_airflow import fingerprints, versions
 from podlight_airflow.attempt_log import AttemptLog
 from podlight_airflow.console import is_executor_pod, write_hello
 from podlight_airflow.execution import (
@@ -74,6 +75,9 @@ class AttemptReporter:
         self.log.set_span(span, shown_in_text=airflow_traces or bool(choose_protocol()))
         self.log.set_prefix(ti, dag_run)
         first, last = dag_run.data_interval_start, dag_run.data_interval_end
+        conf_hash = ""
+        with suppress_errors("hash the run's conf"):
+            conf_hash = fingerprints.hash_values(ti.dag_id, dag_run.conf)
         self._started = Started(
             started_at=self._started_at,
             ti_id=versions.read_ti_id(ti),
@@ -88,6 +92,8 @@ class AttemptReporter:
             run_after=to_seconds(versions.read_run_after(dag_run)),
             data_interval=(first.timestamp(), last.timestamp()) if first and last else None,
             run_started_at=run_started_at,
+            python_version=platform.python_version(),
+            conf_hash=conf_hash,
         )
         return TaskContext(self._attempt, span.traceparent(), airflow_traces)
 
@@ -115,6 +121,8 @@ class AttemptReporter:
                 pool=event.pool,
                 tags=event.tags,
                 sends_span=event.sends_span,
+                dag_hash=event.dag_hash,
+                params_hash=event.params_hash,
             )
             self.log.console.write_fact(self._started)
         elif isinstance(event, EncodedFact):

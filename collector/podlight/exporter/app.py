@@ -20,6 +20,7 @@ from podlight.exporter.api.access import Access
 from podlight.exporter.api.routes import Api
 from podlight.exporter.batching import FactBatcher
 from podlight.exporter.consumers import closing
+from podlight.exporter.consumers.baselines import BaselineConsumer
 from podlight.exporter.consumers.cost import CostConsumer
 from podlight.exporter.consumers.notices import Notifier
 from podlight.exporter.consumers.runner import ConsumerRunner
@@ -37,6 +38,7 @@ from podlight.ledger.database import LedgerError
 from podlight.ledger.events import delete_consumed
 from podlight.ledger.retention import LedgerSize, trim_ledger
 from podlight.ledger.runs import trim_runs
+from podlight.ledger.task_runs import trim_task_runs
 from podlight.ledger.writer import Ledger, open_ledger
 from podlight.model.facts import Fact
 from podlight.model.metrics import Sample, Table
@@ -97,6 +99,7 @@ class ExporterProcess:
         self.consumers = [
             closer,
             feed("cost", cost.consume),
+            feed("baselines", BaselineConsumer(settings, ingest).consume),
             *([feed("notices", notifier.consume)] if notifier.routes else []),
             *([feed("spans", spans.consume)] if spans.enabled else []),
         ]
@@ -132,6 +135,7 @@ class ExporterProcess:
             BackgroundJob("refill", 10, ingest.refill_snapshot),
             BackgroundJob("expiry", 600, ingest.expire_idle),
             BackgroundJob("retention", 120, self._trim),
+            BackgroundJob("history_retention", 900, partial(trim_task_runs, ledger)),
         ]
 
     def _submit_from_agent(self, facts: Sequence[Fact]) -> Future[None]:

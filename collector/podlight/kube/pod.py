@@ -96,6 +96,7 @@ class ContainerStatus(msgspec.Struct, frozen=True, rename="camel"):
 
     name: str
     image: str = ""
+    image_id: str = msgspec.field(default="", name="imageID")
     container_id: str = msgspec.field(default="", name="containerID")
     restart_count: int = 0
     state: RuntimeState = RuntimeState()

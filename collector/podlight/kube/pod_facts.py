@@ -152,6 +152,7 @@ def _describe(
         started_at=_seconds(began.started_at) if began else None,
         exit=_exit(status.state),
         previous_exit=_exit(status.last_state),
+        image_digest=status.image_id.rpartition(":")[2][:12] if kind == "main" else "",
     )
 
 

@@ -43,6 +43,10 @@ class Context(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     traceparent: str = ""
     airflow_version: str = ""
     plugin_version: str = ""
+    python_version: str = ""
+    dag_hash: str = ""
+    params_hash: str = ""
+    conf_hash: str = ""
 
 
 class Summary(msgspec.Struct, frozen=True, kw_only=True, gc=False):
@@ -70,6 +74,8 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     requests: Resources = Resources()
     limits: Resources = Resources()
     """With `requests`, those of the container that did the work. None on a shared worker."""
+    image_digest: str = ""
+    """The first digits of that container's image digest, on a shared worker too."""
     log: LogStatus = LogStatus("unknown")
     context: Context = Context()
     intervals: tuple[PodInterval, ...] = msgspec.field(default=(), name="stays")
@@ -141,6 +147,7 @@ def summarize(record: AttemptRecord, pod_records: Mapping[str, PodRecord]) -> Su
         used=used,
         requests=main.requests if main else Resources(),
         limits=main.limits if main else Resources(),
+        image_digest=_find_image(pod_records.get(main.pod.uid) if main else None),
         log=judge_log(record, pods, outcome),
         context=context,
         intervals=intervals,
@@ -153,6 +160,11 @@ def summarize(record: AttemptRecord, pod_records: Mapping[str, PodRecord]) -> Su
         and not record.rows
         and all(pod.launch_id and not pod.launcher for pod in pod_records.values()),
     )
+
+
+def _find_image(pod: PodRecord | None) -> str:
+    main = pod.state.main if pod and pod.state else None
+    return main.image_digest if main else ""
 
 
 def _gather_context(record: AttemptRecord, pods: AttemptPods) -> Context:

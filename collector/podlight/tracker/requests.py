@@ -85,7 +85,7 @@ class SectionsRequest(_AttemptsParameters, frozen=True, kw_only=True):
 
         query = msgspec.structs.replace(self._make_query(settings, now), limit=1)
         for summary in find_attempts(connection, query):
-            return gather_sections(connection, settings, summary, now)
+            return gather_sections(connection, settings, summary, now, self.dag_ids)
         return AttemptSections([])
 
 

@@ -11,6 +11,7 @@ from podlight.ledger.records import Change
 from podlight.ledger.writer import Transaction
 from podlight.model.evaluation import ClosingLine
 from podlight.model.summary import Summary
+from podlight.tracker import baselines
 
 LineSource = Callable[
     [Transaction, Settings, Sequence[Change]], Iterable[tuple[bytes, ClosingLine]]
@@ -21,12 +22,22 @@ It is asked again whenever such an attempt changes, and a line whose `dedup_key`
 as a correction. It may be asked before any other consumer has seen the attempt.
 """
 
-SectionSource = Callable[[sa.Connection, Settings, Summary, float], Iterable[AttemptSection]]
-"""Gives the sections of one attempt, open or ended. The last argument is the time."""
+DagIds = tuple[str, ...] | None
+SectionSource = Callable[
+    [sa.Connection, Settings, Summary, float, DagIds], Iterable[AttemptSection]
+]
+"""Gives the sections of one attempt, open or ended, at a time.
 
-LINE_SOURCES: list[LineSource] = []
+Unless the DAG ids are None, a section may name or count no other DAG than those.
+"""
 
-SECTION_SOURCES: list[SectionSource] = []
+LINE_SOURCES: list[LineSource] = [
+    baselines.list_comparison_lines,
+]
+
+SECTION_SOURCES: list[SectionSource] = [
+    baselines.list_comparison_sections,
+]
 
 
 def gather_lines(
@@ -41,7 +52,7 @@ def gather_lines(
 
 
 def gather_sections(
-    connection: sa.Connection, settings: Settings, summary: Summary, now: float
+    connection: sa.Connection, settings: Settings, summary: Summary, now: float, dag_ids: DagIds
 ) -> AttemptSections:
-    found = (source(connection, settings, summary, now) for source in SECTION_SOURCES)
+    found = (source(connection, settings, summary, now, dag_ids) for source in SECTION_SOURCES)
     return AttemptSections([section for some in found for section in some])

@@ -52,6 +52,8 @@ class ContainerState(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     exit: Exit | None = None
     previous_exit: Exit | None = None
     """How it ended before its last restart."""
+    image_digest: str = ""
+    """The first digits of the digest of the main container's image, once it is pulled."""
 
 
 class PodState(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="pod", gc=False):

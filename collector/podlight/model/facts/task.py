@@ -37,12 +37,18 @@ class Started(
     """The run's `start_date`. It tells a run from a deleted one that had the same id."""
     start_date: float | None = None
     """The task instance's `start_date`, from which Airflow counts its duration."""
+    python_version: str = ""
+    conf_hash: str = ""
+    """The id of a key, and a hash of the run's conf with that key. `params_hash` is alike."""
     # The rest is known once the DAG is parsed, so it comes in a second, fuller fact.
     executing_at: float | None = None
     """When Airflow's boot ended and the task's own code began."""
     operator: str = ""
     owner: str = ""
     tags: tuple[str, ...] = ()
+    dag_hash: str = ""
+    """A hash of the DAG's file."""
+    params_hash: str = ""
     sends_span: bool = False
     """The process will send the span that `traceparent` names, and the task's own beneath it."""
 
