@@ -5,6 +5,7 @@ from podlight.ledger.stored import decode_attempt, decode_pod, encode_attempt, e
 from podlight.model.archive import archive_oldest
 from podlight.model.attempt import LAUNCH_ANNOTATION
 from podlight.model.facts import Abandoned
+from podlight.model.facts.curves import UsageCurves
 from podlight.model.facts.pod import Exit, NodeLabels, NodeState, PodMissing, PodWarning
 from podlight.model.facts.usage import Usage
 from podlight.model.record import LaunchClaim
@@ -27,7 +28,7 @@ def test_every_field_of_an_attempt_is_stored():
 def test_every_field_of_a_pod_is_stored():
     pod = PodFacts(**{LAUNCH_ANNOTATION: "a"}).created().condition(1, "PodScheduled", "False")
     pod.started().grew(8, 1).attaches(8, pod).relays(9, pod).deleting(9).deleted(10).used(
-        oom_kills=1
+        oom_kills=1, curves=UsageCurves(started_at=NOON, seconds=4, step_seconds=2)
     )
     for body in (PodMissing(), PodWarning("a", "b"), NodeState("ready"), NodeLabels({"a": "b"})):
         pod.say(11, body)

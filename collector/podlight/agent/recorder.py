@@ -15,9 +15,11 @@ from podlight.agent.ship.delivery import DeliveryTracker, place_of
 from podlight.agent.spool.batcher import Batcher
 from podlight.config.agent import Agent
 from podlight.model.attempt import AttemptId
+from podlight.model.code_samples import redact_names
 from podlight.model.facts import Body, ConsoleBody, Fact
 from podlight.model.facts.launch import Relayed
 from podlight.model.facts.pod import PodRef
+from podlight.model.facts.stacks import Profiled, StackSampled
 from podlight.model.facts.task import Ended, Started
 from podlight.model.metrics import agent as metrics
 from podlight.model.origin import Origin
@@ -152,6 +154,8 @@ class Recorder:
             body = msgspec.structs.replace(body, error=redact(body.error))
         elif isinstance(body, Relayed):
             body = msgspec.structs.replace(body, last_lines=tuple(map(redact, body.last_lines)))
+        elif isinstance(body, StackSampled | Profiled):
+            body = redact_names(body, redact)
         self.report(origin, body, record.time / 1e9)
 
     def _withhold(self, log: ContainerLog, reason: str) -> None:

@@ -5,9 +5,12 @@ keep the form in which they travel, which `model.facts` versions.
 """
 
 import msgspec
+from msgspec.structs import astuple
 
 from podlight.model.archive import ArchivedTotals
 from podlight.model.attempt import AttemptId
+from podlight.model.code_samples import CodeSamples
+from podlight.model.facts.curves import UsageCurves
 from podlight.model.facts.launch import Relayed
 from podlight.model.facts.pod import Exit, NodeState, PodRef, PodState, PodWarning, StatusReason
 from podlight.model.facts.scheduler import Scheduled
@@ -32,13 +35,21 @@ _FIRST_FORM_SEGMENTS = 500
 _StoredClaim = tuple[float, str, AttemptId, str]
 
 
+class _StoredProcess(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    started_at: float
+    pod_uid: str
+    started: Started | None
+    ended: Ended | None
+    samples: CodeSamples | None = None
+
+
 class _StoredAttempt(msgspec.Struct, array_like=True, gc=False):
     install: str
     attempt: AttemptId
     first_at: float
     last_at: float
     pods: dict[str, float]
-    processes: list[tuple[float, str, Started | None, Ended | None]]
+    processes: list[_StoredProcess]
     segments: list[tuple[str, Shipped]]
     only_row: Scheduled | None
     only_row_at: float
@@ -78,6 +89,7 @@ class _StoredPod(msgspec.Struct, array_like=True, gc=False):
     attachments: tuple[tuple[float, float, AttemptId], ...] = ()
     relayed: tuple[tuple[AttemptId, Relayed], ...] = ()
     memory_growth: tuple[MemoryGrew, ...] = ()
+    curves: tuple[UsageCurves, ...] = ()
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -93,7 +105,7 @@ def encode_attempt(record: AttemptRecord) -> bytes:
         record.first_at,
         record.last_at,
         record.pods,
-        [(one.started_at, one.pod_uid, one.started, one.ended) for one in record.processes],
+        [_StoredProcess(*astuple(one)) for one in record.processes],
         [(one.pod_uid, one.shipped) for one in record.segments],
         None,
         0,
@@ -118,7 +130,7 @@ def decode_attempt(data: bytes) -> AttemptRecord:
         stored.first_at,
         stored.last_at,
         stored.pods,
-        tuple([Process(*one) for one in stored.processes]),
+        tuple([Process(*astuple(one)) for one in stored.processes]),
         tuple([LogSegment(*one) for one in stored.segments]),
         tuple([TaskInstanceRow(*one) for one in rows]),
         stored.abandoned_at,
@@ -135,9 +147,9 @@ def _upgrade_first_form(stored: _StoredAttempt) -> list[tuple[float, Scheduled]]
     stored.truncated = (
         len(stored.pods) >= _FIRST_FORM_PODS or len(stored.segments) >= _FIRST_FORM_SEGMENTS
     )
-    for started_at, uid, _, _ in stored.processes[:1]:
-        if uid:  # It kept the first process, and could drop that one's pod.
-            stored.pods.setdefault(uid, started_at)
+    for first in stored.processes[:1]:
+        if first.pod_uid:  # It kept the first process, and could drop that one's pod.
+            stored.pods.setdefault(first.pod_uid, first.started_at)
     if stored.only_connection_peak is not None:
         stored.connection_peaks = {stored.only_connection_peak: stored.last_at}
     return [(stored.only_row_at, stored.only_row)] if stored.only_row else []
@@ -169,6 +181,7 @@ def encode_pod(pod: PodRecord) -> bytes:
         pod.attachments,
         pod.relayed,
         pod.memory_growth,
+        pod.curves,
     )
     return _encode(stored)
 
@@ -199,6 +212,7 @@ def decode_pod(data: bytes) -> PodRecord:
         tuple([Attachment(*one) for one in stored.attachments]),
         stored.relayed,
         stored.memory_growth,
+        stored.curves,
     )
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from podlight.model.code_samples import CodeSamples, SampleBody
 from podlight.model.completeness import LogTotals, add_up_log
 from podlight.model.facts import Fact
 from podlight.model.facts.shipping import Shipped
@@ -67,6 +68,7 @@ def archive_oldest(
 ) -> tuple[AttemptRecord, list[AttemptRecord]]:
     """Return *record* within its limits, and the new pages. *pods* are its pods by UID."""
     pages = []
+    record = _drop_earlier_samples(record)
     if len(record.pods) + len(record.processes) > MAX_INTERVALS:
         parts = _list_parts(record, pods)
         for start in range(0, len(parts) - MAX_INTERVALS, PAGE_INTERVALS):
@@ -84,12 +86,28 @@ def archive_oldest(
     return record, pages
 
 
+def _drop_earlier_samples(record: AttemptRecord) -> AttemptRecord:
+    """Keep the last process's stacks, and the latest profile and curves of any."""
+    if not any(process.samples for process in record.processes[:-1]):
+        return record
+    *earlier, last = record.processes
+    later = last.samples or CodeSamples()
+    for place in reversed(range(len(earlier))):
+        if samples := earlier[place].samples:
+            profile = None if later.profile else samples.profile
+            curves = None if later.curves else samples.curves
+            kept = CodeSamples(profile=profile, curves=curves) if profile or curves else None
+            earlier[place] = replace(earlier[place], samples=kept)
+            later = CodeSamples(profile=later.profile or profile, curves=later.curves or curves)
+    return replace(record, processes=(*earlier, last))
+
+
 def find_time(fact: Fact, pod_times: Mapping[str, float]) -> float:
     """Return the time by which *fact* is archived. *pod_times* has that of each dedicated pod."""
     body, pod = fact.body, find_subject_pod(fact)
     if pod and pod.uid in pod_times:
         return pod_times[pod.uid]
-    if isinstance(body, Started | Ended):
+    if isinstance(body, Started | Ended | SampleBody):
         return body.started_at
     return body.since if isinstance(body, Shipped) else math.inf
 

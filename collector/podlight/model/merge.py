@@ -11,7 +11,9 @@ from typing import Any, TypeVar
 from msgspec.structs import astuple, replace
 
 from podlight.model.attempt import AttemptId
+from podlight.model.code_samples import SampleBody, combine_curves, combine_samples, make_samples
 from podlight.model.facts import Abandoned, Fact
+from podlight.model.facts.curves import limit_points
 from podlight.model.facts.launch import Attached, Relayed
 from podlight.model.facts.pod import NodeLabels, NodeState, PodMissing, PodRef, PodState, PodWarning
 from podlight.model.facts.scheduler import Scheduled
@@ -34,6 +36,7 @@ T = TypeVar("T")
 _REMEMBERED = 16
 _MAX_PER_POD = 128
 """How many relayed containers and grown processes a pod's record keeps."""
+_MAX_CURVES = 3
 _PHASES = {"Running": 1, "Succeeded": 2, "Failed": 2}
 _ROUTINE_WAITS = ("", "ContainerCreating", "PodInitializing")
 _ABOUT_ATTEMPTS = (Started, Ended, Shipped)
@@ -69,6 +72,9 @@ def merge_attempt(record: AttemptRecord | None, attempt: AttemptId, *facts: Fact
             record = replace(record, connection_peaks=peaks)
         elif type(body) is Abandoned:
             record = replace(record, abandoned_at=max(record.abandoned_at, at))
+        elif isinstance(body, SampleBody):
+            process = Process(body.started_at, uid, samples=make_samples(body))
+            processes = _add_process(processes, process)
     return replace(
         record,
         first_at=first_at,
@@ -210,7 +216,8 @@ def _combine_processes(old: Process, new: Process) -> Process:
     if old.ended and new.ended and old.ended.ended_at != new.ended.ended_at:
         # A supervisor may correct the end that it reported first.
         ended = max(old.ended, new.ended, key=lambda one: one.ended_at)
-    return Process(old.started_at, max(old.pod_uid, new.pod_uid), started, ended)
+    samples = combine_samples(old.samples, new.samples)
+    return Process(old.started_at, max(old.pod_uid, new.pod_uid), started, ended, samples)
 
 
 def _add_segment(segments: tuple[LogSegment, ...], new: LogSegment) -> tuple[LogSegment, ...]:
@@ -324,7 +331,13 @@ def _find_wait(state: PodState) -> Wait | None:
 
 
 def _merge_usage(record: PodRecord, usage: Usage, at: float) -> dict[str, Any]:
+    curves = usage.curves
+    usage = replace(usage, curves=None) if curves else usage
     changes: dict[str, Any] = {"usage": usage, "usage_at": max(record.usage_at, at)}
+    if curves:
+        new = limit_points(curves)
+        merged = _insert(record.curves, new, lambda one: one.started_at, combine_curves)
+        changes["curves"] = merged[-_MAX_CURVES:]
     if old := record.usage:
         pairs = zip(Usage.__struct_fields__, astuple(old), astuple(usage), strict=True)
         values = {name: _greatest(one, other) for name, one, other in pairs}

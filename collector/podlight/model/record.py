@@ -10,6 +10,8 @@ import msgspec
 from msgspec.structs import replace
 
 from podlight.model.attempt import AttemptId
+from podlight.model.code_samples import CodeSamples
+from podlight.model.facts.curves import UsageCurves
 from podlight.model.facts.launch import Relayed
 from podlight.model.facts.pod import Exit, NodeState, PodRef, PodState, PodWarning, StatusReason
 from podlight.model.facts.scheduler import Scheduled
@@ -32,6 +34,7 @@ class Process(msgspec.Struct, frozen=True, gc=False):
     pod_uid: str = ""
     started: Started | None = None
     ended: Ended | None = None
+    samples: CodeSamples | None = None
 
 
 class LogSegment(msgspec.Struct, frozen=True, gc=False):
@@ -171,6 +174,8 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
     """The containers that an operator has copied to their end."""
     memory_growth: tuple[MemoryGrew, ...] = ()
     """On a shared worker, the latest size of each task process that has grown."""
+    curves: tuple[UsageCurves, ...] = ()
+    """Oldest first. An agent that restarts begins another."""
 
     @property
     def dedicated(self) -> bool:

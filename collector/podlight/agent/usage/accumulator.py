@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from podlight.agent.usage.cgroups import CgroupReading, Throttling
 from podlight.agent.usage.sockets import Traffic
+from podlight.model.facts.curves import CurveBuilder
 from podlight.model.facts.usage import Usage
 
 REPORT_SECONDS = 60
@@ -61,9 +62,11 @@ class _OomKills:
 
 
 class UsageAccumulator:
-    """Accumulates one pod's readings. Times are monotonic seconds."""
+    """Accumulates one pod's readings. Times are monotonic seconds, but *wall* is Unix time."""
 
-    def __init__(self, now: float) -> None:
+    def __init__(self, now: float, wall: float = 0) -> None:
+        self._began = now
+        self._curves = CurveBuilder(wall)
         self.usage = self._reported = Usage()
         self._reported_at = now
         self._due = now + REPORT_SECONDS
@@ -108,11 +111,13 @@ class UsageAccumulator:
         if exited:
             self._due = min(self._due, now + EXIT_SECONDS)
         else:
+            self._curves.add(now - self._began, reading.anon_bytes, cores, connections)
             self._note_growth()
 
     def add_connections(self, count: int) -> None:
         peak = _most(self.usage.peak_connections, count)
         self.usage = replace(self.usage, connections=count, peak_connections=peak)
+        self._curves.add(0, connections=count)  # It belongs to the latest sample.
         self._note_growth()
 
     def is_due(self, now: float) -> bool:
@@ -130,7 +135,8 @@ class UsageAccumulator:
             usage = replace(usage, peak_anon_bytes=None)
         if final:
             usage = replace(usage, final=True, cores=None, memory_bytes=None, connections=None)
-        return replace(usage, container_oom_kills=self._oom_kills.by_container(names))
+        kills = self._oom_kills.by_container(names)
+        return replace(usage, container_oom_kills=kills, curves=self._curves.build())
 
     def _note_growth(self) -> None:
         if _has_grown(self._reported, self.usage):

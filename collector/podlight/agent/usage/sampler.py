@@ -155,7 +155,7 @@ class Sampler:
         if pod.containers and not exited and None in (reading.cpu_seconds, reading.anon_bytes):
             self._errors["cgroup"] += 1
         if uid not in self._accumulators:
-            self._accumulators[uid] = UsageAccumulator(now)
+            self._accumulators[uid] = UsageAccumulator(now, time.time())
         self._accumulators[uid].add(now, reading, self._sockets.read(uid), exited)
 
     def _report_due(self, is_due: Callable[[UsageAccumulator], bool]) -> None:

@@ -8,6 +8,7 @@ without a new `VERSION`.
 import msgspec
 
 from podlight.model.attempt import AttemptId
+from podlight.model.facts.curves import UsageCurves
 from podlight.model.facts.launch import Attached, Launched, Relayed
 from podlight.model.facts.pod import NodeLabels, NodeState, PodMissing, PodRef, PodState, PodWarning
 from podlight.model.facts.run import Branched, DagLink, GraphPart, RunRow
@@ -25,6 +26,7 @@ ConsoleBody = (
     | MemoryGrew
     | StackSampled
     | Profiled
+    | UsageCurves
     | Launched
     | Attached
     | Relayed

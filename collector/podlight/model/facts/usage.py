@@ -2,6 +2,8 @@
 
 import msgspec
 
+from podlight.model.facts.curves import UsageCurves
+
 
 class Usage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="usage", gc=False):
     """A pod's totals and peaks so far. None means that the figure could not be read."""
@@ -32,3 +34,4 @@ class Usage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="
     connections: int | None = None
     """Established connections to database ports now."""
     peak_connections: int | None = None
+    curves: UsageCurves | None = None
