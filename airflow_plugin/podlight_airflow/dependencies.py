@@ -170,9 +170,11 @@ def _read_xcom(task: Any, key: str, value: Any) -> Iterator[Branched | DagLink]:
 
 def _follow_skips(operator: type, report: Report) -> None:
     def skip(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        if isinstance(kwargs.get("tasks"), Iterator):  # To read it would use it up.
+            kwargs = {**kwargs, "tasks": list(kwargs["tasks"])}
         with suppress_errors("report what the task skipped"):
             tasks = args[2] if len(args) > 2 else kwargs["tasks"]
-            if isinstance(tasks, list | set | tuple):  # To read an iterator would use it up.
+            if not isinstance(tasks, Iterator):
                 for fact in _list_skips(one.task_id for one in tasks):
                     report(fact)
         return wrapped(*args, **kwargs)

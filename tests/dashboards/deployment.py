@@ -14,6 +14,7 @@ from tests.servers.prometheus import prometheus
 from tests.support.exporter import run_exporter
 from tests.support.facts import MIB, PodFacts, make_attempt
 from tests.support.node import SCHEDULER, Node
+from tests.support.runs import make_graph
 from tests.support.waiting import wait_for
 
 CLUSTER = "prod"
@@ -81,13 +82,14 @@ def _run(facts, state="success", took=13):
 def _list_ended():
     scheduler = PodFacts(role="worker", install="pay", start=time.time() - 2000)
     scheduler.pod["metadata"]["labels"] = SCHEDULER
+    (graph,) = make_graph({"group.load": ""})
     return [
         _run(_make_pod_facts("group.load", "r1", age=200), "failed", 10),
         _run(_make_pod_facts("group.load", "r1", 2, age=150), took=20),
         _run(_make_pod_facts("group.load", "r2", age=100), took=30),
         _run(_make_pod_facts("group_load"), took=5),
         _make_pod_facts("hungry").out_of_memory(),
-        _run(_make_pod_facts("group.load", install="search"), "failed"),
+        _run(_make_pod_facts("group.load", install="search"), "failed").say(8, graph),
         scheduler.up().exited(1000).deleted(1005),
     ]
 
@@ -169,6 +171,7 @@ def run_deployment(folder):
             "child", {"kubernetes_pod_operator": "True"}, "pay", notes=LEAKY.fields()
         )
         operator.print("unmasked")
+        see("podlight_runs_total == 1")
         see("sum(podlight_attempts_total) == 6 and sum(podlight_task_attempts_total) == 6")
 
         # Components are costed as the exporter starts, and every figure must survive that.
@@ -187,6 +190,7 @@ def _find_end(server):
         "count(up == 1) == 2",
         "podlight_component_cost_total > 0",
         "podlight_dag_schedule_delay_seconds",
+        "podlight_runs_total > 0",
         'podlight_database_held_connections{task_id="leaky"}',
         'ALERTS{alertname="PodlightTaskOOMKilled"}',
     )

@@ -79,7 +79,6 @@ def test_the_report_has_the_late_runs_and_why_the_worst_was_late(in_process):
 
 
 def test_runs_are_counted_once(sqlite_exporter):
-    sqlite_exporter.now = NOON
     runs = [make_etl(n, 600 if n == 3 else 60, start=NOON + 60 + n * HOUR) for n in range(4)]
     sqlite_exporter.now += 5 * HOUR
     facts = sqlite_exporter.merge(*runs)

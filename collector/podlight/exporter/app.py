@@ -205,7 +205,7 @@ class ExporterProcess:
         def finish() -> None:
             for thread in threads:
                 thread.join()
-            stages = self._runs.run, *(one.run for one in self.consumers)
+            stages = self._runs.finish, *(one.run for one in self.consumers)
             for last in (*stages, *(one.finish for one in self.dispatchers)):
                 with self.stats.guard("shutdown"):
                     last()

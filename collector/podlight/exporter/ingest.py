@@ -175,8 +175,13 @@ class Ingest:
         records.save_records(connection, changes)
         records.index_attempts(connection, altered)
         append_events(connection, events)
-        runs.note_changes(connection, facts, altered.values())
+        runs.note_changes(transaction, facts, [(self._recall(k), s) for k, s in altered.items()])
         transaction.on_commit(lambda: self._publish(changes, pods, merged.removed))
+
+    def _recall(self, key: bytes) -> Summary | None:
+        """Return an attempt's summary as it was last committed, if that is in memory."""
+        change = self._recent.get(key)
+        return change.summary if change else self.snapshot.attempts.by_key.get(key)
 
     def _publish(
         self, changes: list[Change], pods: Mapping[str, PodRecord], removed: Collection[bytes]

@@ -1,6 +1,8 @@
 """Keeps the summaries of runs up to date with their attempts, and counts each run as it ends."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
 
 from podlight.exporter.ingest import Ingest
 from podlight.exporter.isolation import isolate_failures
@@ -11,9 +13,16 @@ from podlight.ledger.writer import Ledger, Transaction
 from podlight.model.metrics import runs as metrics
 from podlight.model.runs.dependencies import RunDependencies
 from podlight.model.runs.record import RunName, RunRecord, RunSummary
-from podlight.model.runs.summary import HISTORY_RUNS, compare_run, select_usual_runs, summarize_run
+from podlight.model.runs.summary import (
+    HISTORY_RUNS,
+    compare_run,
+    select_usual_runs,
+    summarize_run,
+    summarize_running,
+)
+from podlight.model.summary import Summary
 from podlight.tracker.runs import load_contexts
-from podlight.tracker.storage import keep_first_time
+from podlight.tracker.storage import read_time
 
 _BATCH = 200
 _BATCHES_AT_ONCE = 10
@@ -29,16 +38,21 @@ class RunUpdater:
         self._ledger = ledger
         self._ingest = ingest
         self._stats = stats
-        with ledger.write() as transaction:
-            self._counted_since = keep_first_time(transaction, "runs")
+        with ledger.read() as connection:
+            # The runs that a ledger had before it was upgraded are listed, and not counted.
+            self._counted_since = read_time(connection, "runs")
 
-    def run(self) -> None:
+    def run(self, early_seconds: float = 0) -> None:
         for _ in range(_BATCHES_AT_ONCE):
             with self._ledger.read() as connection:
-                due = stored.list_due(connection, self._ledger.clock(), _BATCH)
+                due = stored.list_due(connection, self._ledger.clock() + early_seconds, _BATCH)
             isolate_failures(due, self._update, self._postpone)
             if len(due) < _BATCH:
                 return
+
+    def finish(self) -> None:
+        """Also summarize the runs that have only just changed."""
+        self.run(stored.PAUSE_SECONDS)
 
     def _postpone(self, name: RunName, error: Exception) -> None:
         self._stats.report("runs", error)
@@ -48,52 +62,79 @@ class RunUpdater:
     def _update(self, names: Sequence[RunName]) -> None:
         with self._ledger.write() as transaction:
             connection = transaction.connection
-            stored.unmark_due(connection, names)
             old = stored.load_progress(connection, names)
-            busy = {
-                (one.install, one.attempt.dag_id, one.attempt.run_id)
-                for one in self._ingest.snapshot.list_attempts()
-            }
-            # A run with an open attempt still runs, so its attempts need not be loaded.
-            running = {name for (name, _), (state, _) in old.items() if state == "running"}
-            running &= busy
-            wanted = [name for name in names if name not in running]
-            records = [
-                one for some in stored.load_records(connection, wanted).values() for one in some
-            ]
-            self._save(transaction, records, old)
+            open_attempts = self._find_open_attempts(names)
+            rows, others = [], []
+            for name in names:
+                # A run with an open attempt still runs, so its attempts need not be loaded.
+                last, counted = old[name][-1] if name in old else (None, False)
+                if not (attempt := open_attempts.get(name)) or (last and last.state != "running"):
+                    others.append(name)
+                elif (
+                    not (last and last.owner) and (run := summarize_running(attempt, last)) != last
+                ):
+                    rows.append((run, counted))
+            stored.save_runs(connection, rows)
+            records = stored.load_due_records(connection, others)
+            stored.unmark_due(connection, names)
+            known = {(name, one[0].execution): one for name, some in old.items() for one in some}
+            self._summarize(transaction, records, known)
 
-    def _save(
+    def _find_open_attempts(self, names: Sequence[RunName]) -> dict[RunName, Summary]:
+        """Return one for each of these runs that has any, and if possible one that has started."""
+        wanted, found = {name: name for name in names}, {}
+        run_ids = {name.run_id for name in names}
+        for one in self._ingest.snapshot.list_attempts():
+            if (ids := one.attempt).run_id in run_ids:
+                name = wanted.get((one.install, ids.dag_id, ids.run_id))  # type: ignore[call-overload]
+                if name and (name not in found or one.context.owner):
+                    found[name] = one
+        return found
+
+    def _summarize(
         self,
         transaction: Transaction,
         records: Sequence[RunRecord],
-        old: dict[tuple[RunName, int], tuple[str, bool]],
+        known: Mapping[tuple[RunName, int], tuple[RunSummary, bool]],
     ) -> None:
         connection, now = transaction.connection, transaction.now
-        contexts = load_contexts(connection, records)
-        summarized = [
-            (record, *summarize_run(record, RunDependencies(record), context, now))
-            for record, context in zip(records, contexts, strict=True)
+        before = [known.get((one.name, one.execution), (None, False)) for one in records]
+        undescribed = [
+            r for r, (old, _) in zip(records, before, strict=True) if not (old and old.owner)
         ]
-        summarized.sort(key=lambda one: one[1].started_at)
+        contexts = iter(load_contexts(connection, undescribed))
+        summarized = []
+        for record, (old, counted) in zip(records, before, strict=True):
+            context = old if old and old.owner else next(contexts)
+            run, due_at = summarize_run(record, RunDependencies(record), context, now)
+            summarized.append((run, due_at, record, old, counted))
+        summarized.sort(key=lambda one: one[0].started_at)
+
         rows, due, increments = [], {}, list[Increment]()
         history: dict[tuple[str, str], list[RunSummary]] = {}
-        for record, run, due_at in summarized:
-            if (earlier := history.get(run.name[:2])) is None:
-                earlier = history[run.name[:2]] = stored.list_earlier_successes(connection, run)
-            if not run.cleared:
+        for run, due_at, record, old, was_counted in summarized:
+            if old and (old.started_at, old.ended_at, old.state) == (
+                run.started_at,
+                run.ended_at,
+                run.state,
+            ):
+                run = replace(run, usual_seconds=old.usual_seconds, late_seconds=old.late_seconds)
+            elif run.ended_at and not run.cleared:
+                if (earlier := history.get(run.name[:2])) is None:
+                    earlier = history[run.name[:2]] = stored.list_earlier_successes(connection, run)
                 run = compare_run(run, select_usual_runs(run, earlier), now)
-            if run.state == "success" and not run.cleared:
-                earlier[:] = [run, *earlier[: HISTORY_RUNS - 1]]
-            _, counted = old.get((run.name, run.execution), ("", False))
+                if run.state == "success":
+                    earlier[:] = [run, *earlier[: HISTORY_RUNS - 1]]
+            counted = was_counted
             if run.ended_at and not counted:
                 expands = any(task.mapped_by or task.loop_gate for task in record.graph.values())
                 if expands and run.ended_at + _EXPANSION_SECONDS > now:
                     due_at = run.ended_at + _EXPANSION_SECONDS
                 else:
                     counted = True
-                    increments += _count_run(run) if run.ended_at >= self._counted_since else ()
-            rows.append((run, counted))
+                    increments += _count_run(run) if run.ended_at > self._counted_since else ()
+            if (run, counted) != (old, was_counted):
+                rows.append((run, counted))
             if due_at:
                 due[run.name] = due_at
         stored.save_runs(connection, rows)

@@ -5,9 +5,10 @@ Ingest stores the facts and marks a run as due. `exporter.runs` then brings its 
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from functools import cache, lru_cache
+from functools import lru_cache
 from hashlib import blake2b
 from itertools import starmap
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -16,7 +17,7 @@ import sqlalchemy as sa
 from podlight.ledger.database import KEYS, delete_rows, execute_in, load_rows, upsert
 from podlight.ledger.retention import read_horizon
 from podlight.ledger.schema import attempts, metadata
-from podlight.ledger.writer import Ledger
+from podlight.ledger.writer import Ledger, Transaction
 from podlight.model.attempt import AttemptId
 from podlight.model.facts import Fact
 from podlight.model.facts.run import (
@@ -39,6 +40,8 @@ from podlight.model.runs.record import (
 from podlight.model.runs.summary import HISTORY_RUNS
 from podlight.model.summary import Summary
 
+PAUSE_SECONDS = 3
+"""An attempt changes several times as it ends, and the next one often begins within this long."""
 MAX_RUN_FACTS = 50_000
 """Only so many facts of one run are read, the latest."""
 
@@ -114,17 +117,22 @@ _decode_fact = msgspec.msgpack.Decoder(
     tuple[float, AttemptId | None, Branched | DagLink | RunRow | str]
 ).decode
 _RUN_BODIES = frozenset((GraphPart, Branched, DagLink, RunRow))
-_SELECT_ATTEMPTS = sa.select(attempts.c.run_id, *attempts.c[RunAttempt.__struct_fields__]).where(
-    attempts.c.dag_id == sa.bindparam("dag_id"),
-    attempts.c.run_id.in_(KEYS),
-    attempts.c.install == sa.bindparam("install"),
+_SELECT_ATTEMPTS = sa.select(*attempts.c[RunAttempt.__struct_fields__]).filter_by(
+    **{name: sa.bindparam(name) for name in RunName._fields}
+)
+_SELECT_DUE_ATTEMPTS = sa.select(due_runs.c.key, *attempts.c[RunAttempt.__struct_fields__]).where(
+    due_runs.c.key.in_(KEYS), *(attempts.c[name] == due_runs.c[name] for name in RunName._fields)
 )
 _SELECT_FACTS = sa.select(run_facts.c.key, run_facts.c.fact).where(run_facts.c.key.in_(KEYS))
-_SELECT_LATEST_GRAPH = (
-    sa.select(graph_parts.c.key)
-    .filter_by(dag=sa.bindparam("dag"))
-    .order_by(graph_parts.c.at.desc())
-    .limit(1)
+_SELECT_VERSIONS = (
+    sa.select(graph_parts.c.dag, graph_parts.c.key)
+    .where(graph_parts.c.dag.in_(KEYS), graph_parts.c.part == 0)
+    .order_by(graph_parts.c.at)
+)
+_SELECT_PROGRESS = (
+    sa.select(runs.c.key, runs.c.summary, runs.c.counted)
+    .where(runs.c.key.in_(KEYS))
+    .order_by(runs.c.execution)
 )
 _SELECT_EARLIER = (
     sa.select(runs.c.summary)
@@ -139,21 +147,36 @@ def _hash(*parts: object) -> bytes:
     return blake2b(_encode(parts), digest_size=16).digest()
 
 
+@lru_cache(maxsize=4096)
 def make_run_key(name: RunName) -> bytes:
     return _hash(*name)
 
 
 def note_changes(
-    connection: sa.Connection, facts: Iterable[Fact], changed: Iterable[Summary]
+    transaction: Transaction,
+    facts: Iterable[Fact],
+    changed: Iterable[tuple[Summary | None, Summary]],
 ) -> None:
-    """Store what *facts* say of runs. Mark those runs as due, and those of the changed attempts."""
-    names = {
-        (one.install, one.attempt.dag_id, one.attempt.run_id)
-        for one in changed
-        if not one.unconfirmed
-    }
-    names |= _save_facts(connection, facts)
-    mark_due(connection, dict.fromkeys(map(RunName._make, names), 0))
+    """Store what *facts* say of runs. Mark those runs as due, and any that an attempt has changed.
+
+    Each of *changed* is an attempt's summary before, if that is known, and now.
+    """
+    due = dict.fromkeys(_save_facts(transaction.connection, facts), 0.0)
+    for old, one in changed:
+        if old and _read_place(old) == _read_place(one):
+            continue
+        name = RunName(one.install, one.attempt.dag_id, one.attempt.run_id)
+        if one.ended_at is None:
+            due[name] = 0
+        elif due.get(name) is None:
+            due[name] = transaction.now + PAUSE_SECONDS
+    mark_due(transaction.connection, due)
+
+
+def _read_place(attempt: Summary) -> tuple[object, ...]:
+    """Return all of an attempt that its run's summary depends on."""
+    end = attempt.ended_at and (attempt.ended_at, attempt.state, attempt.will_retry)
+    return end, attempt.context.owner
 
 
 def _save_facts(connection: sa.Connection, facts: Iterable[Fact]) -> set[RunName]:
@@ -204,60 +227,68 @@ def list_due(connection: sa.Connection, now: float, limit: int) -> list[RunName]
     return list(map(RunName._make, rows))
 
 
-def load_records(
-    connection: sa.Connection, names: Collection[RunName]
-) -> dict[RunName, list[RunRecord]]:
-    """Return each run's executions, oldest first. A run of which nothing is known is left out."""
-    by_dag: defaultdict[tuple[str, str], dict[str, list[Any]]] = defaultdict(dict)
-    for name in names:
-        by_dag[name.install, name.dag_id][name.run_id] = []
-    for (install, dag_id), by_run in by_dag.items():
-        values = {"install": install, "dag_id": dag_id, "keys": list(by_run)}
-        for row in connection.execute(_SELECT_ATTEMPTS, values).all():
-            by_run[row[0]].append(row[1:])
-    keys = {name: make_run_key(name) for name in names}
-    facts = defaultdict(list)
-    for key, fact in execute_in(connection, _SELECT_FACTS, keys.values()):
-        facts[key].append(RunFact(*_decode_fact(fact)))
+def load_records(connection: sa.Connection, name: RunName) -> list[RunRecord]:
+    """Return a run's executions, oldest first."""
+    rows = connection.execute(_SELECT_ATTEMPTS, name._asdict()).all()
+    return _make_records(connection, {name: list(starmap(RunAttempt, rows))})
 
-    records = {}
-    for name, key in keys.items():
-        found = list(starmap(RunAttempt, by_dag[name.install, name.dag_id][name.run_id]))
-        found.sort(key=lambda one: (one.began_at, one.try_number))
-        own = sorted(facts[key], key=lambda one: one.at)[-MAX_RUN_FACTS:]
-        if found or any(isinstance(fact.body, RunRow) for fact in own):
-            records[name] = split_run(name, found, own)
+
+def load_due_records(connection: sa.Connection, names: Iterable[RunName]) -> list[RunRecord]:
+    """Return the executions of many runs at once. They must be marked as due."""
+    by_key = {make_run_key(name): name for name in names}
+    found: dict[RunName, list[RunAttempt]] = {name: [] for name in by_key.values()}
+    for key, *fields in execute_in(connection, _SELECT_DUE_ATTEMPTS, by_key):
+        found[by_key[key]].append(RunAttempt(*fields))
+    return _make_records(connection, found)
+
+
+def _make_records(
+    connection: sa.Connection, found: Mapping[RunName, list[RunAttempt]]
+) -> list[RunRecord]:
+    keys = {make_run_key(name): name for name in found}
+    facts, records = defaultdict(list), []
+    for key, fact in execute_in(connection, _SELECT_FACTS, keys):
+        facts[key].append(RunFact(*_decode_fact(fact)))
+    for key, name in keys.items():
+        found[name].sort(key=attrgetter("began_at", "try_number"))
+        own = sorted(facts[key], key=attrgetter("at"))[-MAX_RUN_FACTS:]
+        if found[name] or any(isinstance(fact.body, RunRow) for fact in own):
+            records += split_run(name, found[name], own)
     return _add_graphs(connection, records)
 
 
-def _add_graphs(
-    connection: sa.Connection, records: dict[RunName, list[RunRecord]]
-) -> dict[RunName, list[RunRecord]]:
+def _add_graphs(connection: sa.Connection, records: list[RunRecord]) -> list[RunRecord]:
     """Give each record the latest graph that its tasks reported, or else its DAG's if that fits."""
 
     def list_keys(record: RunRecord) -> list[bytes]:
-        digests = (fact.body for fact in reversed(record.facts) if isinstance(fact.body, str))
+        digests = [fact.body for fact in reversed(record.facts) if isinstance(fact.body, str)]
         return [_hash(*record.name[:2], digest) for digest in list(dict.fromkeys(digests))[:3]]
 
-    wanted = {key for some in records.values() for one in some for key in list_keys(one)}
-    graphs, load_latest = _load_graphs(connection, wanted), cache(load_latest_graph)
-
-    def find_graph(record: RunRecord) -> DagGraph:
-        if graph := next(filter(None, map(graphs.get, list_keys(record))), None):
+    def find_graph(record: RunRecord, own: list[bytes]) -> DagGraph:
+        if graph := next(filter(None, map(graphs.get, own)), None):
             return graph
-        graph = load_latest(connection, *record.name[:2])
+        graph = latest.get(_hash(*record.name[:2]), {})
         return graph if all(one.task_id in graph for one in record.attempts) else {}
 
-    return {
-        name: [one._replace(graph=find_graph(one)) for one in some]
-        for name, some in records.items()
-    }
+    keys = list(map(list_keys, records))
+    graphs = _load_graphs(connection, {key for own in keys for key in own})
+    pairs = list(zip(records, keys, strict=True))
+    lacking = {_hash(*one.name[:2]) for one, own in pairs if not any(map(graphs.get, own))}
+    latest = _load_latest_graphs(connection, lacking)
+    return [record._replace(graph=find_graph(record, own)) for record, own in pairs]
 
 
 def load_latest_graph(connection: sa.Connection, install: str, dag_id: str) -> DagGraph:
     """Return the graph that was last reported for a DAG."""
-    keys = connection.scalars(_SELECT_LATEST_GRAPH, {"dag": _hash(install, dag_id)}).all()
-    return next(iter(_load_graphs(connection, keys).values()), {})
+    return next(iter(_load_latest_graphs(connection, [_hash(install, dag_id)]).values()), {})
+
+
+def _load_latest_graphs(
+    connection: sa.Connection, dags: Collection[bytes]
+) -> dict[bytes, DagGraph]:
+    keys = dict(execute_in(connection, _SELECT_VERSIONS, dags))
+    graphs = _load_graphs(connection, keys.values())
+    return {dag: graphs.get(key, {}) for dag, key in keys.items()}
 
 
 def _load_graphs(connection: sa.Connection, keys: Collection[bytes]) -> dict[bytes, DagGraph]:
@@ -265,16 +296,21 @@ def _load_graphs(connection: sa.Connection, keys: Collection[bytes]) -> dict[byt
     parts = defaultdict(list)
     for row in sorted(load_rows(connection, graph_parts, keys), key=lambda row: row.part):
         parts[row.key].append(row)
-    return {
-        key: _decode_graph(tuple(row.entries for row in rows))
-        for key, rows in parts.items()
-        if all(row.parts == len(rows) for row in rows)
-    }
+    graphs = {}
+    for key, rows in parts.items():
+        if all(row.parts == len(rows) for row in rows):
+            small = len(rows) == 1 and len(rows[0].entries) < 2000
+            decode = _decode_small_graph if small else _decode_large_graph
+            graphs[key] = decode(tuple([row.entries for row in rows]))
+    return graphs
 
 
-@lru_cache(maxsize=16)
 def _decode_graph(parts: tuple[bytes, ...]) -> DagGraph:
     return build_graph([entry for part in parts for entry in _decode_entries(part)])
+
+
+_decode_small_graph = lru_cache(maxsize=2048)(_decode_graph)
+_decode_large_graph = lru_cache(maxsize=8)(_decode_graph)
 
 
 def find_triggering_attempt(connection: sa.Connection, run: RunSummary) -> AttemptId | None:
@@ -299,12 +335,12 @@ def decode_runs(summaries: Iterable[bytes]) -> list[RunSummary]:
 
 def load_progress(
     connection: sa.Connection, names: Iterable[RunName]
-) -> dict[tuple[RunName, int], tuple[str, bool]]:
-    """Return the stored state of each execution of these runs, and whether it was counted."""
-    return {
-        (RunName(row.install, row.dag_id, row.run_id), row.execution): (row.state, row.counted)
-        for row in load_rows(connection, runs, list(map(make_run_key, names)))
-    }
+) -> dict[RunName, list[tuple[RunSummary, bool]]]:
+    """Return the summaries of each run's executions in order, and whether each was counted."""
+    by_key, found = {make_run_key(name): name for name in names}, defaultdict(list)
+    for key, summary, counted in execute_in(connection, _SELECT_PROGRESS, by_key):
+        found[by_key[key]].append((_decode_summary(summary), counted))
+    return found
 
 
 def list_earlier_successes(connection: sa.Connection, run: RunSummary) -> list[RunSummary]:

@@ -10,7 +10,7 @@ from podlight.ledger import runs as stored
 from podlight.ledger.queries import has_owner, match_dags
 from podlight.ledger.runs import runs
 from podlight.model.runs.record import RunSummary
-from podlight.model.runs.summary import MIN_LATE_SECONDS, compare_run, select_usual_runs
+from podlight.model.runs.summary import compare_run, select_usual_runs
 from podlight.tracker.periods import Period
 from podlight.tracker.runs import RunExplainer, load_run
 from podlight.tracker.scope import Scope
@@ -38,12 +38,10 @@ def list_runs(
     limit: int,
     now: float,
 ) -> list[RunSummary]:
-    """A run that is still going has its lateness brought up to *now*."""
+    """A run that has not ended is compared with the usual here, as of *now*."""
 
     def update(run: RunSummary) -> RunSummary:
-        if run.ended_at or run.usual_seconds is None:
-            return run
-        if now - run.started_at < run.usual_seconds + MIN_LATE_SECONDS:
+        if run.ended_at or run.cleared:
             return run
         earlier = stored.list_earlier_successes(connection, run)
         return compare_run(run, select_usual_runs(run, earlier), now)

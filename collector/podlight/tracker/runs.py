@@ -89,7 +89,7 @@ def load_run(
     connection: sa.Connection, name: RunName, now: float, execution: int | None = None
 ) -> LoadedRun | None:
     """Return one execution of a run, by default its latest."""
-    records = stored.load_records(connection, [name]).get(name, [])
+    records = stored.load_records(connection, name)
     record = next((one for one in reversed(records) if execution in (None, one.execution)), None)
     return record and LoadedRun(connection, record, now)
 
@@ -269,7 +269,7 @@ class RunExplainer:
             return None
         self._links_left -= 1
         name = RunName(install, dag_id, run_id)
-        records = stored.load_records(self._connection, [name]).get(name, [])
+        records = stored.load_records(self._connection, name)
         begun = [one for one in records if one.attempts and one.attempts[0].began_at <= at]
         return LoadedRun(self._connection, (begun or records)[-1], self._now) if records else None
 

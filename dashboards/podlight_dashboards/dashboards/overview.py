@@ -2,6 +2,7 @@
 
 from podlight.model.cause import OOM_KINDS
 from podlight.model.metrics import attempts as metrics
+from podlight.model.metrics import runs
 from podlight_dashboards.dashboards.layout import TASK_LINKS, WHOLE_INSTALLS, DashboardSpec
 from podlight_dashboards.dashboards.panels import (
     TableColumn,
@@ -27,6 +28,8 @@ _ALERT = "alertname, severity, install, dag_id, task_id"
 _FIRING = (
     'ALERTS{service="podlight", alertstate="firing", cluster="$cluster", install=~"$install|"}'
 )
+_DAG = "install, dag_id"
+_RUNS = increase_in_range(runs.RUNS, by=_DAG)
 _LIMIT = max_of(metrics.TASK_MEMORY_LIMIT, by=TASK)
 _PEAK = max_of(metrics.TASK_PEAK_MEMORY, by=TASK)
 
@@ -136,6 +139,28 @@ DASHBOARD = DashboardSpec(
                 TableColumn("Running for", "s", top(max_of(metrics.TASK_RUNNING_FOR, by=TASK))),
                 TableColumn("Last run", "s", max_of(metrics.TASK_LAST_DURATION, by=TASK)),
                 links=TASK_LINKS,
+            ),
+        ],
+        [
+            bar_chart(
+                "Ended runs",
+                "DAG runs that ended in each step.",
+                "short",
+                {"{{state}}": increase_in_step(runs.RUNS, by="state") + " > 0"},
+            ),
+            ranked_table(
+                "Late runs",
+                "The DAGs whose runs in the range took longer than usual by the most time. "
+                "`podlight explain DAG` says why.",
+                _DAG,
+                TableColumn("Time lost", "s", top(increase_in_range(runs.LATE_SECONDS, by=_DAG))),
+                TableColumn("Late", "short", increase_in_range(runs.LATE_RUNS, by=_DAG)),
+                TableColumn("Runs", "short", _RUNS),
+                TableColumn(
+                    "Mean duration",
+                    "s",
+                    f"{increase_in_range(runs.RUN_SECONDS, by=_DAG)} / ({_RUNS} > 0)",
+                ),
             ),
         ],
         [

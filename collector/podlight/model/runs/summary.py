@@ -10,7 +10,7 @@ from podlight.model.facts.run import RunRow
 from podlight.model.runs.dependencies import Instance, Resolution, RunDependencies
 from podlight.model.runs.graph import list_final_tasks
 from podlight.model.runs.record import RunRecord, RunState, RunSummary
-from podlight.model.summary import Context
+from podlight.model.summary import Context, Summary
 
 QUIET_SECONDS = 600
 """Without the metadata database, a run that may have nothing left to do ends after this long."""
@@ -45,9 +45,9 @@ def resolve_run(dependencies: RunDependencies) -> dict[Instance, Resolution]:
 
 
 def summarize_run(
-    record: RunRecord, dependencies: RunDependencies, context: Context, now: float
+    record: RunRecord, dependencies: RunDependencies, context: Context | RunSummary, now: float
 ) -> RunProgress:
-    """*context* is that of one of the run's attempts. Airflow's own row decides, if it was read."""
+    """Airflow's own row decides, if it was read. *context* gives the run's type, dates and tags."""
     attempts = record.attempts
     rows = [fact for fact in record.facts if isinstance(fact.body, RunRow)]
     row = rows[-1].body if rows else None
@@ -88,6 +88,24 @@ def summarize_run(
         tags=context.tags,
     )
     return RunProgress(summary, due_at)
+
+
+def summarize_running(attempt: Summary, old: RunSummary | None) -> RunSummary:
+    """Return what one open attempt shows of a run that has not ended before."""
+    context, ids = attempt.context, attempt.attempt
+    started_at = context.run_started_at or attempt.began_at
+    run = old or RunSummary(
+        install=attempt.install,
+        dag_id=ids.dag_id,
+        run_id=ids.run_id,
+        state="running",
+        started_at=started_at,
+    )
+    if not context.owner:
+        return run
+    described = ("run_type", "logical_date", "run_after", "owner", "tags")
+    fields = {name: getattr(run, name) or getattr(context, name) for name in described}
+    return replace(run, started_at=started_at, **fields)
 
 
 def _infer_state(dependencies: RunDependencies) -> tuple[RunState, float]:

@@ -73,6 +73,9 @@ def upgrade() -> None:
     )
     op.create_index("due_runs_due", "due_runs", ["due_at"])
     _mark_runs_due(op.get_bind(), due_runs)
+    if last_end := op.get_bind().scalar(sa.text("SELECT max(ended_at) FROM attempts")):
+        bookmarks = sa.table("bookmarks", sa.column("name"), sa.column("value", sa.LargeBinary))
+        op.bulk_insert(bookmarks, [{"name": "tracker/runs", "value": repr(last_end).encode()}])
 
 
 def _mark_runs_due(connection: sa.Connection, due_runs: sa.Table) -> None:
