@@ -141,7 +141,7 @@ class Loki(StoreServer):
             raise ValueError(f"max entries limit per query exceeded, limit > max_entries {limits}")
         if not 0 <= end - start <= 721 * HOUR:
             raise ValueError("the query time range exceeds the limit, or ends before its start")
-        labels, filters = _parse_query(query.get("query", ""))
+        labels, pattern, filters = _parse_query(query.get("query", ""))
 
         if len(self._by_time) != len(self.entries):
             # Loki promises no order among equal timestamps, so give them the worst.
@@ -152,7 +152,7 @@ class Loki(StoreServer):
             entry = self._by_time[at]
             if id(entry.fields) not in groups:
                 groups[id(entry.fields)] = _select(entry.fields, tenant, labels, filters)
-            if group := groups[id(entry.fields)]:
+            if (group := groups[id(entry.fields)]) and (not pattern or pattern.search(entry.line)):
                 group[1].append((str(entry.time), entry.line))
                 if (count := count + 1) == limit:
                     break
@@ -180,14 +180,19 @@ def _check_labels(selector, labels):
 
 
 def _parse_query(text):
-    """The equalities of a selector and those of the filters after it, which is all we accept."""
-    found = re.fullmatch(r'\{((?:[^"}]|"(?:[^"\\]|\\.)*")*)\}\s*(?:\|(.*))?', text)
+    """A selector's equalities, one line filter, and more equalities, which is all we accept."""
+    string = r'"(?:[^"\\]|\\.)*"'
+    found = re.fullmatch(
+        rf'\{{((?:[^"}}]|{string})*)\}}(?: \|([=~]) ({string}))?\s*(?:\|(.*))?', text
+    )
     if not found:
         raise ValueError("parse error")
     labels = parse_pairs(found[1], ",")
     if not any(value for _, value in labels):
         raise ValueError("queries require at least one matcher that does not match empty")
-    return labels, parse_pairs(found[2], "|") if found[2] else []
+    wanted = json.loads(found[3] or '""')
+    pattern = wanted and re.compile(re.escape(wanted) if found[2] == "=" else wanted)
+    return labels, pattern, parse_pairs(found[4], "|") if found[4] else []
 
 
 def _select(fields, tenant, labels, filters):

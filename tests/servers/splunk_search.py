@@ -84,6 +84,8 @@ def _run(command, rows):
             value = _unquote(text)
             rows = [row for row in rows if row.get(name) == value or value in _values(row, name)]
         return rows
+    if found := re.fullmatch(rf"where match\(_raw, ({_STRING})\)", command):
+        return [row for row in rows if re.search(_unquote(found[1]), row["_raw"])]
     if found := re.fullmatch(r"sort (\d+ )?_time", command):
         return sorted(rows, key=lambda row: row["_time"])[: int(found[1] or 10_000) or None]
     if found := re.fullmatch(r"head (\d+)", command):

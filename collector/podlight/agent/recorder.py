@@ -151,7 +151,8 @@ class Recorder:
                 self._deliveries.close(stats)
         redact = self._redactor.redact_text
         if isinstance(body, Ended):
-            body = msgspec.structs.replace(body, error=redact(body.error))
+            frames = tuple(map(redact, body.error_frames))
+            body = msgspec.structs.replace(body, error=redact(body.error), error_frames=frames)
         elif isinstance(body, Relayed):
             body = msgspec.structs.replace(body, last_lines=tuple(map(redact, body.last_lines)))
         elif isinstance(body, StackSampled | Profiled):

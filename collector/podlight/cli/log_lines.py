@@ -1,5 +1,7 @@
 """Finds, follows and formats the lines that `podlight logs` prints."""
 
+import itertools
+import re
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -7,12 +9,18 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from podlight.cli.text import make_printable, print_note
+from podlight.config.settings import Settings
 from podlight.explain.executions import TAG_KEY, RunLog
 from podlight.model.errors import PodlightError
 from podlight.model.log_format import format_text
+from podlight.stores.readers import choose_store, list_readable, open_reader
 from podlight.stores.reading import CLOCK_SKEW, SECOND, LineSource, Match, StoredLine, StoreReader
 from podlight.stores.records import parse_records, to_datetime
+from podlight.stores.searching import InstallsReader
 from podlight.stores.tail import Tail
+from podlight.tracker.client import ApiClient
+from podlight.tracker.log_reader import ExporterReader
+from podlight.tracker.log_requests import MAX_TEXT, choose_installs
 
 _LIKELY_TYPOS = (
     ("cluster", "install"),
@@ -20,6 +28,39 @@ _LIKELY_TYPOS = (
     ("try_number", "map_index", "loop", "run_id"),
     ("try_number", "map_index", "loop", "run_id", "task_id"),
 )
+
+
+def choose_reader(
+    settings: Settings, install: str, team: str | None, kind: str | None
+) -> StoreReader:
+    """Read the stores themselves if these settings can, and otherwise through the exporter."""
+    places = (settings, *settings.installs.values())
+    if settings.exporter.url and not any(map(list_readable, places)):
+        return ExporterReader(ApiClient(settings.exporter), team, kind)
+    if team:
+        return InstallsReader(settings, choose_installs(settings, install, team), kind)
+    if (settings.installs and not install) or (install and not settings.collects_install(install)):
+        names = settings.only_installs or settings.installs
+        raise PodlightError(f"choose an --install: {', '.join(names)}")
+    return open_reader(choose_store(settings.resolve_install(install), kind))
+
+
+def check_search_text(text: str) -> None:
+    if not 0 < len(text) <= MAX_TEXT:
+        raise PodlightError(f"--grep takes a text of 1 to {MAX_TEXT:,} characters")
+    if re.search(r"[\n\ud800-\udfff]", text):
+        raise PodlightError("--grep takes one line of UTF-8 text")
+
+
+def require_some(
+    lines: Iterator[StoredLine], reader: StoreReader, match: Match, text: str, start: int
+) -> Iterator[StoredLine]:
+    """Return a search's *lines*. Like `grep`, the command fails if there are none."""
+    if first := next(lines, None):
+        return itertools.chain([first], lines)
+    if not _narrow(reader, match, start):
+        raise PodlightError(_explain_nothing(reader, match, start))
+    raise PodlightError(f"no line since {to_datetime(start):%Y-%m-%d %H:%M} UTC holds {text!r}")
 
 
 def read_latest(
@@ -100,12 +141,14 @@ def _list_values(match: Match) -> str:
     return " ".join(f"{name}={value}" for name, value in match.items() if value)
 
 
-def format_for_people(lines: Iterable[StoredLine], match: Match) -> Iterator[str]:
-    """Each line after those of its ids that *match* leaves open."""
+def format_for_people(
+    lines: Iterable[StoredLine], match: Match, with_places: bool = False
+) -> Iterator[str]:
+    """Each line after the ids that *match* leaves open: *with_places*, its install and DAG too."""
     source, label = None, ""
     for line, record in parse_records(lines):
         if line.source != source:
-            source, label = line.source, _label(line.source, match)
+            source, label = line.source, _label(line.source, match, with_places)
         text = line.text
         if line.source.component == "exporter":
             record.pop(TAG_KEY, None)
@@ -114,8 +157,9 @@ def format_for_people(lines: Iterable[StoredLine], match: Match) -> Iterator[str
         yield make_printable(label + text.replace("\n", f"\n{label}"))
 
 
-def _label(source: LineSource, match: Match) -> str:
+def _label(source: LineSource, match: Match, with_places: bool) -> str:
     parts = {
+        **({"install": source.install, "dag_id": source.dag_id} if with_places else {}),
         "run_id": source.run_id,
         "task_id": source.task_id,
         "pod": "" if source.dag_id else source.pod,

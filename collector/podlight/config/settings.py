@@ -93,6 +93,10 @@ class Settings(Stores, frozen=True, kw_only=True):
         """Whether the install *name* is collected, be it configured or a namespace's own."""
         return not self.only_installs or name in self.only_installs
 
+    def list_team(self, team: str) -> list[str]:
+        """The names of a team's installs."""
+        return [name for name, install in self.installs.items() if install.team == team]
+
     def name_install(self, namespace: str) -> str:
         """The name of the install that *namespace* belongs to, whether or not that is collected."""
         for name, install in self.installs.items():

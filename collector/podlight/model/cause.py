@@ -57,6 +57,8 @@ WAIT_KINDS: tuple[CauseKind, ...] = (
     "start_error",
 )
 
+MAX_FRAMES = 5
+
 _OOM_SAMPLE_SECONDS = 30
 """How long after an OOM kill a shared worker's next sample may come."""
 _CLOCK_ERROR_SECONDS = 2
@@ -114,6 +116,8 @@ class Cause(msgspec.Struct, frozen=True, gc=False):
     """That of the container that failed, if the cause is a container's exit."""
     last_lines: tuple[str, ...] = ()
     """The last masked lines of that container, if an operator copied them."""
+    frames: tuple[str, ...] = ()
+    """Where the task's own code raised, as in `Ended.error_frames`."""
 
 
 def describe_stop(kind: CauseKind) -> Cause:
@@ -374,7 +378,8 @@ def _explain_process(ended: Ended) -> Cause:
         name = _name_signal(ended.signal)
         return Cause("killed", f"it received {name}", "", (f"The task's process died of {name}",))
     if error:
-        return Cause("exception", ended.error_type or "an exception", ended.error, raised)
+        name, frames = ended.error_type or "an exception", ended.error_frames[-MAX_FRAMES:]
+        return Cause("exception", name, ended.error, raised, frames=frames)
     if ended.exit_code:
         evidence = (f"The task's process exited with code {ended.exit_code}",)
         return Cause("exit_code", f"it exited with code {ended.exit_code}", "", evidence)

@@ -61,8 +61,13 @@ class StoreReader(Protocol):
     name: str
     """The store and its address, safe to show."""
 
-    def read(self, match: Match, start: int, end: int) -> Iterator[StoredLine]:
-        """Yield the matching entries, oldest first and each once. A split line stays in parts."""
+    def read(
+        self, match: Match, start: int, end: int, containing: tuple[str, ...] = ()
+    ) -> Iterator[StoredLine]:
+        """Yield the matching entries, oldest first and each once. A split line stays in parts.
+
+        With *containing*, the store gives only the entries that hold one of those texts.
+        """
 
     def find_newest(self, match: Match, start: int, end: int) -> StoredLine | None:
         """Return the last matching entry, or one near it."""

@@ -18,13 +18,15 @@ from podlight.model.metrics.exporter import FACTS, REFUSED
 from podlight.model.query import InvalidRequest
 from podlight.net.exposition import metrics_route
 from podlight.net.http_server import HttpError, HttpRoute, Request, Response, probe_route
+from podlight.tracker.errors.requests import ErrorsRequest
+from podlight.tracker.log_requests import LogsRequest
 from podlight.tracker.requests import ApiRequest, AttemptsRequest, encode_answer
 
 MAX_BODY_BYTES = 4 << 20
 MAX_WAITING_BYTES = 2 * MAX_BODY_BYTES
 MAX_WAITING_REQUESTS = 512
 """With the bytes, this bounds the facts that wait for a commit. They wait without a thread."""
-_THREADS = {AttemptsRequest: 2}
+_THREADS = {AttemptsRequest: 2, LogsRequest: 4}
 """Other requests get one: an answer takes tens of MiB in a large cluster."""
 
 
@@ -113,12 +115,24 @@ class Api:
 
     def _answer(self, kind: type[ApiRequest], request: Request) -> Response:
         query = self._read_query(request, kind)
-        with self._ledger.read() as connection:
-            try:
+        try:
+            if isinstance(query, LogsRequest):
+                return self._read_store(query)
+            with self._ledger.read() as connection:
                 answer = query.answer(connection, self._settings, self._ledger.clock())
-            except InvalidRequest as error:
-                raise HttpError(400, str(error)) from None
+        except InvalidRequest as error:
+            raise HttpError(400, str(error)) from None
         return Response(200, encode_answer(answer))
+
+    def _read_store(self, query: LogsRequest) -> Response:
+        """A store may be slow, so this holds no connection to the ledger."""
+        try:
+            page = query.answer(None, self._settings, self._ledger.clock())
+        except InvalidRequest:
+            raise
+        except PodlightError as error:
+            raise HttpError(502, str(error)) from None
+        return Response(200, encode_answer(page))
 
     def _read_query(self, request: Request, kind: type[ApiRequest]) -> ApiRequest:
         """Return the request's parameters, narrowed to the install that its token is good for."""
@@ -135,10 +149,17 @@ class Api:
         if grant.installs is not None:
             if query.install is None and len(grant.installs) == 1:
                 query = msgspec.structs.replace(query, install=min(grant.installs))
-            if query.install not in grant.installs:
+            if query.install not in grant.installs and not self._grants_team(grant.installs, query):
                 names = ", ".join(sorted(grant.installs))
                 raise HttpError(403, f"this token is good only for {names}")
         return query
+
+    def _grants_team(self, granted: frozenset[str], query: ApiRequest) -> bool:
+        """Return whether the request is for a team whose every install the token is good for."""
+        if not isinstance(query, LogsRequest | ErrorsRequest) or query.install or not query.team:
+            return False
+        installs = self._settings.list_team(query.team)
+        return bool(installs) and granted.issuperset(installs)
 
     def _refuse(self, route: str, why: str) -> HttpError:
         self._stats.add(REFUSED, (route,))

@@ -75,6 +75,8 @@ class Ended(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="
     end_date: float | None = None
     """When the task's code was done, as Airflow is told. The rest until `ended_at` is teardown."""
     intervention: Intervention = ""
+    error_frames: tuple[str, ...] = ()
+    """The task's own last frames in the traceback, each as `file:function`, the innermost last."""
 
 
 class MemoryGrew(msgspec.Struct, frozen=True, kw_only=True, tag="memory", gc=False):

@@ -28,13 +28,16 @@ class LocalReader(StoreReader):
         self._file = locate(settings)
         self.name = f"the local store in {self._file.parent}"
 
-    def read(self, match: Match, start: int, end: int) -> Iterator[StoredLine]:
+    def read(
+        self, match: Match, start: int, end: int, containing: tuple[str, ...] = ()
+    ) -> Iterator[StoredLine]:
         with self._connect() as connection:
             if connection:
                 sources = _find_sources(connection, match)
                 size = _LINES_IN_MEMORY // (len(sources) + 1) + 4
+                bounds = start, end, size, [text.encode() for text in containing]
                 yield from heapq.merge(
-                    *(_read_origin(connection, *one, start, end, size) for one in sources.items())
+                    *(_read_origin(connection, *one, *bounds) for one in sources.items())
                 )
 
     def find_newest(self, match: Match, start: int, end: int) -> StoredLine | None:
@@ -74,11 +77,18 @@ def _find_sources(connection: sqlite3.Connection, match: Match) -> dict[str, Lin
 
 
 def _read_origin(
-    connection: sqlite3.Connection, fields: str, source: LineSource, start: int, end: int, size: int
+    connection: sqlite3.Connection,
+    fields: str,
+    source: LineSource,
+    start: int,
+    end: int,
+    size: int,
+    texts: list[bytes],
 ) -> Iterator[StoredLine]:
-    query = f"{_LINES} ORDER BY time, checksum LIMIT {size}"
+    holds = " OR ".join(["instr(text, ?)"] * len(texts)) or "1"
+    query = f"{_LINES} AND ({holds}) ORDER BY time, checksum LIMIT {size}"
     after = (start, -1)
-    while rows := connection.execute(query, [fields, *after, end]).fetchall():
+    while rows := connection.execute(query, [fields, *after, end, *texts]).fetchall():
         for time, _, text in rows:
             yield StoredLine(time, text.decode(errors="replace"), source)
         after = rows[-1][:2]

@@ -23,6 +23,7 @@ from podlight.stores.reading import (
 )
 
 _LABELS = ("job", "cluster", "install", "namespace", "node", "component")
+_SPECIAL_IN_PATTERN = re.compile(r"[\\.+*?()|\[\]{}^$]")
 _MAX_PAGE_BYTES = 32 << 20
 _WIDEST_RANGE = 720 * 3600 * SECOND
 
@@ -44,7 +45,7 @@ class _QueryReply(msgspec.Struct):
 _decode = msgspec.json.Decoder(_QueryReply).decode
 
 
-def format_query(match: Match) -> str:
+def format_query(match: Match, containing: tuple[str, ...] = ()) -> str:
     """Return LogQL for *match*. Metadata must follow the braces: within them it matches nothing."""
     # A JSON string is a valid Go string, which is what LogQL takes.
     terms = {
@@ -52,7 +53,14 @@ def format_query(match: Match) -> str:
         for name, value in {"job": JOB, **match}.items()
     }
     selector = ", ".join(terms.pop(name) for name in _LABELS if name in terms)
-    return " | ".join([f"{{{selector}}}", *terms.values()])
+    return " | ".join([f"{{{selector}}}{_format_line_filter(containing)}", *terms.values()])
+
+
+def _format_line_filter(texts: tuple[str, ...]) -> str:
+    if len(texts) < 2:
+        return "".join(f" |= {msgspec.json.encode(text).decode()}" for text in texts)
+    pattern = "|".join(_SPECIAL_IN_PATTERN.sub(r"\\\g<0>", text) for text in texts)
+    return f" |~ {msgspec.json.encode(pattern).decode()}"
 
 
 class LokiReader(StoreReader):
@@ -65,9 +73,12 @@ class LokiReader(StoreReader):
         self._page_lines = settings.page_lines
         self.name = f"Loki at {self._client.url}"
 
-    def read(self, match: Match, start: int, end: int) -> Iterator[StoredLine]:
+    def read(
+        self, match: Match, start: int, end: int, containing: tuple[str, ...] = ()
+    ) -> Iterator[StoredLine]:
         for since in range(start, end, _WIDEST_RANGE):
-            yield from drop_repeats(self._read_pages(match, since, min(since + _WIDEST_RANGE, end)))
+            until = min(since + _WIDEST_RANGE, end)
+            yield from drop_repeats(self._read_pages(match, since, until, containing))
 
     def find_newest(self, match: Match, start: int, end: int) -> StoredLine | None:
         for until in range(end, start, -_WIDEST_RANGE):
@@ -83,13 +94,17 @@ class LokiReader(StoreReader):
         query |= {"from": f"{start // SECOND}000", "to": f"{end // SECOND}000" if end else "now"}
         return StoreLink.build("Grafana", self._grafana_url, "/d/podlight-logs", query)
 
-    def _read_pages(self, match: Match, start: int, end: int) -> Iterator[StoredLine]:
+    def _read_pages(
+        self, match: Match, start: int, end: int, containing: tuple[str, ...]
+    ) -> Iterator[StoredLine]:
         """Each page begins at the last one's greatest time, which may have more lines to give."""
         limit = self._page_lines
         while start < end:
-            lines, is_full, limit = self._fetch(match, start, end, limit, "forward")
+            lines, is_full, limit = self._fetch(match, start, end, limit, "forward", containing)
             if is_full and limit < self._page_lines and lines[-1].time == start:
-                lines, is_full, limit = self._fetch(match, start, end, self._page_lines, "forward")
+                lines, is_full, limit = self._fetch(
+                    match, start, end, self._page_lines, "forward", containing
+                )
             yield from lines
             if not is_full:
                 return
@@ -102,10 +117,16 @@ class LokiReader(StoreReader):
             start += 1
 
     def _fetch(
-        self, match: Match, start: int, end: int, limit: int, direction: str
+        self,
+        match: Match,
+        start: int,
+        end: int,
+        limit: int,
+        direction: str,
+        containing: tuple[str, ...] = (),
     ) -> tuple[list[StoredLine], bool, int]:
         """Return a page in order of time, whether it is full, and the limit that Loki met."""
-        query = {"query": format_query(match), "start": str(start), "end": str(end)}
+        query = {"query": format_query(match, containing), "start": str(start), "end": str(end)}
         page, limit = self._request_page({**query, "direction": direction}, limit)
         try:
             streams = _decode(page).data.result

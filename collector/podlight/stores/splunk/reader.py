@@ -26,7 +26,7 @@ from podlight.stores.reading import (
     is_match,
 )
 from podlight.stores.splunk import BLANK
-from podlight.stores.splunk.search import Row, format_search, read_indexed
+from podlight.stores.splunk.search import Row, format_search, format_text_filter, read_indexed
 
 _MILLISECOND = SECOND // 1000
 _MAX_ROW_BYTES = 16 << 20
@@ -62,8 +62,11 @@ class SplunkReader(StoreReader):
         self._slot = _slots.setdefault(self._client.url, threading.Semaphore(settings.max_searches))
         self.name = f"Splunk at {self._client.url}"
 
-    def read(self, match: Match, start: int, end: int) -> Iterator[StoredLine]:
-        return drop_repeats(self._read(match, "sort 0 _time", start, end))
+    def read(
+        self, match: Match, start: int, end: int, containing: tuple[str, ...] = ()
+    ) -> Iterator[StoredLine]:
+        narrow = f"{format_text_filter(containing)} | " if containing else ""
+        return drop_repeats(self._read(match, f"{narrow}sort 0 _time", start, end))
 
     def find_newest(self, match: Match, start: int, end: int) -> StoredLine | None:
         return max(self._read(match, "head 100", start, end), default=None)

@@ -17,6 +17,7 @@ from podlight.model.origin import JOB
 from podlight.stores.reading import Match
 
 Row = Mapping[str, str | list[str]]
+_PUNCTUATION = re.compile(r"[^A-Za-z0-9\x80-\U0010ffff]")
 
 
 def format_search(settings: Splunk, match: Match) -> str:
@@ -32,6 +33,16 @@ def format_search(settings: Splunk, match: Match) -> str:
         if not re.fullmatch(r"-?\d*", value)
     )
     return f"search ({indexes}) {terms}" + (f" | where {exact}" if exact else "")
+
+
+def format_text_filter(texts: tuple[str, ...]) -> str:
+    """Return the command that keeps the events that hold one of *texts*.
+
+    A search term would match only whole words, without case and with wildcards. In this pattern
+    all punctuation is given by its code, so none of it can be SPL, a macro or a pattern.
+    """
+    spelled = (_PUNCTUATION.sub(lambda found: f"\\x{ord(found[0]):02x}", text) for text in texts)
+    return f"where match(_raw, {_quote('|'.join(spelled))})"
 
 
 def read_indexed(row: Row, name: str, wanted: str | None = None) -> str:
