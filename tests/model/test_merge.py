@@ -6,10 +6,12 @@ from hypothesis import strategies as st
 from podlight.explain.closing import compose_lines
 from podlight.model.executions import split_executions
 from podlight.model.facts import Abandoned, Fact
+from podlight.model.facts.curves import UsageCurves
 from podlight.model.facts.launch import Attached, Relayed
 from podlight.model.facts.pod import NodeLabels, NodeState, PodMissing, PodWarning
 from podlight.model.facts.scheduler import Scheduled
 from podlight.model.facts.shipping import Shipped
+from podlight.model.facts.stacks import Profiled, StackSampled
 from podlight.model.facts.task import Ended, MemoryGrew, Started
 from podlight.model.facts.usage import Usage
 from podlight.model.summary import summarize
@@ -32,7 +34,12 @@ counts = st.integers(0, 2)
 figures = st.none() | counts
 words = st.sampled_from(["running", "deferred", "success", "failed", "removed"])
 uids = st.sampled_from([pod.ref.uid for pod in SOURCES[2:4]])
+curves = st.builds(UsageCurves, started_at=times, seconds=counts, step_seconds=counts)
 bodies = st.one_of(
+    curves,
+    st.builds(Usage, curves=curves),
+    st.builds(StackSampled, started_at=times, sampled_at=times, child=words),
+    st.builds(Profiled, started_at=times, sampled_at=times, seconds=counts, cpu_seconds=counts),
     st.builds(Started, started_at=times, executing_at=maybe_times, ti_id=words),
     st.builds(Ended, started_at=times, ended_at=times, state=words, signal=st.none() | st.just(9)),
     st.builds(Usage, final=st.booleans(), cpu_seconds=figures, cores=figures, oom_kills=figures),

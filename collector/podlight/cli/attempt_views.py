@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from podlight.cli.profile_views import draw_curves
 from podlight.cli.text import format_cell, format_table
 from podlight.explain.attempt import name_task
+from podlight.explain.curves import AttemptCurves
 from podlight.explain.explanation import Explanation, MappedTask, Rows
 from podlight.explain.sections import AttemptSection
 from podlight.model.summary import Summary
@@ -59,7 +61,9 @@ def format_mapped_task(task: MappedTask) -> Iterator[str]:
 
 
 def format_explanation(
-    explanation: Explanation, sections: Sequence[AttemptSection] = ()
+    explanation: Explanation,
+    sections: Sequence[AttemptSection] = (),
+    curves: AttemptCurves | None = None,
 ) -> Iterator[str]:
     yield from (format_cell(explanation.title), "", format_cell(explanation.outcome))
     yield from (f"  - {format_cell(evidence)}" for evidence in explanation.evidence)
@@ -74,6 +78,8 @@ def format_explanation(
         yield from (f"  {line}" for line in (format_table(section.rows) if section.rows else ()))
     yield from _format_section("Timeline", _draw_timeline(explanation), right=[1])
     yield from _format_section("Used", explanation.usage)
+    if curves and curves.series:
+        yield from draw_curves(curves)
     yield from _format_section("Airflow", explanation.context)
     yield from _format_section("Pods", explanation.pods)
     if explanation.log:

@@ -9,12 +9,14 @@ import msgspec
 
 from podlight.cli.text import print_note
 from podlight.config.settings import Settings
+from podlight.explain.profile import AttemptProfile
 from podlight.explain.sections import AttemptSection, AttemptSections
 from podlight.model.cause import CauseKind
 from podlight.model.errors import PodlightError
 from podlight.model.query import AttemptList, FailedFilter, Sort
 from podlight.model.states import State
 from podlight.model.summary import Summary
+from podlight.tracker.profile_requests import ProfileRequest
 from podlight.tracker.requests import AbsenceRequest, ApiRequest, AttemptsRequest, SectionsRequest
 
 T = TypeVar("T")
@@ -59,6 +61,18 @@ def fetch_sections(settings: Settings, summary: Summary) -> list[AttemptSection]
     except PodlightError as error:
         print_note(f"nothing is shown of this task's history: {error}")
         return []
+
+
+def fetch_profile(settings: Settings, summary: Summary, required: bool) -> AttemptProfile:
+    """An older exporter has none. `fetch_sections` remarks on that."""
+    ids = msgspec.structs.asdict(summary.attempt)
+    request = ProfileRequest(install=summary.install, execution=summary.execution, **ids)
+    try:
+        return fetch_answer(settings, request, AttemptProfile)
+    except PodlightError:
+        if required:
+            raise
+        return AttemptProfile()
 
 
 def explain_absence(settings: Settings, request: AttemptsRequest) -> str:

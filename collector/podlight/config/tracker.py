@@ -7,7 +7,7 @@ import msgspec
 
 from podlight.config.base import Positive, Section
 
-Event = Literal["failed", "timed_out", "stopped", "too_long", "too_large"]
+Event = Literal["failed", "timed_out", "stopped", "too_long", "too_large", "stalled"]
 _Amount = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 
 
@@ -74,7 +74,7 @@ class Route(Section, frozen=True, kw_only=True):
     tags: tuple[str, ...] = ()
     """Only DAGs with one of these tags. A route with tags cannot take the report."""
     notices: tuple[Event, ...] = get_args(Event)
-    """The notices that it takes: failed, timed_out, stopped, too_long, too_large."""
+    """The notices that it takes: failed, timed_out, stopped, too_long, too_large, stalled."""
     report: bool = False
     """Whether it takes the report."""
     schedule: str = "0 8 * * mon"

@@ -1,6 +1,7 @@
 """The sentences that say how an attempt ended, what it used and whether its log is complete."""
 
 from podlight.explain.advice import format_memory, raise_limit
+from podlight.explain.stack import describe_interruption, describe_silence
 from podlight.model.attempt import AttemptId
 from podlight.model.cause import OOM_KINDS, WAIT_KINDS, Cause
 from podlight.model.completeness import LogStatus
@@ -26,25 +27,28 @@ def name_phase(name: str, count: int = 1) -> str:
     return name.replace("_", " ") + (f" ({count:,} times)" if count > 1 else "")
 
 
-def describe_outcome(summary: Summary) -> str:
-    """A sentence or two on how the attempt ended, or on why it waits."""
+def describe_outcome(summary: Summary, now: float = 0) -> str:
+    """A few sentences on how and where the attempt ended, on why it waits, or on where it hangs."""
     cause, state = summary.cause, summary.state
+    place, stack = describe_interruption(summary)
     if state == "unknown":
         heard = "The attempt is over, but no process reported how it ended"
         text = f"{heard}: {cause.text}." if cause else f"{heard}."
+    elif not cause and summary.location:
+        return f"{state.capitalize()}. {describe_silence(summary.location, now)}"
     elif not cause:
         return "Succeeded." if state == "success" else f"{state.capitalize()}."
     elif cause.kind == "exception":
         return _add_full_stop(": ".join(filter(None, ("Failed", cause.text, cause.detail))))
     elif state in ("success", "skipped"):
-        text = f"{'Succeeded' if state == 'success' else 'Skipped'}, but {cause.text}."
+        text = f"{'Succeeded' if state == 'success' else 'Skipped'}, but {cause.text}{place}."
     else:
-        text = f"{_name_outcome(summary, cause)}: {cause.text}."
+        text = f"{_name_outcome(summary, cause)}: {cause.text}{place}."
     if cause and cause.detail:
         text += f" {_add_full_stop(cause.detail)}"
     if cause and cause.kind in OOM_KINDS and (memory := _describe_oom(summary)):
         text += f" {memory}"
-    return text
+    return f"{text} {stack}" if stack else text
 
 
 def _name_outcome(summary: Summary, cause: Cause) -> str:

@@ -29,6 +29,8 @@ def compose_lines(summary: Summary) -> list[ClosingLine]:
     if not (cause or summary.intervals or summary.log.lines):
         return []  # Only the scheduler knows of it, as of an EmptyOperator.
     dedup_key = f"{summary.state} {cause.kind if cause else ''}"
+    if summary.location:
+        dedup_key += f" {summary.location.function}"
     text = " ".join(filter(None, (outcome, advise_memory(summary))))
     lines = [ClosingLine("outcome", _choose_level(summary), text, dedup_key)]
     if used := " ".join(filter(None, (describe_time(summary), describe_usage(summary)))):

@@ -72,7 +72,7 @@ def explain_attempt(summary: Summary, now: float) -> Explanation:
     return Explanation(
         title=f"{attempt.dag_id}.{name_task(attempt)}, run {attempt.run_id}{execution}, "
         f"try {attempt.try_number} (install {summary.install})",
-        outcome=describe_outcome(summary) + _RETRY[summary.will_retry],
+        outcome=describe_outcome(summary, now) + _RETRY[summary.will_retry],
         evidence=cause.evidence if cause else (),
         last_lines=cause.last_lines if cause else (),
         advice=advise_memory(summary),

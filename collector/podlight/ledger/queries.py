@@ -33,6 +33,14 @@ def find_attempts(connection: sa.Connection, query: Query) -> list[Summary]:
     return list(load_summaries(connection, _find_keys(connection, query)).values())
 
 
+def find_open_attempts(connection: sa.Connection, query: Query) -> list[Summary]:
+    """Return all that match and have not ended, in no order. It reads no row of one that has."""
+    tests = _list_tests(query, attempts.c.began_at)
+    matches = sa.exists().where(attempts.c.key == records.c.key, *tests)
+    keys = connection.scalars(_OPEN_ATTEMPTS.where(matches)).all()
+    return list(load_summaries(connection, keys).values())
+
+
 def _find_keys(connection: sa.Connection, query: Query) -> Sequence[bytes]:
     began_at: sa.ColumnElement[float] = attempts.c.began_at
     if query.sort == "began" and query.dag_id is None:

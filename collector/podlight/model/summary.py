@@ -12,6 +12,7 @@ from podlight.model.completeness import LogStatus, judge_log
 from podlight.model.facts.pod import Resources
 from podlight.model.facts.scheduler import Scheduled
 from podlight.model.facts.task import Started
+from podlight.model.location import Location, find_location
 from podlight.model.outcome import AttemptPods, Outcome, decide_outcome, sort_pods
 from podlight.model.record import AttemptRecord, PodRecord
 from podlight.model.resources import (
@@ -61,6 +62,8 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """Of one that failed. None if no source said."""
     cause: Cause | None = None
     """Why it died or, while it is open, why it waits. A success may have lost a child to OOM."""
+    location: Location | None = None
+    """Where its code was when it was interrupted or, if it runs and is silent, where it is."""
     began_at: float
     """When it was first scheduled, given a pod or started."""
     started_at: float | None = None
@@ -139,6 +142,7 @@ def summarize(record: AttemptRecord, pod_records: Mapping[str, PodRecord]) -> Su
         state=outcome.state,
         will_retry=_will_retry(record, outcome, context),
         cause=cause,
+        location=find_location(record, cause, ended_at is None),
         began_at=began_at,
         started_at=started_at,
         ended_at=ended_at,

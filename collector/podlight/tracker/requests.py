@@ -22,6 +22,7 @@ from podlight.model.query import (
     Query,
 )
 from podlight.tracker.periods import parse_period, read_time_option
+from podlight.tracker.profile_requests import ProfileRequest, StalledRequest
 from podlight.tracker.run_requests import RunRequest, RunsRequest
 
 if TYPE_CHECKING:
@@ -151,6 +152,8 @@ ApiRequest = (
     AttemptsRequest
     | AbsenceRequest
     | SectionsRequest
+    | ProfileRequest
+    | StalledRequest
     | ReportRequest
     | AdviceRequest
     | RunsRequest

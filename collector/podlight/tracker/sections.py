@@ -11,7 +11,7 @@ from podlight.ledger.records import Change
 from podlight.ledger.writer import Transaction
 from podlight.model.evaluation import ClosingLine
 from podlight.model.summary import Summary
-from podlight.tracker import baselines
+from podlight.tracker import baselines, profiles
 
 LineSource = Callable[
     [Transaction, Settings, Sequence[Change]], Iterable[tuple[bytes, ClosingLine]]
@@ -33,6 +33,7 @@ Unless the DAG ids are None, a section may name or count no other DAG than those
 
 LINE_SOURCES: list[LineSource] = [
     baselines.list_comparison_lines,
+    profiles.list_profile_lines,
 ]
 
 SECTION_SOURCES: list[SectionSource] = [

@@ -1,6 +1,7 @@
 """`podlight explain`."""
 
 import time
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -19,6 +20,9 @@ def command(
     loop: Annotated[str | None, Option(help="The pass of a looping task group.")] = None,
     execution: ExecutionNumber = None,
     install: Annotated[str | None, Option(help="Default: the configured one, or any.")] = None,
+    profile: Annotated[
+        Path | None, Option(metavar="FILE", help="Write its profile for speedscope.")
+    ] = None,
     json: Json = False,
     config: Config = None,
 ) -> None:
@@ -26,7 +30,14 @@ def command(
     from msgspec.structs import replace
 
     from podlight.cli.attempt_views import format_explanation, format_mapped_task
-    from podlight.cli.client import explain_absence, fetch_attempts, fetch_sections, make_request
+    from podlight.cli.client import (
+        explain_absence,
+        fetch_attempts,
+        fetch_profile,
+        fetch_sections,
+        make_request,
+    )
+    from podlight.cli.profile_views import name_profile_fields, write_profile
     from podlight.config.load import load_settings
     from podlight.explain.explanation import explain_attempt, summarize_instances
     from podlight.explain.fields import name_fields
@@ -34,8 +45,8 @@ def command(
 
     settings = load_settings(config)
     if task is None:
-        if (map_index, try_number, loop) != (None, None, None):
-            raise PodlightError("--map-index, --try and --loop need a TASK")
+        if (map_index, try_number, loop, profile) != (None,) * 4:
+            raise PodlightError("--map-index, --try, --loop and --profile need a TASK")
         from podlight.cli.run_views import print_run
 
         install = install or settings.install or None
@@ -67,10 +78,17 @@ def command(
     if summary.execution and execution is None:
         print_note("this run was deleted and created again: --execution 0 is its first execution")
     sections = fetch_sections(settings, summary)
+    inside = fetch_profile(settings, summary, required=profile is not None)
+    explanation = explain_attempt(summary, time.time())
+    if profile:
+        write_profile(profile, inside, explanation.title)
+        print_note(f"wrote {profile}, which speedscope opens")
     if json:
         added = {one.name: one.data for one in sections if one.data is not None}
+        added |= name_profile_fields(inside)
         print_json(name_fields(summary) | added | ({"instances": mapped.states} if mapped else {}))
         return
     if mapped:
         print(*format_mapped_task(mapped), "", sep="\n")
-    print(*format_explanation(explain_attempt(summary, time.time()), sections), sep="\n")
+    sections = [*inside.sections, *sections]
+    print(*format_explanation(explanation, sections, inside.curves), sep="\n")

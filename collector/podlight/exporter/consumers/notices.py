@@ -1,7 +1,7 @@
 """Raises each notice once, and gathers those that belong together into one message."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from podlight.config.settings import Settings
 from podlight.config.tracker import Event, Route
+from podlight.explain.profile import describe_stall
 from podlight.exporter.ingest import Ingest
 from podlight.exporter.isolation import isolate_failures
 from podlight.exporter.metrics.self_metrics import SelfMetrics
@@ -21,6 +22,7 @@ from podlight.model.summary import Context, Summary
 from podlight.tracker.notices import rules
 from podlight.tracker.notices.digest import write_digest
 from podlight.tracker.notices.notice import Notice, decode_notice, encode_notice, write_notice
+from podlight.tracker.profiles import find_stalled
 from podlight.tracker.schema import notices
 from podlight.tracker.scope import scope_route
 from podlight.tracker.sending import RouteClient
@@ -44,10 +46,10 @@ def _name_family(summary: Summary) -> bytes:
 
 
 def _name_notice(event: Event, summary: Summary) -> bytes:
-    """An attempt ends once and is too long once. A task is too large once in a run."""
+    """An attempt ends, stalls and is too long once each. A task is too large once in a run."""
     if event == "too_large":
         return _name_family(summary)
-    return _hash(summary, summary.attempt, event == "too_long")
+    return _hash(summary, summary.attempt, event if event == "stalled" else event == "too_long")
 
 
 def _hash(summary: Summary, *parts: object) -> bytes:
@@ -101,13 +103,13 @@ class Notifier:
                 )
                 found += [(event, [summary]) for event in called if event]
         # An agent that catches up reports a start long before it reports the end.
-        for keys, mistaken in ((history, _THRESHOLDS), (in_time, ("too_long",))):
+        for keys, mistaken in ((history, _THRESHOLDS), (in_time, ("too_long", "stalled"))):
             withdrawn = notices.c.attempt.in_(KEYS), _WAITING, notices.c.event.in_(mistaken)
             execute_in(transaction.connection, notices.delete().where(*withdrawn), keys)
         self._raise(transaction, found)
 
     def check_running(self) -> None:
-        """Raise the notices of attempts that have passed a threshold and still run."""
+        """Raise the notices of attempts that have stalled, or passed a threshold and still run."""
         if not self.routes:
             return
         families: defaultdict[tuple[object, ...], list[Summary]] = defaultdict(list)
@@ -132,12 +134,21 @@ class Notifier:
                     found.append(("too_long", [one]))
             if rules.is_too_large(rules.measure_size(family, self._tracker.prices, now), limits):
                 found.append(("too_large", sorted(family, key=lambda one: one.began_at)))
+        leads = {}
+        if idle := [one for family in families for one in family if rules.measure_idle(one, now)]:
+            with self._ledger.read() as connection:
+                for stalled in find_stalled(connection, self._settings, idle, now):
+                    found.append(("stalled", [stalled.summary]))
+                    leads[_name_notice("stalled", stalled.summary)] = describe_stall(stalled)
         if found:
             with self._ledger.write() as transaction:
                 still = self._ingest.snapshot.attempts.by_key
-                self._raise(transaction, [one for one in found if _find_key(one[1][0]) in still])
+                found = [one for one in found if _find_key(one[1][0]) in still]
+                self._raise(transaction, found, leads)
 
-    def _raise(self, transaction: Transaction, found: Iterable[_Found]) -> None:
+    def _raise(
+        self, transaction: Transaction, found: Iterable[_Found], leads: Mapping[bytes, str] = {}
+    ) -> None:
         connection, now = transaction.connection, transaction.now
         named = {_name_notice(event, some[0]): (event, some) for event, some in found}
         rows: list[dict[str, Any]] = []
@@ -147,7 +158,9 @@ class Notifier:
             summary = _recall_context(connection, summary, recalled)
             if rules.is_silenced(summary):
                 continue
-            notice = write_notice(event, [summary, *others], self._settings, now)
+            notice = write_notice(
+                event, [summary, *others], self._settings, now, leads.get(key, "")
+            )
             gathers = summary.attempt.map_index >= 0 and event != "too_large"
             rows.append(
                 {
@@ -168,7 +181,7 @@ class Notifier:
         if not self.routes:
             return
         raised, parts = notices.c.raised_at, (notices.c.install, notices.c.family)
-        urgent = sa.func.max(sa.case((notices.c.event == "too_long", 1), else_=0))
+        urgent = sa.func.max(sa.case((notices.c.event.in_(("too_long", "stalled")), 1), else_=0))
         select = sa.select(*parts, sa.func.min(raised), sa.func.max(raised), urgent)
         with self._ledger.read() as connection:
             groups = connection.execute(select.where(_WAITING).group_by(*parts)).all()

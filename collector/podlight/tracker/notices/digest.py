@@ -15,6 +15,7 @@ _WORDS: dict[Event, str] = {
     "stopped": "was stopped",
     "too_long": "exceeded its time threshold",
     "too_large": "exceeded its size threshold",
+    "stalled": "has stalled",
 }
 _MOST_TASKS = 20
 _MOST_CAUSES = 3

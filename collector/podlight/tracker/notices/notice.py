@@ -9,6 +9,7 @@ import msgspec
 from podlight.config.settings import Settings
 from podlight.config.tracker import Event
 from podlight.explain.attempt import describe_outcome, describe_time, describe_usage
+from podlight.explain.stack import describe_silence
 from podlight.model.attempt import AttemptId
 from podlight.model.summary import Summary
 from podlight.model.units import format_count, format_money, format_number, format_seconds
@@ -52,15 +53,21 @@ def decode_notice(stored: bytes) -> Notice:
 
 
 def write_notice(
-    event: Event, summaries: Sequence[Summary], settings: Settings, now: float
+    event: Event, summaries: Sequence[Summary], settings: Settings, now: float, lead: str = ""
 ) -> Notice:
-    """Word it for the first of *summaries*. Only `too_large` has others, which run beside it."""
+    """Word it for the first of *summaries*. Only `too_large` has others, which run beside it.
+
+    The notice of a stall begins with *lead*, which compares it with the task's history.
+    """
     summary, prices = summaries[0], settings.tracker.prices
     limits = find_limits(settings.tracker.thresholds, summary)
     over = summary.ended_at is not None
     if event == "too_long":
         took, limit = format_seconds(time_run(summary, now)), format_seconds(limits.minutes * 60)
         lines = [f"{'Ran' if over else 'Still running, now'} for {took}. The threshold is {limit}."]
+        lines += [describe_silence(summary.location, now)] if summary.location and not over else []
+    elif event == "stalled" and summary.location:
+        lines = [lead, describe_silence(summary.location, now)]
     elif event == "too_large":
         held = measure_size(summaries, prices, now)
         bounds = [format_count(limits.cores, "core")] if limits.cores else []

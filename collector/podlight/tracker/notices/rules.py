@@ -5,9 +5,15 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from podlight.config.tracker import Event, Prices, Threshold
+from podlight.model.baseline import UsualRange
 from podlight.model.summary import Summary
 from podlight.tracker.cost.pricing import GIB, Size, measure_interval
 
+MIN_STALL_SECONDS = 600
+_STALL_FACTOR = 3
+_STALE_SECONDS = 900
+"""The plugin repeats a silent task's stack every five minutes, so an older one proves nothing."""
+_IDLE_CORES = 0.05
 _OPT_OUTS = ("remediate=false", "remediate:false")
 
 
@@ -52,6 +58,22 @@ def time_run(summary: Summary, now: float) -> float:
 
 def is_too_long(summary: Summary, limits: Limits, now: float) -> bool:
     return 0 < limits.minutes * 60 < time_run(summary, now)
+
+
+def measure_idle(summary: Summary, now: float) -> float:
+    """Return how long a running attempt is known to be silent and idle, if that may be a stall."""
+    where, cores = summary.location, summary.used.cores
+    if not (where and where.silent_since and summary.state == "running"):
+        return 0
+    pod_works = where.external == "pod" and (cores is None or cores > _IDLE_CORES)
+    if where.activity != "idle" or where.waiting_on == "next_poke" or pod_works:
+        return 0
+    idle = where.sampled_at - max(where.silent_since, where.idle_since or 0)
+    return idle if idle >= MIN_STALL_SECONDS and now - where.sampled_at < _STALE_SECONDS else 0
+
+
+def is_stalled(idle_seconds: float, duration: UsualRange) -> bool:
+    return idle_seconds > max(duration.usual * _STALL_FACTOR, duration.high)
 
 
 def measure_size(summaries: Iterable[Summary], prices: Prices, now: float) -> Size:
