@@ -12,6 +12,7 @@ from podlight.explain.advice import (
     describe_saving,
     list_recommendations,
 )
+from podlight.explain.history import describe_slowed_task
 from podlight.explain.report import (
     COST_PARTS,
     Report,
@@ -90,6 +91,7 @@ def format_report(report: Report) -> Iterator[str]:
     parts = [(name, *cost_cells(getattr(totals, part))) for part, name in COST_PARTS.items()]
     yield from _format_section(("Cost", currency, "Share"), parts if totals.cost else [])
     yield from _format_failures(report)
+    yield from _format_slowed_tasks(report)
     yield from _format_late_runs(report)
     if totals.attempts:
         yield from ("", "Advice")
@@ -125,6 +127,15 @@ def _format_failures(report: Report) -> Iterator[str]:
         yield f"    {format_cell(command)}"
     if rest := sum(one.attempts for one in failures[_MOST_ROWS:]):
         yield f"  and {rest:,} more: podlight attempts --state failed"
+
+
+def _format_slowed_tasks(report: Report) -> Iterator[str]:
+    if report.slowed_tasks:
+        yield from ("", "Tasks that slowed most")
+    for task in report.slowed_tasks:
+        install = f" ({task.install})" if has_several_installs(report) else ""
+        name = f"{task.dag_id}.{task.task_id}{install}"
+        yield f"  {format_cell(f'{name}: {describe_slowed_task(task)}')}"
 
 
 def _format_late_runs(report: Report) -> Iterator[str]:

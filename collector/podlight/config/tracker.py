@@ -6,8 +6,18 @@ from typing import Annotated, Literal, get_args
 import msgspec
 
 from podlight.config.base import Positive, Section
+from podlight.model.deadline import DeadlineKind, DeadlineRule, parse_rule
 
-Event = Literal["failed", "timed_out", "stopped", "too_long", "too_large", "stalled"]
+Event = Literal[
+    "failed",
+    "timed_out",
+    "stopped",
+    "too_long",
+    "too_large",
+    "stalled",
+    "deadline_at_risk",
+    "deadline_missed",
+]
 _Amount = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 
 
@@ -58,6 +68,31 @@ class Threshold(Section, frozen=True, kw_only=True):
     """How much memory it may hold at once. 160 where no rule says."""
 
 
+class DagDeadline(Section, frozen=True, kw_only=True):
+    """By when some DAGs, or a task of theirs, must succeed. Give `by`, `within` or `max_age`."""
+
+    install: str = "*"
+    """The installs that it is for. This and the next may hold `*`."""
+    dag: str
+    """The DAGs."""
+    task: str = ""
+    """One task's id. Without it, the whole run."""
+    by: str = ""
+    """A time of day in `tracker.timezone`: `06:30`, or `06:30 mon-fri Europe/Berlin`."""
+    within: str = ""
+    """How long after a run was due, such as `2h`."""
+    max_age: str = ""
+    """How old the last success may be, such as `26h`."""
+
+    def __post_init__(self) -> None:
+        if not self.list_rules():
+            raise ValueError("a deadline needs by, within or max_age")
+
+    def list_rules(self) -> list[DeadlineRule]:
+        given = ((kind, getattr(self, kind)) for kind in get_args(DeadlineKind))
+        return [parse_rule(kind, text, self.task) for kind, text in given if text]
+
+
 class Route(Section, frozen=True, kw_only=True):
     """A destination. It hears of the tasks that match each of its filters that is set."""
 
@@ -74,7 +109,8 @@ class Route(Section, frozen=True, kw_only=True):
     tags: tuple[str, ...] = ()
     """Only DAGs with one of these tags. A route with tags cannot take the report."""
     notices: tuple[Event, ...] = get_args(Event)
-    """The notices that it takes: failed, timed_out, stopped, too_long, too_large, stalled."""
+    """The notices that it takes: failed, timed_out, stopped, too_long, too_large, stalled,
+    deadline_at_risk, deadline_missed."""
     report: bool = False
     """Whether it takes the report."""
     schedule: str = "0 8 * * mon"
@@ -110,6 +146,8 @@ class Tracker(Section, frozen=True, kw_only=True):
     prices: Prices = Prices()
     thresholds: tuple[Threshold, ...] = ()
     """When a task is too long or too large."""
+    deadlines: tuple[DagDeadline, ...] = ()
+    """When DAGs and tasks must have succeeded. DAG tags add to these."""
     routes: dict[str, Route] = {}
     """Where notices and reports go, by a name of your choice."""
     gather_seconds: _Amount = 30

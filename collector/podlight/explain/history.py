@@ -4,6 +4,7 @@ import msgspec
 
 from podlight.model.baseline import Baseline
 from podlight.model.environment import Difference
+from podlight.model.units import format_seconds
 
 MAX_POINTS = 100
 
@@ -46,6 +47,10 @@ class SlowedTask(msgspec.Struct, frozen=True, kw_only=True):
     task_id: str
     seconds: float
     usual_seconds: float
-    attempts: int
     changed: tuple[str, ...]
     """What differs between its last run before the period and its last in the period."""
+
+
+def describe_slowed_task(task: SlowedTask) -> str:
+    text = f"{format_seconds(task.seconds)}, against {format_seconds(task.usual_seconds)} before."
+    return text + (f" Changed: {', '.join(task.changed)}." if task.changed else "")

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from podlight.explain.advice import Advice, Recommendation, list_recommendations
+from podlight.explain.history import SlowedTask
 from podlight.explain.run import LateDag
 from podlight.model.units import format_moment
 
@@ -133,6 +134,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     airflow_versions: list[GroupTotals]
     advice: Advice
     late_dags: list[LateDag] = []
+    slowed_tasks: list[SlowedTask] = []
 
 
 class TaskFailures(NamedTuple):

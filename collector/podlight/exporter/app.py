@@ -25,6 +25,7 @@ from podlight.exporter.consumers.cost import CostConsumer
 from podlight.exporter.consumers.notices import Notifier
 from podlight.exporter.consumers.runner import ConsumerRunner
 from podlight.exporter.consumers.spans.consumer import SpanConsumer
+from podlight.exporter.deadlines import DeadlineChecker
 from podlight.exporter.ingest import Ingest
 from podlight.exporter.metrics.gauges import sample_snapshot
 from podlight.exporter.metrics.self_metrics import SelfMetrics
@@ -118,6 +119,7 @@ class ExporterProcess:
             self._sources.append(kubernetes)
 
         self._runs = RunUpdater(ledger, ingest, stats)
+        self._deadlines = DeadlineChecker(settings, ledger, ingest, stats, routes)
         self.jobs = [
             *([BackgroundJob("kubernetes", 0.5, kubernetes.reconcile)] if kubernetes else []),
             BackgroundJob("settle", 0.5, ingest.settle_due),
@@ -125,6 +127,7 @@ class ExporterProcess:
             # An attempt changes several times as it ends, and a longer pause takes those together.
             *(BackgroundJob(one.name, 2, one.run) for one in self.consumers if one is not closer),
             BackgroundJob("runs", 2, self._runs.run),
+            BackgroundJob("deadlines", 10, self._deadlines.run),
             BackgroundJob("events", 10, self._delete_consumed),
             BackgroundJob("shared_pods", 30, cost.charge_shared_pods),
             BackgroundJob("thresholds", 5, notifier.check_running),
@@ -156,6 +159,7 @@ class ExporterProcess:
     def _trim(self) -> None:
         self._size = trim_ledger(self._ledger, trim_tracker)
         trim_runs(self._ledger)
+        self._deadlines.trim()
 
     def samples(self) -> Iterator[Sample | Table]:
         """These come from memory alone, so a stalled ledger does not delay a scrape."""
@@ -167,6 +171,7 @@ class ExporterProcess:
             yield metrics.LEDGER_OLDEST, (), self._size.oldest_at
         yield from sample_snapshot(self.ingest.snapshot, self._settings, self._ledger.clock())
         yield from self.stats.samples()
+        yield from self._deadlines.samples()
         for parts in (self.consumers, self.dispatchers, self._sources):
             for part in parts:
                 yield from part.samples()

@@ -45,7 +45,7 @@ class Baseline(msgspec.Struct, frozen=True, gc=False):
     cpu: UsualRange | None = None
 
 
-class Observation(NamedTuple):
+class Measurement(NamedTuple):
     """A figure of one run, and the time that the run was scheduled for."""
 
     at: float
@@ -57,7 +57,7 @@ def is_slow(seconds: float, duration: UsualRange) -> bool:
     return seconds >= least and seconds > duration.high
 
 
-def estimate_range(earlier: Sequence[Observation], at: float, zone: tzinfo) -> UsualRange | None:
+def estimate_range(earlier: Sequence[Measurement], at: float, zone: tzinfo) -> UsualRange | None:
     """Return what is usual for a run scheduled for *at*. *earlier* is oldest first.
 
     A task that runs several times a day is held to the higher of two ranges: that of its latest
@@ -78,19 +78,19 @@ def estimate_range(earlier: Sequence[Observation], at: float, zone: tzinfo) -> U
     return same_time if same_time.usual > latest.usual * math.exp(_STEP) else latest
 
 
-def is_frequent(recent: Sequence[Observation]) -> bool:
+def is_frequent(recent: Sequence[Measurement]) -> bool:
     """Return whether these runs are mostly under half a day apart."""
     return median([abs(b.at - a.at) for a, b in pairwise(recent)]) <= _DAY / 2
 
 
-def _take_logs(observations: Sequence[Observation]) -> list[float]:
-    return [math.log(max(one.value, 0.001)) for one in observations]
+def _take_logs(measurements: Sequence[Measurement]) -> list[float]:
+    return [math.log(max(one.value, 0.001)) for one in measurements]
 
 
-def _pick_daily(earlier: Sequence[Observation], at: float, zone: tzinfo) -> list[Observation]:
+def _pick_daily(earlier: Sequence[Measurement], at: float, zone: tzinfo) -> list[Measurement]:
     """Return for each earlier day the run that was nearest to *at* on the local clock."""
     now = datetime.fromtimestamp(at, zone).replace(tzinfo=None)
-    nearest: dict[int, tuple[float, Observation]] = {}
+    nearest: dict[int, tuple[float, Measurement]] = {}
     for one in earlier:
         days = (now - datetime.fromtimestamp(one.at, zone).replace(tzinfo=None)) / timedelta(1)
         found = abs(days - round(days)), one
@@ -99,7 +99,7 @@ def _pick_daily(earlier: Sequence[Observation], at: float, zone: tzinfo) -> list
     return [nearest[days][1] for days in sorted(nearest, reverse=True)]
 
 
-def _estimate_by_calendar(earlier: Sequence[Observation], at: float, zone: tzinfo) -> UsualRange:
+def _estimate_by_calendar(earlier: Sequence[Measurement], at: float, zone: tzinfo) -> UsualRange:
     """Take out what the weekday and the day of the month add, and put back that of *at*."""
     logs, offset = _take_logs(earlier), 0.0
     if max(logs) - min(logs) > _STEP:

@@ -23,7 +23,7 @@ from podlight.model.baseline import (
     RECENT_RUNS,
     SLOW_SECONDS,
     Baseline,
-    Observation,
+    Measurement,
     UsualRange,
     estimate_range,
     is_frequent,
@@ -60,7 +60,7 @@ def load_earlier(
     """Return the runs that a baseline for the time *at* rests on, oldest first."""
     runs = task_runs.load_task_runs(connection, task, before)
     if len(runs) == task_runs.KEPT_RUNS and is_frequent(
-        [Observation(run.scheduled_for, 0) for run in runs[-RECENT_RUNS:]]
+        [Measurement(run.scheduled_for, 0) for run in runs[-RECENT_RUNS:]]
     ):
         runs[:0] = task_runs.load_same_time(connection, task, runs[0].ended_at - 0.001, at)
     return runs
@@ -71,7 +71,7 @@ def estimate_baseline(earlier: Sequence[TaskRun], at: float, zone: tzinfo) -> Ba
 
     def estimate(read: Callable[[TaskRun], float | None]) -> UsualRange | None:
         known = [(run.scheduled_for, read(run)) for run in earlier]
-        return estimate_range([Observation(t, v) for t, v in known if v is not None], at, zone)
+        return estimate_range([Measurement(t, v) for t, v in known if v is not None], at, zone)
 
     if not (duration := estimate(lambda run: run.seconds)):
         return None

@@ -21,6 +21,7 @@ from podlight.model.query import (
     Name,
     Query,
 )
+from podlight.tracker.history_requests import DeadlinesRequest, HistoryRequest
 from podlight.tracker.periods import parse_period, read_time_option
 from podlight.tracker.profile_requests import ProfileRequest, StalledRequest
 from podlight.tracker.run_requests import RunRequest, RunsRequest
@@ -158,6 +159,8 @@ ApiRequest = (
     | AdviceRequest
     | RunsRequest
     | RunRequest
+    | HistoryRequest
+    | DeadlinesRequest
 )
 
 

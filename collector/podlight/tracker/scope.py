@@ -4,7 +4,7 @@ import msgspec
 import sqlalchemy as sa
 
 from podlight.config.settings import Settings
-from podlight.config.tracker import Route
+from podlight.config.tracker import Event, Route
 from podlight.tracker.schema import days
 
 
@@ -39,6 +39,19 @@ def split_owners(owner: str) -> list[str]:
 
 def scope_route(route: Route) -> Scope:
     return Scope(installs=route.installs, teams=route.teams, owners=route.owners)
+
+
+def route_takes(
+    settings: Settings, route: Route, event: Event, install: str, owner: str, tags: tuple[str, ...]
+) -> bool:
+    """Return whether a route gets a notice about a DAG that has this owner and these tags."""
+    scope = scope_route(route)
+    return (
+        event in route.notices
+        and scope.has_install(settings, install)
+        and scope.has_owner(owner)
+        and (not route.tags or not set(route.tags).isdisjoint(tags))
+    )
 
 
 def find_team(settings: Settings, install: str) -> str:

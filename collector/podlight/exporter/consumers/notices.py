@@ -24,7 +24,7 @@ from podlight.tracker.notices.digest import write_digest
 from podlight.tracker.notices.notice import Notice, decode_notice, encode_notice, write_notice
 from podlight.tracker.profiles import find_stalled
 from podlight.tracker.schema import notices
-from podlight.tracker.scope import scope_route
+from podlight.tracker.scope import route_takes
 from podlight.tracker.sending import RouteClient
 from podlight.tracker.storage import hash_key, keep_first_time, write_time
 
@@ -225,13 +225,8 @@ class Notifier:
             execute_in(transaction.connection, _MARK_POSTED, [key])
 
     def _takes(self, route: Route, notice: Notice) -> bool:
-        scope = scope_route(route)
-        return (
-            notice.event in route.notices
-            and scope.has_install(self._settings, notice.install)
-            and scope.has_owner(notice.owner)
-            and (not route.tags or not set(route.tags).isdisjoint(notice.tags))
-        )
+        subject = notice.event, notice.install, notice.owner, notice.tags
+        return route_takes(self._settings, route, *subject)
 
 
 def _recall_context(

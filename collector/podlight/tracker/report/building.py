@@ -24,6 +24,7 @@ from podlight.tracker.advice import advise
 from podlight.tracker.cost.charges import CostDimensions, Totals, add_totals
 from podlight.tracker.cost.pricing import Cost
 from podlight.tracker.cost.store import BEGAN, DETAIL, KEEP_DAYS, sum_charges
+from podlight.tracker.history import list_slowed_tasks
 from podlight.tracker.periods import Period, end_day, find_previous, start_day
 from podlight.tracker.run_lists import list_late_dags
 from podlight.tracker.schema import charges, days
@@ -97,6 +98,7 @@ def build_report(
         airflow_versions=total_by(attrgetter("version")),
         advice=advise(connection, settings, scope, min(period.until, now)),
         late_dags=list_late_dags(connection, settings, scope, period, now),
+        slowed_tasks=list_slowed_tasks(connection, settings, scope, period),
     )
 
 

@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo
 import jinja2
 
 from podlight.explain.advice import count_no_advice, describe_saving
+from podlight.explain.history import describe_slowed_task
 from podlight.explain.report import (
     COST_PARTS,
     DayTotals,
@@ -88,6 +89,7 @@ def _load_template() -> jinja2.Template:
         number=units.format_number,
         bytes=units.format_bytes,
         seconds=units.format_seconds,
+        slowed_task=describe_slowed_task,
         counted=units.format_count,
     )
     return environment.get_template("report.html")
