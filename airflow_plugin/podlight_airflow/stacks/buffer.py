@@ -1,0 +1,158 @@
+"""Carries samples from a task's process to its parent, through memory that outlives the task."""
+
+import _socket
+import fcntl
+import mmap
+import os
+import resource
+import struct
+from array import array
+from contextlib import closing, suppress
+from typing import NamedTuple
+
+import msgspec
+
+SAMPLE_NOW = 1
+DESCRIBE_WAIT = 1 << 32
+"""The parent asks for one of these by adding it to the `wake` counter."""
+
+_SLOTS = 64
+_SLOT_BYTES = 64 << 10
+"""Only the pages that are written take memory."""
+_NUMBER = struct.Struct("Q")
+_HIGH_FD = 1000
+
+RawFrame = tuple[str, str, int]
+"""A file's path, a function's name and a line."""
+
+
+class ThreadSample(msgspec.Struct, array_like=True, gc=False):
+    """One thread's stack, innermost frame first, and the CPU that it used since the last sample."""
+
+    ident: int
+    native_id: int
+    cpu_seconds: float
+    frames: tuple[RawFrame, ...]
+
+
+class StackSample(msgspec.Struct, array_like=True, gc=False):
+    """A task's threads at one moment, the main one first. Times are the monotonic clock's."""
+
+    at: float
+    next_at: float
+    cpu_seconds: float
+    """The process's total, less the sampler's own."""
+    peak_rss_bytes: int
+    threads: list[ThreadSample]
+    signal_thread: int = 0
+    """The sampler's thread id, if a signal to it makes `faulthandler` dump the stacks."""
+    raised: bool = False
+    """The stack is that of the exception with which Airflow stopped the task."""
+    wait: tuple[str, str] | None = None
+    """If asked for, the kernel function in which the main thread sleeps, and a socket's peer."""
+
+
+class SharedFiles(NamedTuple):
+    """The descriptors that both processes hold."""
+
+    samples: int
+    dumps: int
+    """What `faulthandler` writes."""
+    wake: int
+
+    @classmethod
+    def create(cls) -> "SharedFiles":
+        """Their numbers are high, so that a task that closes them all does not soon reuse them."""
+        lowest = min(_HIGH_FD, resource.getrlimit(resource.RLIMIT_NOFILE)[0] - 16)
+
+        def move(fd: int) -> int:
+            try:
+                return fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, lowest)
+            finally:
+                os.close(fd)
+
+        samples, dumps = (move(os.memfd_create("podlight")) for _ in range(2))
+        os.ftruncate(samples, (_SLOTS + 1) * _SLOT_BYTES)
+        fcntl.fcntl(dumps, fcntl.F_SETFL, os.O_APPEND)
+        return cls(samples, dumps, move(os.eventfd(0, os.EFD_NONBLOCK)))
+
+    def send(self, address: str) -> None:
+        """Hand them to the parent. A socket also reaches it from a process that sudo started."""
+        rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, array("i", self))
+        with closing(_socket.socket(_socket.AF_UNIX, _socket.SOCK_DGRAM)) as sender:
+            sender.sendmsg([b"."], [rights], _socket.MSG_DONTWAIT, f"\0{address}")
+
+
+class FileReceiver:
+    """Takes the `SharedFiles` of one task's process."""
+
+    def __init__(self) -> None:
+        self.address = f"podlight-{os.urandom(12).hex()}"
+        self._socket = _socket.socket(_socket.AF_UNIX, _socket.SOCK_DGRAM)
+        self._socket.setblocking(False)
+        self._socket.setsockopt(_socket.SOL_SOCKET, _socket.SO_PASSCRED, 1)
+        self._socket.bind(f"\0{self.address}")
+
+    def receive(self, pid: int) -> SharedFiles | None:
+        """Return what process *pid* has sent. What any other sent is closed."""
+        with suppress(BlockingIOError):
+            while True:
+                _, controls, _, _ = self._socket.recvmsg(1, 256, _socket.MSG_CMSG_CLOEXEC)
+                numbers = {kind: array("i", data) for _, kind, data in controls}
+                fds = numbers.get(_socket.SCM_RIGHTS, array("i"))
+                if numbers[_socket.SCM_CREDENTIALS][0] == pid and len(fds) == 3:
+                    return SharedFiles(*fds)
+                for fd in fds:
+                    os.close(fd)
+        return None
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+class SampleWriter:
+    """Writes a ring of samples after their count. It makes no system call, so keeps the GIL."""
+
+    def __init__(self, fd: int) -> None:
+        self._memory = mmap.mmap(fd, 0)
+        self._encode = msgspec.msgpack.Encoder().encode
+        self._count = 0
+
+    def write(self, sample: StackSample) -> None:
+        while len(data := self._encode(sample)) > _SLOT_BYTES - _NUMBER.size:
+            sample.threads.pop()
+        start = _locate(self._count)
+        self._memory[start : start + _NUMBER.size + len(data)] = _NUMBER.pack(len(data)) + data
+        self._count += 1
+        self._memory[: _NUMBER.size] = _NUMBER.pack(self._count)
+
+
+class SampleReader:
+    """Reads that ring without mapping it, so that nothing a task does to it can crash us."""
+
+    def __init__(self, fd: int) -> None:
+        self._fd = fd
+        self._decode = msgspec.msgpack.Decoder(StackSample).decode
+        self._count = 0
+
+    def read(self) -> list[StackSample]:
+        """Return the samples written since the last call, or the latest of them."""
+        count, samples = self._read_number(0), []
+        for number in range(max(self._count, count - _SLOTS + 4), count):
+            start = _locate(number)
+            size = min(self._read_number(start), _SLOT_BYTES)
+            try:
+                sample = self._decode(os.pread(self._fd, size, start + _NUMBER.size))
+            except ValueError:
+                continue
+            if sample.threads:
+                samples.append(sample)
+        self._count = count
+        return samples
+
+    def _read_number(self, offset: int) -> int:
+        return int.from_bytes(os.pread(self._fd, _NUMBER.size, offset), "little")
+
+
+def _locate(number: int) -> int:
+    return (number % _SLOTS + 1) * _SLOT_BYTES

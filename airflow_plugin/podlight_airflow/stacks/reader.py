@@ -1,0 +1,126 @@
+"""Keeps a task's latest stacks and its profile, in the parent process."""
+
+import os
+import time
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from podlight_airflow.stacks import dumps
+from podlight_airflow.stacks.buffer import SAMPLE_NOW, SampleReader, SharedFiles, StackSample
+from podlight_airflow.stacks.frames import locate
+from podlight_airflow.stacks.profile import ProfileBuilder, find_busiest
+from podlight_airflow.threads import Latch
+
+_STEP_SECONDS = 0.003
+_GIL_SECONDS = 0.012
+"""Long enough for a thread that waits for the GIL to ask for it twice."""
+
+
+class StackReader:
+    """Reads the sampler's samples, and asks for a dump when the sampler cannot run."""
+
+    def __init__(self, pid: int, files: SharedFiles, stop: Latch) -> None:
+        self._pid = pid
+        self._files = files
+        self._stop = stop
+        self._samples = SampleReader(files.samples)
+        self.profile = ProfileBuilder()
+        self.latest: StackSample | None = None
+        self.is_dump = False
+        """The latest is a dump, and no sample since means that the same call still has the GIL."""
+        self.busiest = 0
+        """The ident of the thread to name."""
+        self.allocating = 0
+        """The ident of the thread that ran when the process's memory last reached a new peak."""
+        self.allocated_at = 0.0
+
+    def read(self) -> bool:
+        """Take the new samples, and return whether there were any."""
+        samples = self._samples.read()
+        for sample in samples:
+            self._add(sample)
+            self.is_dump = False
+        return bool(samples)
+
+    def refresh(self, request: int = SAMPLE_NOW, seconds: float = 0.1) -> None:
+        """Make `latest` the stack as it is now, if that can be done within *seconds*."""
+        self.read()
+        if self.latest and self.latest.raised:
+            return
+        os.eventfd_write(self._files.wake, request)
+        deadline = time.monotonic() + seconds
+        before, counted_at = {}, 0.0
+        while not self._stop.wait(_STEP_SECONDS) and (now := time.monotonic()) < deadline:
+            if self.read() and self.latest and (request == SAMPLE_NOW or self.latest.wait):
+                return
+            if self.latest and self.is_dump:
+                self._add(replace(self.latest, at=now, next_at=now))
+                return
+            if self.latest and self.latest.signal_thread and now - counted_at >= _GIL_SECONDS:
+                with suppress(OSError, IndexError):
+                    after = dumps.read_counters(self._pid)
+                    is_held = dumps.is_gil_held(before, after, self.latest.signal_thread)
+                    if is_held and (self.read() or self._dump(self.latest, before, after)):
+                        return
+                    before, counted_at = after, now
+
+    def read_crash(self) -> None:
+        """Make `latest` the stack that `faulthandler` wrote as the process crashed."""
+        if threads := dumps.take_dump(self._files.dumps, fatal=True):
+            now = time.monotonic()
+            last = self.latest or StackSample(now, now, 0, 0, threads)
+            main = last.threads[0].ident
+            crashed = threads[0].ident if locate(threads[0].frames).is_own else main
+            threads.sort(key=lambda one: one.ident != main)
+            self._add(replace(last, at=now, threads=threads, wait=None))
+            self.busiest = crashed
+
+    def close(self) -> None:
+        for fd in self._files:
+            os.close(fd)
+
+    def _dump(
+        self,
+        last: StackSample,
+        before: dict[int, dumps.ThreadCounters],
+        after: dict[int, dumps.ThreadCounters],
+    ) -> bool:
+        now, main = time.monotonic(), last.threads[0].ident
+        os.ftruncate(self._files.dumps, 0)
+        if not dumps.request_dump(self._pid, last.signal_thread):
+            return False
+        # The dump has no end mark, and comes in many small writes.
+        size = 0
+        for _ in range(100):
+            self._stop.wait(_STEP_SECONDS)
+            if size == (size := os.fstat(self._files.dumps).st_size) and size:
+                break
+        threads = dumps.take_dump(self._files.dumps)
+        if not any(one.ident == main for one in threads):
+            return False
+        used = {one: (after[one][0] - before[one][0]) / 1e9 for one in after}
+        del used[last.signal_thread]
+        native_ids = {one.ident: one.native_id for one in last.threads}
+        unseen = max((used[one] for one in used.keys() - native_ids.values()), default=0)
+        for thread in threads:
+            thread.native_id = native_ids.get(thread.ident, 0)
+            # The counters cover only the last moment, but the call has run since the last sample.
+            share = min(used.get(thread.native_id, unseen) / _GIL_SECONDS, 1)
+            thread.cpu_seconds = share * (now - last.at)
+        threads.sort(key=lambda one: (one.ident != main, -one.cpu_seconds))
+        cpu = last.cpu_seconds + max(one.cpu_seconds for one in threads)
+        self._add(replace(last, at=now, next_at=now, cpu_seconds=cpu, threads=threads, wait=None))
+        self.is_dump, self.allocating = True, self.busiest
+        return True
+
+    def _add(self, sample: StackSample) -> None:
+        last, self.latest = self.latest or sample, sample
+        if sample.raised:
+            self.busiest = self.allocating = sample.threads[0].ident
+            return
+        if sample.at - last.at > _STEP_SECONDS or not self.busiest:
+            self.busiest = find_busiest(sample, (sample.at - last.at) / 20).ident
+        if sample.peak_rss_bytes > last.peak_rss_bytes:
+            self.allocating, self.allocated_at = find_busiest(sample).ident, sample.at
+        self.profile.add(sample)
