@@ -10,6 +10,7 @@ from podlight.model.attempt import AttemptId
 from podlight.model.console import MARKER, MAX_WRITE, format_head, split_record
 from podlight.model.facts import ConsoleBody
 from podlight.model.log_format import DUPLICATE_SUFFIX
+from podlight_airflow.threads import create_reentrant_lock
 
 STDOUT = 1
 _long_records = itertools.count()
@@ -34,16 +35,23 @@ class AttemptConsole:
         self._fact = format_head("fact", attempt)
         self._alone = alone
         self._fd = fd
+        # A long line with no frame takes several writes, and another thread's must not divide it.
+        self._lock = create_reentrant_lock()
 
     def write_line(self, line: bytes) -> None:
         """Write a line that holds no newline."""
         if self._alone and not (line.startswith(MARKER) or line.endswith(DUPLICATE_SUFFIX)):
-            write_all(self._fd, line + b"\n")
+            with self._lock:
+                write_all(self._fd, line + b"\n")
         else:
-            write_record(self._line + line, self._fd)
+            self._write_record(self._line + line)
 
     def write_fact(self, fact: ConsoleBody) -> None:
-        write_record(self._fact + msgspec.json.encode(fact), self._fd)
+        self._write_record(self._fact + msgspec.json.encode(fact))
+
+    def _write_record(self, record: bytes) -> None:
+        with self._lock:
+            write_record(record, self._fd)
 
 
 def mark_duplicate(text: str) -> str:

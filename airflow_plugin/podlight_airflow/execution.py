@@ -21,11 +21,13 @@ from podlight_airflow.settings import get_settings
 
 if TYPE_CHECKING:
     from podlight_airflow.spans import TaskTrace
+    from podlight_airflow.stacks.sampler import StackSampler
 
 MAX_EVENT_CHARACTERS = 20_000
 """The parent process masks an event's text again, with the secrets that only it knows."""
 
 _TIMEOUTS = {"AirflowTaskTimeout", "AirflowSensorTimeout"}
+_TERMINATED = "AirflowTaskTerminated"
 
 
 class TaskContext(msgspec.Struct, frozen=True):
@@ -34,6 +36,8 @@ class TaskContext(msgspec.Struct, frozen=True):
     attempt: AttemptId
     traceparent: str
     airflow_traces: bool
+    stacks_address: str = ""
+    """Where the parent takes the samples of the task's stack, if it does."""
 
 
 class TaskStarted(msgspec.Struct, frozen=True, tag=True):
@@ -96,6 +100,12 @@ class TaskExecution:
         with suppress_errors("hash the DAG file and the params"):
             dag_hash = fingerprints.hash_dag_file(task.dag.fileloc)
             params_hash = fingerprints.hash_values(self.attempt.dag_id, task.params)
+        self._sampler: StackSampler | None = None
+        if context.stacks_address:
+            with suppress_errors("sample the task's stack"):
+                from podlight_airflow.stacks import sampler
+
+                self._sampler = sampler.StackSampler(context.stacks_address)
         timeout = task.execution_timeout
         send(
             TaskStarted(
@@ -136,12 +146,17 @@ class TaskExecution:
                     error=mask_text(remove_pod_dump(str(error)), MAX_EVENT_CHARACTERS),
                     timed_out=any(kind.__name__ in _TIMEOUTS for kind in type(error).__mro__),
                 )
+                stopped = self._finished.timed_out or self._finished.error_type == _TERMINATED
+                if self._sampler and stopped:
+                    self._sampler.record_error(error)
         self.send(self._finished)
         if self.trace:
             self.trace.finish(state, error)
 
     def close(self) -> None:
-        """Send the spans."""
+        """Stop sampling, and send the spans."""
+        if self._sampler:
+            self._sampler.close()
         if self.trace and self.trace.close():
             self.send(msgspec.structs.replace(self._finished, sent_span=True))
 

@@ -7,7 +7,7 @@ import sys
 import time
 from contextlib import suppress
 from importlib import metadata
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import replace
@@ -30,7 +30,12 @@ from podlight_airflow.execution import (
 )
 from podlight_airflow.guard import suppress_errors
 from podlight_airflow.masking import mask_text
+from podlight_airflow.settings import get_settings
 from podlight_airflow.threads import Latch, start_thread
+
+if TYPE_CHECKING:
+    from podlight_airflow.stacks.buffer import FileReceiver
+    from podlight_airflow.stacks.monitor import TaskMonitor
 
 MAX_ERROR_CHARACTERS = 500
 MAX_LAST_LINE_CHARACTERS = 300
@@ -52,6 +57,9 @@ class AttemptReporter:
         self._records_at_end = 0
         self._stop_sampling = Latch()
         self._sampled: Latch | None = None
+        self._pid: int | None = None
+        self._receiver: FileReceiver | None = None
+        self._monitor: TaskMonitor | None = None
         self.finished = TaskFinished()
         """What the task's process said of its end. Its state is empty if it died first."""
         self.intervention: Intervention | None = None
@@ -95,11 +103,18 @@ class AttemptReporter:
             python_version=platform.python_version(),
             conf_hash=conf_hash,
         )
-        return TaskContext(self._attempt, span.traceparent(), airflow_traces)
+        if get_settings().plugin.stacks and sys.platform == "linux":
+            with suppress_errors("follow the task's stack"):
+                from podlight_airflow.stacks import buffer
+
+                self._receiver = buffer.FileReceiver()
+        address = self._receiver.address if self._receiver else ""
+        return TaskContext(self._attempt, span.traceparent(), airflow_traces, address)
 
     def report_start(self, pid: int | None, start_date: float | None) -> None:
         """Say that Airflow has let a process run the attempt. It has no *pid* if it is dead."""
         assert self._started
+        self._pid = pid
         self._started = replace(self._started, start_date=start_date)
         self.log.console.write_fact(self._started)
         if pid and not is_executor_pod():
@@ -125,6 +140,7 @@ class AttemptReporter:
                 params_hash=event.params_hash,
             )
             self.log.console.write_fact(self._started)
+            self._start_monitor()
         elif isinstance(event, EncodedFact):
             self.log.console.write_fact(msgspec.json.decode(event.json, type=ConsoleBody))
         elif isinstance(event, Relayed):
@@ -160,6 +176,8 @@ class AttemptReporter:
             self._sampled.wait(1)
         signal = -exit_code if exit_code and exit_code < 0 else None
         killed_late = signal and self._times_out_at and now >= self._times_out_at
+        timed_out = finished.timed_out or bool(killed_late)
+        self._stop_monitor(signal, timed_out)
         self._ended = Ended(
             started_at=self._started_at,
             ended_at=now,
@@ -170,7 +188,7 @@ class AttemptReporter:
             peak_rss_bytes=usage.ru_maxrss * _RSS_UNIT if usage else None,
             error_type=finished.error_type,
             error=mask_text(finished.error, MAX_ERROR_CHARACTERS),
-            timed_out=finished.timed_out or bool(killed_late),
+            timed_out=timed_out,
             sent_span=finished.sent_span,
             end_date=end_date,
             intervention=self.intervention or "",
@@ -179,6 +197,24 @@ class AttemptReporter:
         self.log.console.write_fact(self._ended)
         with suppress_errors("forward the last lines"):
             self.log.flush()
+
+    @suppress_errors("follow the task's stack")
+    def _start_monitor(self) -> None:
+        if self._receiver and self._pid and (received := self._receiver.receive(self._pid)):
+            from podlight_airflow.stacks import monitor
+
+            silent_seconds = get_settings().plugin.silent_seconds
+            self._monitor = monitor.TaskMonitor(
+                *received, self.log, self._started_at, silent_seconds
+            )
+
+    @suppress_errors("report the task's last stack")
+    def _stop_monitor(self, signal: int | None, timed_out: bool) -> None:
+        monitor, self._monitor = self._monitor, None
+        if self._receiver:
+            self._receiver.close()
+        if monitor:
+            monitor.close(signal, timed_out, interrupted=not self.finished.state)
 
     @suppress_errors("sample the task's memory")
     def _sample_memory(self, pid: int) -> None:

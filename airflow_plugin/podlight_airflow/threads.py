@@ -15,6 +15,8 @@ _unpatched: Any = module_from_spec(BuiltinImporter.find_spec("_thread"))  # type
 BuiltinImporter.exec_module(_unpatched)
 
 create_lock: Callable[[], _thread.LockType] = _unpatched.allocate_lock
+create_reentrant_lock: Callable[[], Any] = _unpatched.RLock
+get_ident: Callable[[], int] = _unpatched.get_ident
 
 
 class Latch:

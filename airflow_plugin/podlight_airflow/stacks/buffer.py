@@ -1,6 +1,7 @@
 """Carries samples from a task's process to its parent, through memory that outlives the task."""
 
 import _socket
+import ctypes
 import fcntl
 import mmap
 import os
@@ -21,6 +22,9 @@ _SLOT_BYTES = 64 << 10
 """Only the pages that are written take memory."""
 _NUMBER = struct.Struct("Q")
 _HIGH_FD = 1000
+
+libc = ctypes.CDLL(None)
+"""The `os` of conda's and other portable builds of Python has no memfd_create or eventfd."""
 
 RawFrame = tuple[str, str, int]
 """A file's path, a function's name and a line."""
@@ -71,10 +75,17 @@ class SharedFiles(NamedTuple):
             finally:
                 os.close(fd)
 
-        samples, dumps = (move(os.memfd_create("podlight")) for _ in range(2))
+        samples, dumps = (move(libc.memfd_create(b"podlight", 0)) for _ in range(2))
         os.ftruncate(samples, (_SLOTS + 1) * _SLOT_BYTES)
         fcntl.fcntl(dumps, fcntl.F_SETFL, os.O_APPEND)
-        return cls(samples, dumps, move(os.eventfd(0, os.EFD_NONBLOCK)))
+        return cls(samples, dumps, move(libc.eventfd(0, os.O_NONBLOCK)))
+
+    def add_request(self, request: int) -> None:
+        """Wake the sampler."""
+        os.write(self.wake, _NUMBER.pack(request))
+
+    def take_requests(self) -> int:
+        return int(_NUMBER.unpack(os.read(self.wake, _NUMBER.size))[0])
 
     def send(self, address: str) -> None:
         """Hand them to the parent. A socket also reaches it from a process that sudo started."""
@@ -93,15 +104,16 @@ class FileReceiver:
         self._socket.setsockopt(_socket.SOL_SOCKET, _socket.SO_PASSCRED, 1)
         self._socket.bind(f"\0{self.address}")
 
-    def receive(self, pid: int) -> SharedFiles | None:
-        """Return what process *pid* has sent. What any other sent is closed."""
+    def receive(self, pid: int) -> tuple[int, SharedFiles] | None:
+        """Return the sender and its files, if that is *pid* or what it started through sudo."""
         with suppress(BlockingIOError):
             while True:
                 _, controls, _, _ = self._socket.recvmsg(1, 256, _socket.MSG_CMSG_CLOEXEC)
                 numbers = {kind: array("i", data) for _, kind, data in controls}
                 fds = numbers.get(_socket.SCM_RIGHTS, array("i"))
-                if numbers[_socket.SCM_CREDENTIALS][0] == pid and len(fds) == 3:
-                    return SharedFiles(*fds)
+                sender = numbers[_socket.SCM_CREDENTIALS][0]
+                if len(fds) == 3 and _descends_from(sender, pid):
+                    return sender, SharedFiles(*fds)
                 for fd in fds:
                     os.close(fd)
         return None
@@ -152,6 +164,14 @@ class SampleReader:
 
     def _read_number(self, offset: int) -> int:
         return int.from_bytes(os.pread(self._fd, _NUMBER.size, offset), "little")
+
+
+def _descends_from(pid: int, ancestor: int) -> bool:
+    with suppress(OSError, IndexError):
+        while pid > 1 and pid != ancestor:
+            with open(f"/proc/{pid}/stat", "rb") as stat:
+                pid = int(stat.read().rpartition(b")")[2].split()[1])
+    return pid == ancestor
 
 
 def _locate(number: int) -> int:

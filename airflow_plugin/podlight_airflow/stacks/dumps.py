@@ -4,15 +4,14 @@ The signal that asks for a dump goes to the sampler's thread alone, so it interr
 task's. It is one that is ignored by default, so it is harmless if the task resets its handlers.
 """
 
-import ctypes
 import faulthandler
 import functools
 import os
 import re
 import signal
-from typing import Any, NamedTuple
+from typing import Any
 
-from podlight_airflow.stacks.buffer import ThreadSample
+from podlight_airflow.stacks.buffer import ThreadSample, libc
 
 SIGNAL = int(signal.SIGURG)
 FATAL_SIGNALS = (signal.SIGSEGV, signal.SIGFPE, signal.SIGABRT, signal.SIGBUS, signal.SIGILL)
@@ -20,7 +19,6 @@ FATAL_SIGNALS = (signal.SIGSEGV, signal.SIGFPE, signal.SIGABRT, signal.SIGBUS, s
 _MAX_DUMP_BYTES = 1 << 20
 _THREAD = re.compile(r"^(Current thread|Thread) 0x([0-9a-f]+).*\n((?:  .*\n)*)", re.M)
 _FRAME = re.compile(r'^  File "(.*)", line (\d{1,9}) in (.*)$', re.M)
-_libc = ctypes.CDLL(None)
 
 
 def install_handlers(fd: int) -> bool:
@@ -56,50 +54,9 @@ def _enable_until_task_does(fd: int) -> None:
     faulthandler.disable = hide(faulthandler.disable)
 
 
-class ThreadCounters(NamedTuple):
-    """What the kernel has counted of one thread."""
-
-    cpu_nanoseconds: int
-    sleeps: int
-
-
-def read_counters(pid: int) -> dict[int, ThreadCounters]:
-    """Return the counters of each thread of a process. Raises OSError if one ends meanwhile."""
-    counters = {}
-    for thread in os.listdir(f"/proc/{pid}/task"):
-        with open(f"/proc/{pid}/task/{thread}/schedstat", "rb", buffering=0) as file:
-            cpu = int(file.read(128).split()[0])
-        with open(f"/proc/{pid}/task/{thread}/status", "rb", buffering=0) as file:
-            sleeps = int(file.readall().partition(b"\nvoluntary_ctxt_switches:")[2].split()[0])
-        counters[int(thread)] = ThreadCounters(cpu, sleeps)
-    return counters
-
-
-def is_gil_held(
-    before: dict[int, ThreadCounters], after: dict[int, ThreadCounters], sampler: int
-) -> bool:
-    """Whether one native call kept the GIL throughout, given that no sample was taken.
-
-    Only then is a dump safe, since it reads other threads' frames without a lock. They stand still
-    until the call returns, and then its thread stops to hand the GIL over.
-    """
-    if before.keys() != after.keys() or sampler not in after:
-        return False
-    changes = {
-        thread: ThreadCounters(one[0] - before[thread][0], one[1] - before[thread][1])
-        for thread, one in after.items()
-    }
-    # A thread that waits for the GIL wakes every 5 ms to ask for it again.
-    if changes.pop(sampler).sleeps < 2:
-        return False
-    # Threads that take turns at the GIL both sleep and compute. The holder may do so alone.
-    others = sorted(changes.values())[:-1]
-    return all(one.cpu_nanoseconds < 200_000 * one.sleeps for one in others if one.sleeps)
-
-
 def request_dump(pid: int, sampler: int) -> bool:
     """Whether the signal was sent. It is not if the task runs as another user."""
-    return hasattr(_libc, "tgkill") and not _libc.tgkill(pid, sampler, SIGNAL)
+    return hasattr(libc, "tgkill") and not libc.tgkill(pid, sampler, SIGNAL)
 
 
 def take_dump(fd: int, fatal: bool = False) -> list[ThreadSample]:

@@ -5,12 +5,11 @@ import signal
 import time
 from collections import deque
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from podlight.model.facts.stacks import Sampled, StackSampled, ThreadStack, limit_size
-from podlight_airflow.attempt_log import AttemptLog
 from podlight_airflow.guard import suppress_errors
 from podlight_airflow.stacks.buffer import DESCRIBE_WAIT, SharedFiles
 from podlight_airflow.stacks.dumps import FATAL_SIGNALS
@@ -20,12 +19,16 @@ from podlight_airflow.stacks.reader import StackReader
 from podlight_airflow.stacks.usage import CgroupMemory, ProcessUsage, list_processes
 from podlight_airflow.threads import Latch, start_thread
 
+if TYPE_CHECKING:
+    from podlight_airflow.attempt_log import AttemptLog
+
 MIN_PROFILE_SECONDS = 5
 MAX_REPORT_INTERVAL = 300
 MAX_POLL_SECONDS = 0.5
 FASTEST_GROWTH = 3e9
 """Bytes a second. Memory is read often enough to see growth this fast before the limit."""
 NEAR_LIMIT = 0.8
+_HUNG_SECONDS = 30
 _PROCESS_SECONDS = 5
 _MEMORY_STEP = 16 << 20
 
@@ -34,7 +37,12 @@ class TaskMonitor:
     """Follows one task's process from a thread, and writes its facts and its silent lines."""
 
     def __init__(
-        self, pid: int, files: SharedFiles, log: AttemptLog, started_at: float, silent_seconds: float
+        self,
+        pid: int,
+        files: SharedFiles,
+        log: "AttemptLog",
+        started_at: float,
+        silent_seconds: float,
     ) -> None:
         self._pid = pid
         self._log = log
@@ -118,6 +126,7 @@ class TaskMonitor:
             self._list_processes(now)
             # On a shared worker it may be another task that grows.
             if is_due and self._sum_rss() > rss:
+                self._stacks.refresh(seconds=0.2, urgent=used > self._warned_bytes + limit / 100)
                 self._warned_at, self._warned_bytes = now, max(used, self._warned_bytes)
                 self._report_memory(now, limit)
         elif self._memory:
@@ -127,7 +136,6 @@ class TaskMonitor:
         return min(max((limit - used) / FASTEST_GROWTH, shortest), MAX_POLL_SECONDS)
 
     def _report_memory(self, now: float, limit: int) -> None:
-        self._stacks.refresh()
         stack, sent = self._describe("memory", allocating=True), self._sent
         if (
             not sent
@@ -177,7 +185,8 @@ class TaskMonitor:
             return
         silent = now - self._printed_at
         self._silence_due = now + min(max(self._silent_seconds, silent / 4), MAX_REPORT_INTERVAL)
-        self._stacks.refresh(DESCRIBE_WAIT, seconds=2)
+        last_at = self._stacks.latest.at if self._stacks.latest else now
+        self._stacks.refresh(DESCRIBE_WAIT, seconds=2, urgent=now - last_at > _HUNG_SECONDS)
         self._list_processes(now)
         stack = self._describe("silent")
         if not self._processes or self._log.records_written != self._records:
@@ -235,6 +244,7 @@ class TaskMonitor:
         threads.sort(key=lambda one: not one[0])
         # A pool's threads are often all in one place.
         unique = {(main, one.frames): one for _, main, one in threads}
+        is_busy = self._idle_since is None or allocating or reason == "crash"
         stack = StackSampled(
             started_at=self._started_at,
             sampled_at=_to_wall(sample.at if sample else time.monotonic()),
@@ -242,7 +252,7 @@ class TaskMonitor:
             threads=tuple(
                 ThreadStack(one.frames, one.calling, main) for (main, _), one in unique.items()
             ),
-            activity="busy" if self._idle_since is None or allocating else "idle",
+            activity="busy" if is_busy else "idle",
             memory_limit_bytes=self._cgroup.limit if self._cgroup else None,
             **self._describe_memory(),
         )

@@ -2,19 +2,17 @@
 
 import os
 import time
-from contextlib import suppress
 
 from msgspec.structs import replace
 
 from podlight_airflow.stacks import dumps
 from podlight_airflow.stacks.buffer import SAMPLE_NOW, SampleReader, SharedFiles, StackSample
 from podlight_airflow.stacks.frames import locate
+from podlight_airflow.stacks.gil import GilWatch
 from podlight_airflow.stacks.profile import ProfileBuilder, find_busiest
 from podlight_airflow.threads import Latch
 
 _STEP_SECONDS = 0.003
-_GIL_SECONDS = 0.012
-"""Long enough for a thread that waits for the GIL to ask for it twice."""
 
 
 class StackReader:
@@ -43,27 +41,28 @@ class StackReader:
             self.is_dump = False
         return bool(samples)
 
-    def refresh(self, request: int = SAMPLE_NOW, seconds: float = 0.1) -> None:
+    def refresh(
+        self, request: int = SAMPLE_NOW, seconds: float = 0.1, urgent: bool = False
+    ) -> None:
         """Make `latest` the stack as it is now, if that can be done within *seconds*."""
         self.read()
-        if self.latest and self.latest.raised:
+        if not (last := self.latest) or last.raised:
             return
-        os.eventfd_write(self._files.wake, request)
-        deadline = time.monotonic() + seconds
-        before, counted_at = {}, 0.0
+        self._files.add_request(request)
+        deadline, watch = time.monotonic() + seconds, GilWatch(self._pid, last.signal_thread)
         while not self._stop.wait(_STEP_SECONDS) and (now := time.monotonic()) < deadline:
-            if self.read() and self.latest and (request == SAMPLE_NOW or self.latest.wait):
+            if self.read():
+                if request == SAMPLE_NOW or (self.latest and self.latest.wait):
+                    return
+                last = self.latest or last
+                watch = GilWatch(self._pid, last.signal_thread)
+            elif self.is_dump:
+                self._add(replace(last, at=now, next_at=now))
                 return
-            if self.latest and self.is_dump:
-                self._add(replace(self.latest, at=now, next_at=now))
+            elif last.signal_thread and (shares := watch.check(allow_waiters=urgent)):
+                if not self.read():
+                    self._dump(last, shares)
                 return
-            if self.latest and self.latest.signal_thread and now - counted_at >= _GIL_SECONDS:
-                with suppress(OSError, IndexError):
-                    after = dumps.read_counters(self._pid)
-                    is_held = dumps.is_gil_held(before, after, self.latest.signal_thread)
-                    if is_held and (self.read() or self._dump(self.latest, before, after)):
-                        return
-                    before, counted_at = after, now
 
     def read_crash(self) -> None:
         """Make `latest` the stack that `faulthandler` wrote as the process crashed."""
@@ -80,16 +79,11 @@ class StackReader:
         for fd in self._files:
             os.close(fd)
 
-    def _dump(
-        self,
-        last: StackSample,
-        before: dict[int, dumps.ThreadCounters],
-        after: dict[int, dumps.ThreadCounters],
-    ) -> bool:
+    def _dump(self, last: StackSample, shares: dict[int, float]) -> None:
         now, main = time.monotonic(), last.threads[0].ident
         os.ftruncate(self._files.dumps, 0)
         if not dumps.request_dump(self._pid, last.signal_thread):
-            return False
+            return
         # The dump has no end mark, and comes in many small writes.
         size = 0
         for _ in range(100):
@@ -98,21 +92,16 @@ class StackReader:
                 break
         threads = dumps.take_dump(self._files.dumps)
         if not any(one.ident == main for one in threads):
-            return False
-        used = {one: (after[one][0] - before[one][0]) / 1e9 for one in after}
-        del used[last.signal_thread]
+            return
         native_ids = {one.ident: one.native_id for one in last.threads}
-        unseen = max((used[one] for one in used.keys() - native_ids.values()), default=0)
+        unseen = max((shares[one] for one in shares.keys() - native_ids.values()), default=0)
         for thread in threads:
             thread.native_id = native_ids.get(thread.ident, 0)
-            # The counters cover only the last moment, but the call has run since the last sample.
-            share = min(used.get(thread.native_id, unseen) / _GIL_SECONDS, 1)
-            thread.cpu_seconds = share * (now - last.at)
+            thread.cpu_seconds = shares.get(thread.native_id, unseen) * (now - last.at)
         threads.sort(key=lambda one: (one.ident != main, -one.cpu_seconds))
         cpu = last.cpu_seconds + max(one.cpu_seconds for one in threads)
         self._add(replace(last, at=now, next_at=now, cpu_seconds=cpu, threads=threads, wait=None))
         self.is_dump, self.allocating = True, self.busiest
-        return True
 
     def _add(self, sample: StackSample) -> None:
         last, self.latest = self.latest or sample, sample

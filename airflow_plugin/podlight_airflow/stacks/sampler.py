@@ -26,6 +26,7 @@ from podlight_airflow.stacks.buffer import (
     SharedFiles,
     StackSample,
     ThreadSample,
+    libc,
 )
 from podlight_airflow.threads import Latch, create_reentrant_lock, get_ident, start_thread
 
@@ -40,7 +41,6 @@ MAX_THREADS = 16
 _GOLDEN_RATIO = 0.6180339887
 _NEED_ONE_THREAD = ("fork", "forkpty", "unshare", "setns")
 """From Python 3.12 the first two warn in a process that has threads, and the others fail."""
-_libc = ctypes.CDLL(None)
 _python = ctypes.PyDLL(None)
 _python.PyThreadState_Get.restype = ctypes.c_void_p
 
@@ -51,7 +51,7 @@ class StackSampler:
     def __init__(self, address: str) -> None:
         self._files = SharedFiles.create()
         self._writer = SampleWriter(self._files.samples)
-        self._wake_inode = os.fstat(self._files.wake).st_ino
+        self._inode = os.fstat(self._files.samples).st_ino
         self._pid = os.getpid()
         self._main = get_ident()
         self._main_native_id = threading.get_native_id()
@@ -122,17 +122,19 @@ class StackSampler:
         self._stopping = True
         if not self._stopped or not self._has_files():
             return
-        os.eventfd_write(self._files.wake, SAMPLE_NOW)
+        self._files.add_request(SAMPLE_NOW)
         deadline = time.monotonic() + 1
         if self._stopped.wait(1):
             # The kernel counts the thread for a moment longer.
             path = f"/proc/self/task/{self._native_id}"
             while os.path.exists(path) and time.monotonic() < deadline:
-                _libc.usleep(50)
+                libc.usleep(50)
 
     def _has_files(self) -> bool:
+        """A task may close every descriptor, as a daemon does."""
         try:
-            return os.fstat(self._files.wake).st_ino == self._wake_inode
+            os.fstat(self._files.wake)
+            return os.fstat(self._files.samples).st_ino == self._inode
         except OSError:
             return False
 
@@ -149,7 +151,7 @@ class StackSampler:
     def _sample_until_stopped(self) -> None:
         # gevent replaces select.poll. The second number is a pollfd's `events` and `revents`.
         pollfd = (ctypes.c_int * 2)(self._files.wake, select.POLLIN)
-        pointer, poll = ctypes.byref(pollfd), _libc.poll
+        pointer, poll = ctypes.byref(pollfd), libc.poll
         while not self._stopping:
             delay = self._next_at - time.monotonic()
             woken = poll(pointer, 1, int(delay * 1000) if delay > 0 else 0) > 0
@@ -158,7 +160,7 @@ class StackSampler:
                 if not self._has_files():
                     self._closed = True
                     return
-                request = os.eventfd_read(self._files.wake)
+                request = self._files.take_requests()
                 if self._stopping:
                     return
             wait = waits.describe_wait(self._main_native_id) if request >= DESCRIBE_WAIT else None

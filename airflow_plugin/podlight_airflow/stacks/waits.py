@@ -6,13 +6,14 @@ import socket
 import struct
 from contextlib import suppress
 
+from podlight_airflow.stacks.buffer import libc
+
 _MAX_FDS = 4096
 _SO_PEERNAME = 28
 _ESTABLISHED, _SYN_SENT = 1, 2
 _TCP_INFO = struct.Struct("B43xI4xI")
 """The state, and the milliseconds since data was last sent and last received."""
 _NOT_ON_SOCKETS = ("futex", "nanosleep", "do_wait", "pipe")
-_libc = ctypes.CDLL(None)
 
 
 def describe_wait(native_id: int) -> tuple[str, str]:
@@ -54,7 +55,7 @@ def _describe_connection(fd: int) -> tuple[bool, int, str] | None:
 def _get_option(fd: int, level: int, name: int, size: int) -> bytes:
     """A `socket` object for the task's descriptor could change its mode, or close it."""
     value, length = ctypes.create_string_buffer(size), ctypes.c_uint(size)
-    failed = _libc.getsockopt(fd, level, name, value, ctypes.byref(length))
+    failed = libc.getsockopt(fd, level, name, value, ctypes.byref(length))
     return b"" if failed else value.raw
 
 

@@ -1,0 +1,47 @@
+"""A real Airflow's task hangs, crashes and times out, and its console says where."""
+
+import pytest
+
+from podlight.model.facts.stacks import StackSampled
+from podlight.model.facts.task import Ended
+from tests.plugin.stacks.running import HANGS, SILENT, check_hangs, start_pod
+
+
+@pytest.fixture(scope="session")
+def stack_commands(airflow):
+    tasks = ["cases", "timed", "bash", "sensor"]
+    return dict(zip(tasks, airflow.queue("stacks", [(one, one) for one in tasks]), strict=True))
+
+
+def test_each_hang_is_named_and_then_a_crash(airflow, stack_commands):
+    with start_pod(airflow, stack_commands["cases"], *HANGS, "crash", **SILENT) as task:
+        check_hangs(task)
+        task.wait_for(lambda: task.printed.select(Ended))
+    *_, last, end = task.printed.select((StackSampled, Ended))
+    assert (last.reason, last.started_at, end.signal) == ("crash", end.started_at, 11)
+    assert [one.function for one in last.threads[0].frames if one.own] == ["crash", "run", "cases"]
+    assert last.threads[0].calling == "ctypes.string_at"
+    assert not [line for line in task.printed.lines() if "podlight: " in line]
+
+
+@pytest.mark.airflows
+def test_a_time_out_names_the_line_that_it_interrupted(airflow, stack_commands):
+    with start_pod(airflow, stack_commands["timed"], "on_sleep") as task:
+        task.wait_for(lambda: task.printed.select(Ended))
+    last = task.stacks[-1]
+    assert (last.reason, last.threads[0].frames[0].function) == ("timeout", "on_sleep")
+    assert last.threads[0].calling == ""
+
+
+@pytest.mark.airflows
+@pytest.mark.parametrize(
+    ("name", "said", "waiting_on"),
+    [
+        ("bash", "BashOperator.execute`.* child process `sleep`.* cannot be seen", "child"),
+        ("sensor", "The sensor is between pokes", "next_poke"),
+    ],
+)
+def test_an_operator_says_what_can_be_known(airflow, stack_commands, name, said, waiting_on):
+    with start_pod(airflow, stack_commands[name], **SILENT) as task:
+        task.wait_for_line(said)
+    assert task.stacks[-1].waiting_on == waiting_on
