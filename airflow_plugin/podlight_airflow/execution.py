@@ -2,6 +2,7 @@
 
 import os
 import time
+from base64 import b32encode
 from collections.abc import Callable
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ import wrapt
 from podlight.config.otlp import choose_protocol
 from podlight.model.attempt import AttemptId
 from podlight.model.connection_tag import format_tag
+from podlight.model.facts import ConsoleBody
 from podlight.model.facts.launch import Attached, Launched, Relayed
 from podlight.model.trace import derive_attempt_span, parse_traceparent
 from podlight_airflow import dependencies, fingerprints, versions
@@ -66,9 +68,10 @@ class TaskFinished(msgspec.Struct, frozen=True, tag=True):
 
 
 class EncodedFact(msgspec.Struct, frozen=True, tag=True):
-    """A fact that holds only ids. As bytes it passes the masker, which might alter an id."""
+    """A fact that holds only ids, encoded so that the masker alters none of them."""
 
-    json: bytes
+    base32: str
+    """Airflow takes JSON in Base64 for a token, and masks that."""
 
 
 TaskEvent = EncodedFact | TaskStarted | TaskFinished | Launched | Attached | Relayed
@@ -124,9 +127,11 @@ class TaskExecution:
     @suppress_errors("report the task's dependencies")
     def report_dependencies(self, ti: Any) -> None:
         """Call this before the task's own code runs."""
-        dependencies.report_dependencies(
-            ti, self.attempt, lambda fact: self.send(EncodedFact(msgspec.json.encode(fact)))
-        )
+
+        def report(fact: ConsoleBody) -> None:
+            self.send(EncodedFact(b32encode(msgspec.json.encode(fact)).decode()))
+
+        dependencies.report_dependencies(ti, self.attempt, report)
 
     def traceparent(self) -> str:
         """The span under which a child process or a pod should put its own."""

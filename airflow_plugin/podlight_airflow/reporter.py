@@ -5,6 +5,7 @@ import platform
 import resource
 import sys
 import time
+from base64 import b32decode
 from contextlib import suppress
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
@@ -142,7 +143,9 @@ class AttemptReporter:
             self.log.console.write_fact(self._started)
             self._start_monitor()
         elif isinstance(event, EncodedFact):
-            self.log.console.write_fact(msgspec.json.decode(event.json, type=ConsoleBody))
+            self.log.console.write_fact(
+                msgspec.json.decode(b32decode(event.base32), type=ConsoleBody)
+            )
         elif isinstance(event, Relayed):
             lines = tuple(mask_text(line, MAX_LAST_LINE_CHARACTERS) for line in event.last_lines)
             self.log.console.write_fact(replace(event, last_lines=lines))

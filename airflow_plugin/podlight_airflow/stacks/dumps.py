@@ -4,11 +4,13 @@ The signal that asks for a dump goes to the sampler's thread alone, so it interr
 task's. It is one that is ignored by default, so it is harmless if the task resets its handlers.
 """
 
+import ctypes
 import faulthandler
 import functools
 import os
 import re
 import signal
+import struct
 from typing import Any
 
 from podlight_airflow.stacks.buffer import ThreadSample, libc
@@ -16,23 +18,38 @@ from podlight_airflow.stacks.buffer import ThreadSample, libc
 SIGNAL = int(signal.SIGURG)
 FATAL_SIGNALS = (signal.SIGSEGV, signal.SIGFPE, signal.SIGABRT, signal.SIGBUS, signal.SIGILL)
 
+_SIGACTION = struct.Struct("P128xi12x")
+_SA_SIGINFO = 4
 _MAX_DUMP_BYTES = 1 << 20
 _THREAD = re.compile(r"^(Current thread|Thread) 0x([0-9a-f]+).*\n((?:  .*\n)*)", re.M)
 _FRAME = re.compile(r'^  File "(.*)", line (\d{1,9}) in (.*)$', re.M)
 
 
 def install_handlers(fd: int) -> bool:
-    """In the task: dump to *fd* on those signals that nothing handles. Whether `SIGNAL` is one."""
-    with open("/proc/self/status", "rb") as file:
-        masks = re.findall(rb"Sig(?:Ign|Cgt):\s+(\w+)", file.read())
-    taken = int(masks[0], 16) | int(masks[1], 16)
-    # A Java virtual machine, for one, handles SIGSEGV in its ordinary work.
-    if not any(taken >> (number - 1) & 1 for number in FATAL_SIGNALS):
+    """In the task: dump to *fd* in a crash, and on `SIGNAL` if that is free. Return whether."""
+    if not faulthandler.is_enabled() and all(map(_may_precede, FATAL_SIGNALS)):
         _enable_until_task_does(fd)
-    if taken >> (SIGNAL - 1) & 1:
+    if _read_action(SIGNAL)[0] != signal.SIG_DFL:
         return False
     faulthandler.register(SIGNAL, fd)
     return True
+
+
+def _may_precede(number: int) -> bool:
+    """`faulthandler` passes a signal on to the handler before it, such as Airflow's for SIGSEGV.
+
+    It does so without the fault's address, which a Java virtual machine needs in its ordinary work.
+    """
+    handler, flags = _read_action(number)
+    is_pythons = callable(signal.getsignal(number)) and not flags & _SA_SIGINFO
+    return handler == signal.SIG_DFL or is_pythons
+
+
+def _read_action(number: int) -> tuple[int, ...]:
+    """A signal's handler and flags. `signal.getsignal` knows nothing of a native library's."""
+    action = ctypes.create_string_buffer(_SIGACTION.size)
+    libc.sigaction(int(number), None, action)
+    return _SIGACTION.unpack(action.raw)
 
 
 def _enable_until_task_does(fd: int) -> None:
@@ -64,9 +81,11 @@ def take_dump(fd: int, fatal: bool = False) -> list[ThreadSample]:
     size = os.fstat(fd).st_size
     text = os.pread(fd, _MAX_DUMP_BYTES, max(size - _MAX_DUMP_BYTES, 0)).decode(errors="replace")
     _, found, last = text.rpartition("Fatal Python error")
-    if fatal != bool(found):
+    if found and not fatal:
         return []
     os.ftruncate(fd, 0)
+    if fatal and not found:
+        return []
     threads: list[ThreadSample] = []
     for title, ident, lines in _THREAD.findall(last):
         frames = tuple(

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from podlight.model.facts.curves import CurveBuilder
 from podlight.model.facts.stacks import Sampled, StackSampled, ThreadStack, limit_size
+from podlight_airflow.console import is_executor_pod
 from podlight_airflow.guard import suppress_errors
 from podlight_airflow.stacks.buffer import DESCRIBE_WAIT, SharedFiles
 from podlight_airflow.stacks.dumps import FATAL_SIGNALS
 from podlight_airflow.stacks.frames import locate
-from podlight_airflow.stacks.messages import describe_silence
+from podlight_airflow.stacks.messages import describe_crash, describe_silence
 from podlight_airflow.stacks.reader import StackReader
 from podlight_airflow.stacks.usage import CgroupMemory, ProcessUsage, list_processes
 from podlight_airflow.threads import Latch, start_thread
@@ -56,7 +58,9 @@ class TaskMonitor:
         self._processes: list[ProcessUsage] = []
         self._memory: deque[tuple[float, int]] = deque(maxlen=512)
         """Each level that the processes' memory had, with the last time that it had it."""
-        self._changed_at = now
+        self._changed_at = self._listed_at = now
+        self._curves = None if is_executor_pod() else CurveBuilder(started_at)
+        """The agent draws those of a pod that has one task."""
         self._cpu = now, 0.0
         self._idle_since: float | None = None
         self._used = now, 0
@@ -72,6 +76,7 @@ class TaskMonitor:
         self._sent: StackSampled | None = None
         self._sent_at = self._profiled_at = now
         self._stall_checked_at = now
+        self._has_crashed = False
         self._done = start_thread(self._run)
 
     def close(self, signal_number: int | None, timed_out: bool, interrupted: bool) -> None:
@@ -82,9 +87,10 @@ class TaskMonitor:
         try:
             self._stacks.read()
             if crashed := signal_number in FATAL_SIGNALS:
-                self._stacks.read_crash()
+                self._stacks.read_crash(has_exited=True)
             latest = self._stacks.latest
-            if latest and (signal_number or timed_out or interrupted or latest.raised):
+            is_cut_short = signal_number or timed_out or interrupted or (latest and latest.raised)
+            if latest and is_cut_short and not self._has_crashed:
                 reason = "crash" if crashed else "timeout" if timed_out else "killed"
                 grew = signal_number == signal.SIGKILL and self._is_allocating(latest.at)
                 self._send_stack(self._describe(reason, allocating=grew))
@@ -97,7 +103,8 @@ class TaskMonitor:
     @suppress_errors("follow the task's stack")
     def _run(self) -> None:
         self._cgroup = CgroupMemory.find(self._pid)
-        self._list_processes(time.monotonic())
+        self._list_processes(now := time.monotonic())
+        self._cpu = now, sum(one.cpu_seconds for one in self._processes)
         delay, next_check = 0.02, 0.0
         while not self._stop.wait(delay):
             now = time.monotonic()
@@ -152,6 +159,12 @@ class TaskMonitor:
         """Send the stack and the profile now and then, for a kill that nothing announces."""
         stacks, elapsed = self._stacks, now - self._began_at
         stacks.read()
+        if stacks.read_crash(has_exited=False):
+            self._has_crashed = True
+            self._send_stack(crash := self._describe("crash"))
+            self._print(describe_crash(crash), "error")
+        if stacks.allocated_at > self._listed_at:
+            self._list_processes(now)
         if now - self._cpu[0] >= min(_PROCESS_SECONDS, self._silent_seconds / 4, elapsed / 2):
             self._measure_cpu(now)
         if not (latest := stacks.latest) or latest.raised or not self._processes:
@@ -201,15 +214,20 @@ class TaskMonitor:
             self._line_due = now + self._line_interval
         self._send_stack(stack)
         if is_printed:
-            text = describe_silence(stack, silent)
-            at = datetime.now(UTC).isoformat(timespec="microseconds")[:-6] + "Z"
-            self._records += 1
-            self._log.write({"timestamp": at, "level": "info", "event": text, "logger": "podlight"})
+            self._print(describe_silence(stack, silent), "info")
+
+    def _print(self, text: str, level: str) -> None:
+        at = datetime.now(UTC).isoformat(timespec="microseconds")[:-6] + "Z"
+        self._records += 1  # It does not end the task's silence.
+        self._log.write({"timestamp": at, "level": level, "event": text, "logger": "podlight"})
 
     def _measure_cpu(self, now: float) -> None:
         self._list_processes(now)
         (then, before), total = self._cpu, sum(one.cpu_seconds for one in self._processes)
         self._cpu = now, total
+        if self._curves and self._processes:
+            cores = max(total - before, 0) / (now - then)
+            self._curves.add(time.time() - self._started_at, cores=cores)
         # The kernel counts in ticks of 10 ms.
         if total - before > max(0.02 * (now - then), 0.015):
             self._idle_since = None
@@ -217,8 +235,10 @@ class TaskMonitor:
             self._idle_since = then
 
     def _list_processes(self, now: float) -> None:
-        self._processes = list_processes(self._pid)
+        self._processes, self._listed_at = list_processes(self._pid), now
         if rss := self._sum_rss():
+            if self._curves:
+                self._curves.add(time.time() - self._started_at, memory_bytes=rss)
             if self._memory and abs(rss - self._memory[-1][1]) < rss / 100:
                 rss = self._memory.pop()[1]
             else:
@@ -303,6 +323,8 @@ class TaskMonitor:
         if self._stacks.profile.seconds > MIN_PROFILE_SECONDS:
             self._profiled_at = time.monotonic()
             self._write(self._stacks.profile.build(self._started_at, round(time.time(), 3)))
+            if self._curves and (curves := self._curves.build()):
+                self._log.console.write_fact(curves)
 
     def _write(self, fact: Sampled) -> None:
         self._log.console.write_fact(limit_size(fact))

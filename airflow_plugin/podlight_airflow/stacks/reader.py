@@ -13,6 +13,7 @@ from podlight_airflow.stacks.profile import ProfileBuilder, find_busiest
 from podlight_airflow.threads import Latch
 
 _STEP_SECONDS = 0.003
+_SAMPLER = os.path.join(os.path.dirname(__file__), "sampler.py")
 
 
 class StackReader:
@@ -23,6 +24,7 @@ class StackReader:
         self._files = files
         self._stop = stop
         self._samples = SampleReader(files.samples)
+        self._dump_size = 0
         self.profile = ProfileBuilder()
         self.latest: StackSample | None = None
         self.is_dump = False
@@ -64,16 +66,24 @@ class StackReader:
                     self._dump(last, shares)
                 return
 
-    def read_crash(self) -> None:
-        """Make `latest` the stack that `faulthandler` wrote as the process crashed."""
-        if threads := dumps.take_dump(self._files.dumps, fatal=True):
-            now = time.monotonic()
-            last = self.latest or StackSample(now, now, 0, 0, threads)
-            main = last.threads[0].ident
-            crashed = threads[0].ident if locate(threads[0].frames).is_own else main
-            threads.sort(key=lambda one: one.ident != main)
-            self._add(replace(last, at=now, threads=threads, wait=None))
-            self.busiest = crashed
+    def read_crash(self, has_exited: bool) -> bool:
+        """If `faulthandler` wrote a stack as the process crashed, make that `latest`."""
+        before, self._dump_size = self._dump_size, os.fstat(self._files.dumps).st_size
+        if not self._dump_size or not (has_exited or before == self._dump_size):
+            return False
+        threads = dumps.take_dump(self._files.dumps, fatal=True)
+        # A forked child's crash is written here too, but such a process has no sampler.
+        paths = {frame[0] for one in threads for frame in one.frames}
+        if not threads or not (has_exited or _SAMPLER in paths):
+            return False
+        now = time.monotonic()
+        last = self.latest or StackSample(now, now, 0, 0, threads)
+        main = last.threads[0].ident
+        crashed = threads[0].ident if locate(threads[0].frames).is_own else main
+        threads.sort(key=lambda one: one.ident != main)
+        self._add(replace(last, at=now, threads=threads, wait=None))
+        self.busiest = crashed
+        return True
 
     def close(self) -> None:
         for fd in self._files:
@@ -81,8 +91,10 @@ class StackReader:
 
     def _dump(self, last: StackSample, shares: dict[int, float]) -> None:
         now, main = time.monotonic(), last.threads[0].ident
-        os.ftruncate(self._files.dumps, 0)
-        if not dumps.request_dump(self._pid, last.signal_thread):
+        # What the file already holds is a crash, which `read_crash` will take.
+        if os.fstat(self._files.dumps).st_size or not dumps.request_dump(
+            self._pid, last.signal_thread
+        ):
             return
         # The dump has no end mark, and comes in many small writes.
         size = 0

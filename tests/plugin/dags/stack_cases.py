@@ -79,17 +79,6 @@ def crash():
     ctypes.string_at(0)
 
 
-def killed_after_a_while():
-    on_cpu_for(1)
-    os.kill(os.getpid(), signal.SIGKILL)
-
-
-def on_cpu_for(seconds):
-    end = time.monotonic() + seconds
-    while time.monotonic() < end:
-        sum(range(1000))
-
-
 def rest():
     time.sleep(2)
 

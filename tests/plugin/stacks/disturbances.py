@@ -170,16 +170,18 @@ def closes_its_files():
 CASES = [
     "looks_around",
     "forks",
+    "waits_for_signals",
     "uses_pools",
     "sleeps_in_native_code",
     "computes_with_gil",
     "uses_threads",
     "uses_asyncio",
-    "waits_for_signals",
     "collects_garbage",
     "profiles_itself",
     "uses_faulthandler",
     "handles_sigurg",
     "closes_its_files",
 ]
-"""The last few change the process for good. `uses_gevent` needs a Python that has it."""
+"""Some leave threads or other changes behind, so the order matters.
+
+ `uses_gevent` needs a Python that has it."""

@@ -2,7 +2,6 @@
 
 import pytest
 
-from podlight.model.facts.stacks import StackSampled
 from podlight.model.facts.task import Ended
 from tests.plugin.stacks.running import HANGS, SILENT, check_hangs, start_pod
 
@@ -16,9 +15,9 @@ def stack_commands(airflow):
 def test_each_hang_is_named_and_then_a_crash(airflow, stack_commands):
     with start_pod(airflow, stack_commands["cases"], *HANGS, "crash", **SILENT) as task:
         check_hangs(task)
-        task.wait_for(lambda: task.printed.select(Ended))
-    *_, last, end = task.printed.select((StackSampled, Ended))
-    assert (last.reason, last.started_at, end.signal) == ("crash", end.started_at, 11)
+        # Where Airflow has a handler for SIGSEGV, the process never exits.
+        [last] = task.wait_for(lambda: [one for one in task.stacks if one.reason == "crash"])
+    assert last.started_at == task.printed.started().started_at
     assert [one.function for one in last.threads[0].frames if one.own] == ["crash", "run", "cases"]
     assert last.threads[0].calling == "ctypes.string_at"
     assert not [line for line in task.printed.lines() if "podlight: " in line]
@@ -37,7 +36,7 @@ def test_a_time_out_names_the_line_that_it_interrupted(airflow, stack_commands):
 @pytest.mark.parametrize(
     ("name", "said", "waiting_on"),
     [
-        ("bash", "BashOperator.execute`.* child process `sleep`.* cannot be seen", "child"),
+        ("bash", "`airflow.BashOperator.*`.* child process `sleep`.* cannot be seen", "child"),
         ("sensor", "The sensor is between pokes", "next_poke"),
     ],
 )

@@ -25,6 +25,12 @@ def test_a_killed_task_leaves_its_last_stack():
     assert silent.silent_since < silent.sampled_at < last.sampled_at
 
 
+def test_a_crash_that_no_sample_saw_names_its_function():
+    with start_cases("crash") as task:
+        [last] = task.finish().stacks
+    assert (last.reason, name_first(last)) == ("crash", "crash")
+
+
 def test_a_silence_is_printed_once_and_output_ends_it():
     with start_cases("on_sleep", "on_lock", **SILENT) as task:
         task.wait_for_line("Idle in `on_sleep`")
