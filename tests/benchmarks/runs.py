@@ -53,6 +53,7 @@ def fill(exporter):
         for make in (make_mapped, make_layered):
             start = exporter.now - (RUNS - number) * 86400
             exporter.merge(make(f"r{number}", start, 3000 * (number == RUNS - 1)))
+            exporter.wait(5)
             exporter.run_jobs("runs")
 
 

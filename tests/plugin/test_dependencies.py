@@ -52,6 +52,7 @@ def exporter(printed, tmp_path_factory):
     with InProcessExporter(tmp_path_factory.mktemp("exporter")) as exporter:
         exporter.now = now
         exporter.ingest.commit(facts)
+        exporter.wait(5)
         exporter.run_jobs("runs")
         yield exporter
 

@@ -1,7 +1,7 @@
 """Words a run's explanation, for the command, the report and the pages alike."""
 
 import shlex
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -97,7 +97,7 @@ def _list_delays(path: Sequence[PathStep], compare: bool) -> Iterator[Delay]:
     for step in path:
         instances[step.task_id, step.map_index, step.loop].append(step)
     for *earlier, last in instances.values():
-        name, phases = f"`{name_step(last)}`", Counter[PathPhase](last.phases)  # type: ignore[arg-type]
+        name, phases = f"`{name_step(last)}`", dict(last.phases)
         if earlier:
             lost = sum(step.seconds for step in earlier)
             lost += phases.pop("retry_delay", 0) + phases.pop("cleared", 0)

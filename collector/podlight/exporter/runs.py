@@ -82,12 +82,12 @@ class RunUpdater:
 
     def _find_open_attempts(self, names: Sequence[RunName]) -> dict[RunName, Summary]:
         """Return one for each of these runs that has any, and if possible one that has started."""
-        wanted, found = {name: name for name in names}, {}
-        run_ids = {name.run_id for name in names}
+        found: dict[RunName, Summary] = {}
+        dag_ids, run_ids = {name.dag_id for name in names}, {name.run_id for name in names}
         for one in self._ingest.snapshot.list_attempts():
-            if (ids := one.attempt).run_id in run_ids:
-                name = wanted.get((one.install, ids.dag_id, ids.run_id))  # type: ignore[call-overload]
-                if name and (name not in found or one.context.owner):
+            if (ids := one.attempt).dag_id in dag_ids and ids.run_id in run_ids:
+                name = RunName(one.install, ids.dag_id, ids.run_id)
+                if name not in found or one.context.owner:
                     found[name] = one
         return found
 

@@ -61,9 +61,11 @@ def list_late_dags(
     """Return the DAGs whose runs that ended in *period* were late by the most time in all."""
     within = [*narrow_runs(settings, scope), runs.c.ended_at >= period.since]
     within.append(runs.c.ended_at < period.until)
-    dag, late = runs.c["install", "dag_id"], runs.c.late_seconds
-    totals = sa.select(*dag, sa.func.count(), sa.func.count(late), sa.func.sum(late)).where(*within)
-    totals = totals.group_by(*dag).having(sa.func.count(late) > 0)
+    late = runs.c.late_seconds
+    totals = sa.select(
+        runs.c.install, runs.c.dag_id, sa.func.count(), sa.func.count(late), sa.func.sum(late)
+    )
+    totals = totals.where(*within).group_by("install", "dag_id").having(sa.func.count(late) > 0)
     rows = connection.execute(totals.order_by(sa.func.sum(late).desc()).limit(MAX_LATE_DAGS))
     found = []
     for install, dag_id, count, late_count, seconds in rows.all():

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from statistics import median
+from typing import Any
 
 import sqlalchemy as sa
 from msgspec.structs import replace
@@ -26,6 +27,7 @@ from podlight.model.runs.dependencies import RunDependencies, identify_instance
 from podlight.model.runs.record import RunAttempt, RunName, RunRecord, RunSummary
 from podlight.model.runs.summary import compare_run, find_lateness, select_usual_runs, summarize_run
 from podlight.model.summary import Context, Summary
+from podlight.tracker.baselines import list_changes
 from podlight.tracker.schema import costs
 
 MAX_SPLIT_STEPS = 500
@@ -99,7 +101,7 @@ def find_run_name(
 ) -> RunName:
     """Return the run that a user means: the latest to start that fits. Raise if there is none."""
 
-    def select(table: sa.Table, *names: str) -> sa.Select[tuple[str, ...]]:
+    def select(table: sa.Table, *names: str) -> sa.Select[Any]:
         given = {"install": install, "dag_id": dag_id, "run_id": run_id}
         wanted = {name: given[name] for name in ("install", *names) if given[name] is not None}
         return sa.select(*table.c[RunName._fields]).filter_by(**wanted)
@@ -110,7 +112,7 @@ def find_run_name(
     )
     for query in (latest, select(due_runs, "dag_id", "run_id").order_by(due_runs.c.due_at.desc())):
         if row := connection.execute(query.limit(1)).first():
-            return RunName(*row)
+            return RunName._make(row)
     if connection.execute(select(runs, "dag_id").limit(1)).first():
         raise InvalidRequest(
             f"the ledger has runs of the DAG {dag_id!r}, but none named {run_id!r}"
@@ -219,7 +221,17 @@ class RunExplainer:
                     waited_for=waits.get(attempt.key),
                 )
             )
-        return tuple(steps)
+        slower = {
+            segment.attempt.key: summaries[segment.attempt.key]
+            for segment, step in zip(segments, steps, strict=True)
+            if step.seconds > (step.usual_seconds or step.seconds)
+            if segment.attempt.key in summaries
+        }
+        changes = list_changes(self._connection, self._settings, slower)
+        return tuple(
+            replace(step, changed=changes.get(segment.attempt.key, ()))
+            for segment, step in zip(segments, steps, strict=True)
+        )
 
     def _load_usual(self, loaded: LoadedRun) -> list[LoadedRun]:
         """Return the usual runs or, where they are large, those nearest the usual duration."""
@@ -279,8 +291,13 @@ class RunExplainer:
         links = (fact.body for fact in loaded.record.facts if isinstance(fact.body, DagLink))
         link = next((one for one in links if one.kind == "asset"), None)
         if not link and (by := stored.find_triggering_attempt(self._connection, run)):
-            ids = {"dag_id": by.dag_id, "run_id": by.run_id, "map_index": by.map_index}
-            link = DagLink(kind="trigger", task_ids=(by.task_id,), **ids)  # type: ignore[arg-type]
+            link = DagLink(
+                kind="trigger",
+                dag_id=by.dag_id,
+                run_id=by.run_id,
+                task_ids=(by.task_id,),
+                map_index=by.map_index,
+            )
         if not (link and depth):
             return None
         if not (other := self._open(run.install, link.dag_id, link.run_id, run.started_at)):

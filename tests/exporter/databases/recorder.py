@@ -2,12 +2,14 @@
 
 from collections import Counter
 
+from podlight.model.facts.run import RunRow
 from podlight.model.facts.scheduler import Scheduled
 
 
 class Recorder:
     def __init__(self):
         self.running, self.facts, self.counters, self.state = [], [], Counter(), {}
+        self.run_rows = []
 
     def list_open(self, install):
         return self.running
@@ -16,7 +18,8 @@ class Recorder:
         return self.state.get(key)
 
     def commit(self, facts, increments, state):
-        self.facts += facts
+        self.facts += (fact for fact in facts if not isinstance(fact.body, RunRow))
+        self.run_rows += (fact.body for fact in facts if isinstance(fact.body, RunRow))
         self.state.update(state)
         for metric, labels, amount in increments:
             self.counters[metric, labels] += amount

@@ -310,6 +310,7 @@ def test_an_open_attempt_is_reported_again_each_day(newest, monkeypatch):
     newest.poll()
 
     assert [fact.body.state for fact in newest.ledger.facts] == ["deferred"] * 2
+    assert [row.state for row in newest.ledger.run_rows] == ["running"] * 2
 
 
 def test_only_a_request_that_ended_an_attempt_is_an_intervention(airflow):

@@ -49,10 +49,11 @@ def summarize_run(
 ) -> RunProgress:
     """Airflow's own row decides, if it was read. *context* gives the run's type, dates and tags."""
     attempts = record.attempts
-    rows = [fact for fact in record.facts if isinstance(fact.body, RunRow)]
-    row = rows[-1].body if rows else None
-    assert row is None or isinstance(row, RunRow)
-    starts = {one.run_started_at for one in attempts} | {row and row.started_at}
+    rows = [(at, body) for at, _, body in record.facts if isinstance(body, RunRow)]
+    # The row that took a deleted run's id was queued before the two could be told apart.
+    rows = [(at, one) for at, one in rows if not (record.deleted and one.state == "queued")]
+    read_at, row = rows[-1] if rows else (0, None)
+    starts = {one.run_started_at for one in attempts} | {row.started_at if row else None}
     first_at = attempts[0].began_at if attempts else record.facts[0].at
     started_at = max(filter(None, starts), default=first_at)
     last_end = max([one.ended_at or 0 for one in attempts], default=0)
@@ -61,9 +62,9 @@ def summarize_run(
     ended_at = due_at = None
     if row and row.ended_at and row.ended_at >= started_at:
         state, ended_at = _ENDS.get(row.state, "unknown"), row.ended_at
-    elif row and not row.ended_at and not record.deleted and rows[-1].at + _ROW_SECONDS > now:
+    elif row and not row.ended_at and not record.deleted and read_at + _ROW_SECONDS > now:
         waits = row.state == "queued" and all(one.ended_at for one in attempts)
-        state, due_at = "queued" if waits else "running", rows[-1].at + _ROW_SECONDS
+        state, due_at = "queued" if waits else "running", read_at + _ROW_SECONDS
     elif any(one.ended_at is None for one in attempts) and not record.deleted:
         state = "running"
     else:
