@@ -6,6 +6,7 @@ import pytest
 from podlight.model.attempt import ATTEMPT_ANNOTATION, RELAYED_ANNOTATION
 from podlight.model.facts.launch import Launched, Relayed
 from podlight.model.facts.shipping import Shipped
+from podlight.model.facts.stacks import StackFrame, StackSampled, ThreadStack
 from podlight.model.facts.task import Ended, Started
 from tests.support.node import SCHEDULER, WORKER, PodLog, attempt, framed
 from tests.support.waiting import wait_for
@@ -98,6 +99,17 @@ def test_patterns_are_redacted_in_lines_and_facts(node, loki):
     node.start(loki={"url": loki.url}, agent={"redact": [r"\d{4}-\d{4}"]})
     wait_for(lambda: loki.lines() == ["card ***, ***"])
     assert wait_for(lambda: node.facts.of(Ended))[0].body.error == "bad card ***"
+
+
+def test_patterns_are_redacted_in_the_names_and_the_address_of_a_stack(node, loki):
+    thread = ThreadStack((StackFrame("pay_4111", "pay.py", 4111),))
+    times = {"started_at": 1, "sampled_at": 2}
+    stack = StackSampled(**times, reason="silent", threads=(thread,), address="10.0.0.1:4111")
+    node.task("pay").print(framed("fact", attempt("pay"), stack))
+    node.start(loki={"url": loki.url}, agent={"redact": ["4111|silent"]})
+    body = wait_for(lambda: node.facts.of(StackSampled))[0].body
+    assert body.threads[0].frames == (StackFrame("pay_***", "pay.py", 4111),)
+    assert (body.address, body.reason) == ("10.0.0.1:***", "silent")
 
 
 def test_consoles_that_bypass_the_masker_are_withheld_counted_and_explained(node, loki):

@@ -38,7 +38,14 @@ def test_an_old_stack_is_only_where_the_task_was_last_seen():
 def test_a_signal_names_the_function(signal, reason):
     pod = add_stack(start(), 20, reason, calling="ctypes.string_at")
     text = describe(pod.ended(20, "failed", signal=signal))
-    assert f", {PLACE}, calling `ctypes.string_at`. The stack is from under 0.1 s before" in text
+    assert f", {PLACE}, calling `ctypes.string_at`. " in text
+    assert ("It had crashed in native code." in text) == (reason == "crash")
+
+
+def test_a_crash_is_shown_while_airflows_handler_keeps_the_process_alive():
+    assert describe(add_stack(add_stack(start(), 20, "crash"), 30)) == (
+        f"Running. It crashed in native code, {PLACE}. Its process has not exited: stop the task."
+    )
 
 
 def test_a_time_out_keeps_its_stack_while_the_task_cleans_up():

@@ -45,6 +45,9 @@ def _describe_wait(location: Location) -> str:
 
 def describe_silence(location: Location, now: float = 0) -> str:
     """Return the sentences on a running attempt that prints nothing."""
+    if location.reason == "crash":
+        place = ", ".join(filter(None, ("It crashed in native code", describe_place(location))))
+        return f"{place}. Its process has not exited: stop the task."
     silent = max(now, location.sampled_at) - (location.silent_since or location.sampled_at)
     sentences = [f"No output for {_format_age(silent)}.", _describe_activity(location)]
     return " ".join(filter(None, (*sentences, EXTERNAL_NOTES.get(location.external))))
@@ -74,6 +77,8 @@ def describe_interruption(summary: Summary) -> tuple[str, str]:
         sentences.append(_describe_growth(location))
         if location.child and f"`{location.child}`" not in place:
             sentences.append(f"Its largest child process was `{location.child}`.")
+    elif location.reason == "crash":
+        sentences.append("It had crashed in native code.")
     elif location.silent_since:
         silent = _format_age(location.sampled_at - location.silent_since)
         idle = " and was idle" if location.activity == "idle" else ""

@@ -24,6 +24,7 @@ class Location(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     calling: str
     main_thread: bool
     sampled_at: float
+    reason: str
     activity: str
     waiting_on: str
     address: str
@@ -58,9 +59,11 @@ def choose_stack(record: AttemptRecord, cause: Cause | None, is_open: bool) -> S
 
 
 def find_location(record: AttemptRecord, cause: Cause | None, is_open: bool) -> Location | None:
-    """Return where an attempt was interrupted or, if it runs and is silent, where it is."""
+    """Return where an attempt was interrupted or, if it is silent or has crashed, where it is."""
     stack = choose_stack(record, cause, is_open)
-    return locate(stack) if stack and (stack.silent_since or not is_open) else None
+    if not stack or (is_open and not stack.silent_since and stack.reason != "crash"):
+        return None
+    return locate(stack)
 
 
 def locate(stack: StackSampled) -> Location:

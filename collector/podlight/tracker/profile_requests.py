@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import msgspec
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from podlight.config.settings import Settings
 from podlight.explain.profile import AttemptProfile, StalledAttempts
@@ -22,7 +22,7 @@ class ProfileRequest(AttemptFilters, frozen=True, kw_only=True):
         from podlight.ledger.queries import find_attempts
         from podlight.tracker.profiles import read_profile
 
-        for summary in find_attempts(connection, Query(**asdict(self) | {"limit": 1})):
+        for summary in find_attempts(connection, replace(Query(**asdict(self)), limit=1)):
             return read_profile(connection, settings, summary, now)
         return AttemptProfile()
 

@@ -20,6 +20,19 @@ def test_peaks_outlast_the_samples_that_set_them():
     assert (usage.peak_cores, usage.peak_anon_bytes, usage.peak_connections) == (1.5, 9, 8)
 
 
+def test_curves_have_each_sample_but_not_the_reading_at_the_exit():
+    totals = UsageAccumulator(100, wall=5000)
+    for now, cpu, mib in [(100, 0, 1), (102, 3, 9), (104, 4, 2)]:
+        sample(totals, now, cpu_seconds=cpu, anon_bytes=mib << 20)
+    totals.add_connections(3)
+    sample(totals, 107, cpu_seconds=4, anon_bytes=0, exited=["base"])
+
+    curves = totals.report(108, final=True).curves
+
+    assert (curves.started_at, curves.memory_mib) == (5000, (1, 9, 2))
+    assert (curves.millicores, curves.connections) == ((1500, 1500, 500), (0, 0, 3))
+
+
 def test_a_short_pod_leaves_its_peak_memory_to_the_kernel():
     totals = UsageAccumulator(0)
     sample(totals, 0, anon_bytes=5, peak_bytes=5)
