@@ -111,13 +111,18 @@ class InProcessExporter(_Measured):
         with self.ledger.read() as connection:
             return find_attempts(connection, Query(**query))
 
-    def closing_lines(self, destination="airflow/local", costs=False):
-        """The texts of the closing lines in the outbox."""
+    def closing_lines(self, destination="airflow/local", costs=False, errors=False):
+        """The texts of the closing lines in the outbox. With *costs*, every one of them."""
         with self.ledger.read() as connection:
             payloads = [one.payload for one in outbox.peek(connection, CHANNEL, destination, 1000)]
         lines = (text for one in payloads for _, text in msgspec.msgpack.decode(one)[1])
         texts = [json.loads(line)["event"] for line in lines]
-        return [text for text in texts if costs or "Estimated cost" not in text]
+        of_errors = () if errors else ("New error.", "Also hit ", "This error has returned")
+        return [
+            text
+            for text in texts
+            if costs or not ("Estimated cost" in text or text.startswith(of_errors))
+        ]
 
     def metrics(self):
         return render(self.process.samples(), {}).decode()

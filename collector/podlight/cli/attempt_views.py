@@ -13,6 +13,7 @@ from podlight.model.units import format_bytes, format_seconds, format_time
 
 _FIGURES = ("EXECUTION", "TRY", "WAIT", "DURATION", "CPU", "PEAK MEMORY")
 _BAR = 40
+_MOST_EXCEPTION = 80
 
 
 def format_attempts(summaries: Sequence[Summary], now: float) -> list[str]:
@@ -22,6 +23,7 @@ def format_attempts(summaries: Sequence[Summary], now: float) -> list[str]:
         "INSTALL": len({summary.install for summary in summaries}) == 1,
         "EXECUTION": not any(summary.execution for summary in summaries),
         "CAUSE": not any(summary.cause for summary in summaries),
+        "EXCEPTION": not any(row["EXCEPTION"] for row in rows),
     }
     names = [name for name in rows[0] if not hidden.get(name)]
     right = [number for number, name in enumerate(names) if name in _FIGURES]
@@ -49,7 +51,15 @@ def _make_row(summary: Summary, now: float) -> dict[str, str]:
         "CPU": "-" if used.cpu_seconds is None else format_seconds(used.cpu_seconds),
         "PEAK MEMORY": "-" if peak is None else format_bytes(peak),
         "CAUSE": summary.cause.kind if summary.cause else "",
+        "EXCEPTION": _name_exception(summary),
     }
+
+
+def _name_exception(summary: Summary) -> str:
+    if not (cause := summary.cause) or cause.kind != "exception":
+        return ""
+    text = ": ".join(filter(None, (cause.text, format_cell(cause.detail))))
+    return text if len(text) <= _MOST_EXCEPTION else f"{text[: _MOST_EXCEPTION - 3]}..."
 
 
 def format_mapped_task(task: MappedTask) -> Iterator[str]:

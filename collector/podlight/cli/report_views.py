@@ -12,6 +12,7 @@ from podlight.explain.advice import (
     describe_saving,
     list_recommendations,
 )
+from podlight.explain.errors import describe_spread, name_error
 from podlight.explain.history import describe_slowed_task
 from podlight.explain.report import (
     COST_PARTS,
@@ -91,6 +92,7 @@ def format_report(report: Report) -> Iterator[str]:
     parts = [(name, *cost_cells(getattr(totals, part))) for part, name in COST_PARTS.items()]
     yield from _format_section(("Cost", currency, "Share"), parts if totals.cost else [])
     yield from _format_failures(report)
+    yield from _format_new_errors(report)
     yield from _format_slowed_tasks(report)
     yield from _format_late_runs(report)
     if totals.attempts:
@@ -127,6 +129,14 @@ def _format_failures(report: Report) -> Iterator[str]:
         yield f"    {format_cell(command)}"
     if rest := sum(one.attempts for one in failures[_MOST_ROWS:]):
         yield f"  and {rest:,} more: podlight attempts --state failed"
+
+
+def _format_new_errors(report: Report) -> Iterator[str]:
+    if report.new_errors:
+        yield from ("", "New errors")
+    for group in report.new_errors:
+        yield f"  {format_cell(name_error(group))}"
+        yield f"    {format_count(group.count, 'failure')} in {format_cell(describe_spread(group))}"
 
 
 def _format_slowed_tasks(report: Report) -> Iterator[str]:

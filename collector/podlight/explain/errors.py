@@ -152,8 +152,8 @@ def name_error(group: ErrorGroup) -> str:
     return ": ".join(filter(None, (group.title, group.pattern)))
 
 
-def describe_group(group: ErrorGroup, zone: tzinfo) -> str:
-    """Say how often and how widely it failed. This quotes nothing that a task wrote."""
+def describe_spread(group: ErrorGroup) -> str:
+    """Name its one task or count its tasks, and name their teams."""
     where = format_count(group.task_count, "task")
     if group.task_count == 1:
         where = f"{group.tasks[0].dag_id}.{group.tasks[0].task_id}"
@@ -161,6 +161,11 @@ def describe_group(group: ErrorGroup, zone: tzinfo) -> str:
         where += f" of {format_count(group.dag_count, 'DAG')}"
     if group.teams:
         where += f" (team{'s' if len(group.teams) > 1 else ''} {', '.join(group.teams)})"
+    return where
+
+
+def describe_group(group: ErrorGroup, zone: tzinfo) -> str:
+    """Say how often and how widely it failed. This quotes nothing that a task wrote."""
     first, last = (format_moment(at, zone) for at in (group.first_seen, group.last_seen))
     seen = f"Seen on {first}." if first == last else f"First seen {first}; last {last}."
-    return f"{format_count(group.count, 'failure')} in {where}. {seen}"
+    return f"{format_count(group.count, 'failure')} in {describe_spread(group)}. {seen}"

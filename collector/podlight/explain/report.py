@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from podlight.explain.advice import Advice, Recommendation, list_recommendations
+from podlight.explain.errors import ErrorGroup
 from podlight.explain.history import SlowedTask
 from podlight.explain.run import LateDag
 from podlight.model.units import format_moment
@@ -135,6 +136,8 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     advice: Advice
     late_dags: list[LateDag] = []
     slowed_tasks: list[SlowedTask] = []
+    new_errors: list[ErrorGroup] = []
+    """The ten largest groups that were first seen in the period. They quote tasks' messages."""
 
 
 class TaskFailures(NamedTuple):

@@ -27,6 +27,7 @@ from podlight.exporter.consumers.runner import ConsumerRunner
 from podlight.exporter.consumers.spans.consumer import SpanConsumer
 from podlight.exporter.deadlines import DeadlineChecker
 from podlight.exporter.ingest import Ingest
+from podlight.exporter.metrics.error_gauges import ErrorGauges
 from podlight.exporter.metrics.gauges import sample_snapshot
 from podlight.exporter.metrics.self_metrics import SelfMetrics
 from podlight.exporter.outbox import OutboxDispatcher
@@ -49,6 +50,8 @@ from podlight.net.exposition import render
 from podlight.net.http_server import serve
 from podlight.tracker import sending
 from podlight.tracker.cost.store import trim_tracker
+from podlight.tracker.errors.recording import record_failures, trim_errors
+from podlight.tracker.errors.tables import error_attempts
 from podlight.tracker.report.schedule import ReportScheduler
 
 log = logging.getLogger(__name__)
@@ -101,6 +104,7 @@ class ExporterProcess:
             closer,
             feed("cost", cost.consume),
             feed("baselines", BaselineConsumer(settings, ingest).consume),
+            feed("errors", record_failures, error_attempts.c.due_at),
             *([feed("notices", notifier.consume)] if notifier.routes else []),
             *([feed("spans", spans.consume)] if spans.enabled else []),
         ]
@@ -120,6 +124,7 @@ class ExporterProcess:
 
         self._runs = RunUpdater(ledger, ingest, stats)
         self._deadlines = DeadlineChecker(settings, ledger, ingest, stats, routes)
+        self._error_gauges = ErrorGauges(settings, ledger)
         self.jobs = [
             *([BackgroundJob("kubernetes", 0.5, kubernetes.reconcile)] if kubernetes else []),
             BackgroundJob("settle", 0.5, ingest.settle_due),
@@ -135,6 +140,7 @@ class ExporterProcess:
             BackgroundJob("reports", 5, ReportScheduler(settings, ledger, routes).run),
             BackgroundJob("run_spans", 10, spans.close_idle_runs),
             *(BackgroundJob(f"{one.channel}_outbox", 0.5, one.run) for one in self.dispatchers),
+            BackgroundJob("error_gauges", 30, self._error_gauges.measure),
             BackgroundJob("refill", 10, ingest.refill_snapshot),
             BackgroundJob("expiry", 600, ingest.expire_idle),
             BackgroundJob("retention", 120, self._trim),
@@ -159,6 +165,7 @@ class ExporterProcess:
     def _trim(self) -> None:
         self._size = trim_ledger(self._ledger, trim_tracker)
         trim_runs(self._ledger)
+        trim_errors(self._ledger)
         self._deadlines.trim()
 
     def samples(self) -> Iterator[Sample | Table]:
@@ -171,6 +178,7 @@ class ExporterProcess:
             yield metrics.LEDGER_OLDEST, (), self._size.oldest_at
         yield from sample_snapshot(self.ingest.snapshot, self._settings, self._ledger.clock())
         yield from self.stats.samples()
+        yield from self._error_gauges.samples
         yield from self._deadlines.samples()
         for parts in (self.consumers, self.dispatchers, self._sources):
             for part in parts:

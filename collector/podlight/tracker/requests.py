@@ -21,7 +21,9 @@ from podlight.model.query import (
     Name,
     Query,
 )
+from podlight.tracker.errors.requests import ErrorsRequest
 from podlight.tracker.history_requests import DeadlinesRequest, HistoryRequest
+from podlight.tracker.log_requests import LogsRequest
 from podlight.tracker.periods import parse_period, read_time_option
 from podlight.tracker.profile_requests import ProfileRequest, StalledRequest
 from podlight.tracker.run_requests import RunRequest, RunsRequest
@@ -159,6 +161,8 @@ ApiRequest = (
     | AdviceRequest
     | RunsRequest
     | RunRequest
+    | ErrorsRequest
+    | LogsRequest
     | HistoryRequest
     | DeadlinesRequest
 )

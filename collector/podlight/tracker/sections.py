@@ -12,6 +12,7 @@ from podlight.ledger.writer import Transaction
 from podlight.model.evaluation import ClosingLine
 from podlight.model.summary import Summary
 from podlight.tracker import baselines, profiles
+from podlight.tracker.errors import sharing
 
 LineSource = Callable[
     [Transaction, Settings, Sequence[Change]], Iterable[tuple[bytes, ClosingLine]]
@@ -32,11 +33,13 @@ Unless the DAG ids are None, a section may name or count no other DAG than those
 """
 
 LINE_SOURCES: list[LineSource] = [
+    sharing.list_error_lines,
     baselines.list_comparison_lines,
     profiles.list_profile_lines,
 ]
 
 SECTION_SOURCES: list[SectionSource] = [
+    sharing.list_error_sections,
     baselines.list_comparison_sections,
 ]
 

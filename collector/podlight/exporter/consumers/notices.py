@@ -19,6 +19,10 @@ from podlight.ledger.records import Change, make_key
 from podlight.ledger.writer import Ledger, Transaction
 from podlight.model.query import Query
 from podlight.model.summary import Context, Summary
+from podlight.tracker.errors.outages import is_platform_route, replace_outages
+from podlight.tracker.errors.recording import record_failures
+from podlight.tracker.errors.sharing import describe_failures
+from podlight.tracker.message import Message
 from podlight.tracker.notices import rules
 from podlight.tracker.notices.digest import write_digest
 from podlight.tracker.notices.notice import Notice, decode_notice, encode_notice, write_notice
@@ -30,6 +34,7 @@ from podlight.tracker.storage import hash_key, keep_first_time, write_time
 
 _SINCE = "notices"
 _THRESHOLDS = ("too_long", "too_large")
+_FAILURES = ("failed", "timed_out")
 _WAITING = notices.c.raised_at.is_not(None)
 _MARK_POSTED = notices.update().where(notices.c.key.in_(KEYS)).values(raised_at=None, notice=None)
 _Found = tuple[Event, Sequence[Summary]]
@@ -83,6 +88,8 @@ class Notifier:
     def consume(self, transaction: Transaction, changes: Sequence[Change]) -> None:
         found: list[_Found] = []
         history, in_time = [], []
+        # This consumer may be ahead of the one that groups failures.
+        record_failures(transaction, [one for one in changes if one.summary.state == "failed"])
         for change in changes:
             summary, now = change.summary, transaction.now
             if summary.ended_at is None or summary.unconfirmed:
@@ -153,7 +160,11 @@ class Notifier:
         named = {_name_notice(event, some[0]): (event, some) for event, some in found}
         rows: list[dict[str, Any]] = []
         recalled: dict[tuple[str, ...], Context] = {}
-        for key in named.keys() - {row.key for row in load_rows(connection, notices, named)}:
+        new = named.keys() - {row.key for row in load_rows(connection, notices, named)}
+        ends = (some[0] for event, some in map(named.__getitem__, new) if event in _FAILURES)
+        failures = describe_failures(connection, self._settings, {_find_key(s): s for s in ends})
+        errors = {attempt: (group_id, text) for attempt, group_id, text in failures}
+        for key in new:
             event, (summary, *others) = named[key]
             summary = _recall_context(connection, summary, recalled)
             if rules.is_silenced(summary):
@@ -161,6 +172,9 @@ class Notifier:
             notice = write_notice(
                 event, [summary, *others], self._settings, now, leads.get(key, "")
             )
+            if event in _FAILURES and (error := errors.get(_find_key(summary))):
+                lines = [notice.lines[0], *filter(None, [error[1]]), *notice.lines[1:]]
+                notice = notice._replace(lines=lines, error_group=error[0])
             gathers = summary.attempt.map_index >= 0 and event != "too_large"
             rows.append(
                 {
@@ -216,8 +230,12 @@ class Notifier:
             gathered = [decode_notice(row.notice) for row in rows if row.notice]
             execute_in(transaction.connection, _MARK_POSTED, keys)
             for name, route in self.routes.items():
-                if own := [notice for notice in gathered if self._takes(route, notice)]:
-                    self._sender.post(transaction, name, write_digest(own))
+                own = [notice for notice in gathered if self._takes(route, notice)]
+                messages: list[Message] = []
+                if is_platform_route(route):
+                    own, messages = replace_outages(transaction, self._settings, name, own)
+                for message in [*messages, *([write_digest(own)] if own else [])]:
+                    self._sender.post(transaction, name, message)
 
     def _drop(self, key: bytes, error: Exception) -> None:
         self._stats.report("digests", error)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+import msgspec
 import sqlalchemy as sa
 
 from podlight.config.settings import Settings
@@ -14,7 +15,8 @@ from podlight.explain.errors import (
     name_error,
 )
 from podlight.explain.sections import AttemptSection
-from podlight.ledger.database import KEYS, execute_in
+from podlight.ledger.database import KEYS, execute_in, load_rows
+from podlight.ledger.events import closing_lines
 from podlight.ledger.records import Change, make_key
 from podlight.ledger.writer import Transaction
 from podlight.model.evaluation import ClosingLine
@@ -92,10 +94,16 @@ def describe_failures(
 def list_error_lines(
     transaction: Transaction, settings: Settings, changes: Sequence[Change]
 ) -> Iterator[tuple[bytes, ClosingLine]]:
-    """Give the closing lines. They hold counts, and no other task's name or message."""
+    """Give the closing lines. They hold counts, and no other task's name or message.
+
+    Each says how things stood at the failure, so a log that was closed earlier gets none.
+    """
     if failed := [change for change in changes if change.summary.state == "failed"]:
         record_failures(transaction, failed)
         summaries = {change.key: change.summary for change in failed}
+        for row in load_rows(transaction.connection, closing_lines, list(summaries)):
+            if "outcome" in msgspec.msgpack.decode(row.checksums):
+                del summaries[row.key]
         for key, group_id, text in describe_failures(transaction.connection, settings, summaries):
             if text:
                 yield key, ClosingLine("error", "info", text, group_id)

@@ -29,6 +29,8 @@ class Notice(NamedTuple):
     """A few words that many attempts can share."""
     lines: list[str]
     link: str
+    error_group: str = ""
+    """The id of a failure's group."""
 
 
 class _StoredNotice(msgspec.Struct, array_like=True):
@@ -42,6 +44,7 @@ class _StoredNotice(msgspec.Struct, array_like=True):
     cause: str
     lines: list[str]
     link: str
+    error_group: str = ""
 
 
 def encode_notice(notice: Notice) -> bytes:

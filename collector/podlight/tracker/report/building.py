@@ -24,6 +24,7 @@ from podlight.tracker.advice import advise
 from podlight.tracker.cost.charges import CostDimensions, Totals, add_totals
 from podlight.tracker.cost.pricing import Cost
 from podlight.tracker.cost.store import BEGAN, DETAIL, KEEP_DAYS, sum_charges
+from podlight.tracker.errors.listing import list_new_errors
 from podlight.tracker.history import list_slowed_tasks
 from podlight.tracker.periods import Period, end_day, find_previous, start_day
 from podlight.tracker.run_lists import list_late_dags
@@ -99,6 +100,7 @@ def build_report(
         advice=advise(connection, settings, scope, min(period.until, now)),
         late_dags=list_late_dags(connection, settings, scope, period, now),
         slowed_tasks=list_slowed_tasks(connection, settings, scope, period),
+        new_errors=list_new_errors(connection, settings, scope, *period, now),
     )
 
 

@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo
 import jinja2
 
 from podlight.explain.advice import count_no_advice, describe_saving
+from podlight.explain.errors import describe_spread, name_error
 from podlight.explain.history import describe_slowed_task
 from podlight.explain.report import (
     COST_PARTS,
@@ -90,6 +91,8 @@ def _load_template() -> jinja2.Template:
         bytes=units.format_bytes,
         seconds=units.format_seconds,
         slowed_task=describe_slowed_task,
+        error_name=name_error,
+        error_spread=describe_spread,
         counted=units.format_count,
     )
     return environment.get_template("report.html")
@@ -166,6 +169,10 @@ def write_message(report: Report) -> Message:
             f"{one.task.dag_id}.{one.task.task_id} ({one.task.install}): "
             f"{units.format_count(one.attempts, 'failure')}, {one.cause}"
             for one in list_failures(report)[:3]
+        ),
+        *(
+            f"New error in {describe_spread(one)}: {name_error(one)}"
+            for one in report.new_errors[:3]
         ),
         *(
             f"{one.title} ({one.install}): {describe_saving(one.weekly_saving, currency)}"
