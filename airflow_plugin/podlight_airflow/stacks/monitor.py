@@ -191,8 +191,8 @@ class TaskMonitor:
         if self._log.records_written != self._records:
             self._records, self._printed_at = self._log.records_written, now
             self._silence_due = self._line_due = now + self._silent_seconds
+            self._described = None
             if self._sent and self._sent.silent_since is not None:
-                self._described = None
                 self._send_stack(self._describe("periodic"))
         if now < self._silence_due or not self._processes:
             return

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from podlight.model.facts.stacks import FunctionTime, Profiled
+from podlight.model.facts.stacks import FunctionTime, Profiled, StackFrame
 from podlight_airflow.stacks.buffer import StackSample, ThreadSample
 from podlight_airflow.stacks.frames import CodeLocation, locate
 
@@ -50,6 +50,8 @@ class ProfileBuilder:
         self._last = sample, location
         if not before or not seconds:
             return
+        if before.frames and location.frames and self._add_class(before.frames[0], location):
+            before = location
         cpu = min(max(sample.cpu_seconds - last.cpu_seconds, 0), seconds)
         # The change came at any time until the sample was due. After that the GIL was held, by
         # the function that the sample shows.
@@ -78,6 +80,17 @@ class ProfileBuilder:
             functions=functions,
             external="pod" if "pod" in mostly else "process" if mostly else "",
         )
+
+    def _add_class(self, dumped: StackFrame, location: CodeLocation) -> bool:
+        """A dump names a method without its class. The next sample of the same line has both."""
+        frame = location.frames[0]
+        is_same = frame.function.endswith(f".{dumped.function}") and frame.line == dumped.line
+        if not (is_same and frame.file == dumped.file and (totals := self._find(location))):
+            return False
+        if moved := self._functions.pop((dumped.function, dumped.file), None):
+            totals.seconds += moved.seconds
+            totals.cpu_seconds += moved.cpu_seconds
+        return True
 
     def _add_time(self, location: CodeLocation, seconds: float, cpu_seconds: float) -> None:
         self.seconds += seconds

@@ -25,6 +25,7 @@ class StackReader:
         self._stop = stop
         self._samples = SampleReader(files.samples)
         self._dump_size = 0
+        self._dumped_cores = 0.0
         self.profile = ProfileBuilder()
         self.latest: StackSample | None = None
         self.is_dump = False
@@ -59,7 +60,8 @@ class StackReader:
                 last = self.latest or last
                 watch = GilWatch(self._pid, last.signal_thread)
             elif self.is_dump:
-                self._add(replace(last, at=now, next_at=now))
+                cpu = last.cpu_seconds + self._dumped_cores * (now - last.at)
+                self._add(replace(last, at=now, next_at=now, cpu_seconds=cpu))
                 return
             elif last.signal_thread and (shares := watch.check(allow_waiters=urgent)):
                 if not self.read():
@@ -111,7 +113,8 @@ class StackReader:
             thread.native_id = native_ids.get(thread.ident, 0)
             thread.cpu_seconds = shares.get(thread.native_id, unseen) * (now - last.at)
         threads.sort(key=lambda one: (one.ident != main, -one.cpu_seconds))
-        cpu = last.cpu_seconds + max(one.cpu_seconds for one in threads)
+        self._dumped_cores = max(shares.values())
+        cpu = last.cpu_seconds + self._dumped_cores * (now - last.at)
         self._add(replace(last, at=now, next_at=now, cpu_seconds=cpu, threads=threads, wait=None))
         self.is_dump, self.allocating = True, self.busiest
 

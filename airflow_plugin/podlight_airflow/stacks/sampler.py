@@ -28,7 +28,13 @@ from podlight_airflow.stacks.buffer import (
     ThreadSample,
     libc,
 )
-from podlight_airflow.threads import Latch, create_reentrant_lock, get_ident, start_thread
+from podlight_airflow.threads import (
+    Latch,
+    create_reentrant_lock,
+    get_ident,
+    read_all_frames,
+    start_thread,
+)
 
 MIN_INTERVAL = 0.025
 MAX_BUSY_INTERVAL = 0.25
@@ -91,7 +97,7 @@ class StackSampler:
     def _pause_during(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            if os.getpid() != self._pid or not self._lock.acquire(timeout=1):
+            if self._closed or os.getpid() != self._pid or not self._lock.acquire(timeout=1):
                 return function(*args, **kwargs)
             try:
                 self._stop()
@@ -163,13 +169,13 @@ class StackSampler:
                 request = self._files.take_requests()
                 if self._stopping:
                     return
-            wait = waits.describe_wait(self._main_native_id) if request >= DESCRIBE_WAIT else None
             # A collection would run the task's finalizers in this thread, and in some releases of
             # Python 3.11 it can deadlock sys._current_frames.
             collects = gc.isenabled()
             gc.disable()
             try:
-                self._take_sample(wait)
+                is_asked = request >= DESCRIBE_WAIT
+                self._take_sample(waits.describe_wait(self._main_native_id) if is_asked else None)
             finally:
                 if collects:
                     gc.enable()
@@ -205,7 +211,7 @@ class StackSampler:
 
     def _read_threads(self) -> list[ThreadSample]:
         """The main thread, and those others that have used the most CPU since the last sample."""
-        frames, own = sys._current_frames(), get_ident()
+        frames, own = read_all_frames(), get_ident()
         del frames[own]
         totals, found = {own: self._thread_cpu[own]}, []
         for ident in frames:

@@ -27,7 +27,8 @@ class ProcessUsage(NamedTuple):
 
 def list_processes(pid: int) -> list[ProcessUsage]:
     """Return a process and then its descendants, or nothing if it has exited."""
-    found, pids = [], [pid]
+    found: list[ProcessUsage] = []
+    pids = [pid]
     while pids and len(found) < _MAX_PROCESSES:
         folder, children = f"/proc/{pids.pop()}", []
         with suppress(OSError):

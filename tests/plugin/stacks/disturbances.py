@@ -47,6 +47,7 @@ def descend(depth):
 def looks_around():
     assert {number: signal.getsignal(number) for number in SIGNALS} == HANDLERS
     assert threading.enumerate() == [threading.main_thread()]
+    assert sys._current_frames() == {threading.get_ident(): sys._getframe()}
     assert not signal.pthread_sigmask(signal.SIG_BLOCK, ())
     assert (sys.gettrace(), sys.getprofile(), sys.getswitchinterval()) == (None, None, 0.005)
     state = random.getstate()

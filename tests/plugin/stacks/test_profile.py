@@ -25,6 +25,11 @@ def test_a_call_that_keeps_the_gil_gets_the_time_in_which_no_sample_could_be_tak
     assert (load.calling, load.callers) == ("pandas.read_parquet", ("main",))
 
 
+def test_a_method_has_one_entry_though_a_dump_leaves_out_its_class():
+    found = build(sample(0, "run"), sample(5, "run"), sample(6, "Loader.run"))
+    assert {name: one.seconds for name, one in found.items()} == {"Loader.run": 6}
+
+
 def test_a_working_thread_gets_the_time_of_the_main_thread_that_waits_for_it():
     worker = ThreadSample(2, 2, 1, (("/dags/etl.py", "work", 3),))
     assert [*build(*(sample(at, "join", at, others=[worker]) for at in range(3)))] == ["work"]
