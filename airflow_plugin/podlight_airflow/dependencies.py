@@ -1,7 +1,7 @@
 """Reports, from the task's own process, what the run's tasks wait for in this DAG and in others.
 
-Only the first few tasks of a run describe the DAG. Any other task checks its direct upstream tasks,
-and that is all, unless it is a branch, a trigger or an external sensor.
+Only the first few tasks of a run describe the DAG. Any other reports nothing, unless it skips
+tasks, triggers a run or senses another DAG.
 """
 
 import heapq
@@ -51,6 +51,8 @@ def report_dependencies(ti: Any, attempt: AttemptId, report: Report) -> None:
         _follow_sensor(operator, cache(report))
     if bases & {"TriggerDagRunOperator", "SkipMixin"}:
         _follow_xcoms(type(ti), cache(report))
+    if attempt.map_index < 0 and task.downstream_task_ids:
+        _follow_result(task, report)
     if "SkipMixin" in bases and not versions.records_skips_by_task():
         _follow_skips(operator, cache(report))
 
@@ -166,6 +168,25 @@ def _read_xcom(task: Any, key: str, value: Any) -> Iterator[Branched | DagLink]:
         yield from _list_skips(task.downstream_task_ids - set(value["followed"]))
     elif key == "skipmixin_key":
         yield from _list_skips(value["skipped"])
+
+
+def _follow_result(task: Any, report: Report) -> None:
+    """The scheduler skips the tasks that are mapped over an empty result."""
+    module, function, parameter = versions.locate_result_handler()
+
+    def handle(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        with suppress_errors("report an empty result"):
+            result = args[0] if args else kwargs[parameter]
+            if type(result) in (list, tuple, dict) and not result:
+                mapped = task.iter_mapped_dependants()
+                groups = (
+                    one.iter_tasks() if hasattr(one, "iter_tasks") else [one] for one in mapped
+                )
+                for fact in _list_skips({one.task_id for group in groups for one in group}):
+                    report(fact)
+        return wrapped(*args, **kwargs)
+
+    wrapt.wrap_function_wrapper(module, function, handle)
 
 
 def _follow_skips(operator: type, report: Report) -> None:

@@ -177,6 +177,13 @@ def list_asset_events(ti: Any) -> list[Any]:
     return [one for one in events if one.source_run_id and one.source_task_id]
 
 
+def locate_result_handler() -> tuple[str, str, str]:
+    """The module and function that are given a task's result, and that parameter's name."""
+    if version() >= (3,):
+        return "airflow.sdk.execution_time.task_runner", "_push_xcom_if_needed", "result"
+    return "airflow.models.taskinstance", "_record_task_map_for_downstreams", "value"
+
+
 def records_skips_by_task() -> bool:
     """Whether a short circuit notes the tasks that it skips through its own `xcom_push`."""
     return version() >= (3,)

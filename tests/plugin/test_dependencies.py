@@ -57,11 +57,11 @@ def exporter(printed, tmp_path_factory):
         yield exporter
 
 
-def test_only_the_first_task_that_runs_reports_the_graph(printed):
+def test_only_the_first_tasks_that_run_report_the_graph(printed):
     reporters = {
         one.task_id for one in printed.items if printed.select(GraphPart, task_id=one.task_id)
     }
-    assert reporters == {"choose", "produce", "broken"}
+    assert reporters == {"choose", "produce", "list_nothing", "broken"}
 
 
 def test_the_runs_have_airflow_s_states_and_starts(airflow, exporter):

@@ -188,6 +188,9 @@ def test_a_run_ends_at_once_when_a_branch_has_skipped_the_rest(sqlite_exporter):
     waiting.task("check", 1)
     merge_runs(sqlite_exporter, skipping, waiting)
     assert [run.state for run in list_runs(sqlite_exporter)] == ["running", "success"]
+    assert explain_run(sqlite_exporter).answer.endswith(
+        "No task has run for 1 min 25 s; next: `load`."
+    )
 
     sqlite_exporter.wait(86400)
     sqlite_exporter.run_jobs("runs")
@@ -284,6 +287,31 @@ def test_the_wait_is_followed_into_other_dags(in_process):
     assert "etl" not in repr(limited)
     assert [run.dag_id for run in list_runs(in_process, dag_ids=("mail",))] == ["mail"]
     assert target.text in "\n".join(format_run(explain_run(in_process, "audit")))
+
+
+def test_a_link_is_not_followed_back_into_the_run_that_led_to_it(sqlite_exporter):
+    parent, child = RunFacts({"start": ""}), RunFacts({"send": ""}, "t", NOON - HOUR + 6, "mail")
+    parent.task(
+        "start", 1, 100, says=[DagLink(kind="trigger", dag_id="mail", run_id="t", waits=True)]
+    )
+    child.task("send", 1, 90)
+    merge_runs(sqlite_exporter, parent, child)
+    explanation = explain_run(sqlite_exporter)
+
+    assert explanation.answer.endswith("`start` waited 1 min 40 s for the DAG `mail`.")
+    assert explanation.critical_path[0].waited_for.started_by is None
+    assert explain_run(sqlite_exporter, "mail").started_by.critical_path[0].waited_for is None
+
+
+def test_the_instance_that_held_the_slot_is_named(sqlite_exporter):
+    run, at = RunFacts({"work": ("", {"mapped_by": "work"})}), 0
+    for index, seconds in enumerate((10, 300, 10)):
+        at = run.task("work", at + 1, seconds, map_index=index)
+    merge_runs(sqlite_exporter, run)
+
+    assert explain_run(sqlite_exporter).answer.endswith(
+        "`work[2]` waited 5 min 20 s for a free slot (mostly held by `work[1]`)."
+    )
 
 
 def test_a_link_never_leads_into_another_install(sqlite_exporter):

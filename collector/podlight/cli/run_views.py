@@ -67,7 +67,7 @@ def format_run(explanation: RunExplanation) -> Iterator[str]:
     yield format_cell(explanation.answer)
     if failure:
         yield format_cell(f"`{name_step(failure)}`: {failure.outcome}")
-    yield from map(format_cell, explanation.notes)
+    yield from map(format_cell, (*explanation.forecast.sentences, *explanation.notes))
     execution = f", execution {run.execution}" if run.execution else ""
     yield ""
     yield format_cell(f"{run.dag_id}, run {run.run_id}{execution} (install {run.install})")

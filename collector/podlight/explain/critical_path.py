@@ -117,6 +117,18 @@ class PathFinder:
                 start = until
         return seconds
 
+    def find_slot_holder(self, segment: PathSegment, seconds: float) -> RunAttempt | None:
+        """Return another instance of the task that ran for most of a wait of so many *seconds*."""
+        attempt = segment.attempt
+        others = [
+            (_read_end(one) - max(one.began_at, segment.start), one)
+            for one in self._list_ended(segment.start, segment.end)
+            if one.task_id == attempt.task_id and one.map_index != attempt.map_index
+            if _read_end(one) <= attempt.began_at + 1
+        ]
+        long = [one for held, one in others if held > seconds / 2]
+        return long[0] if len(long) == 1 else None
+
     def _find_slot(self, attempt: RunAttempt, ready_at: float) -> float:
         """Return when a slot came free for *attempt*, or *ready_at* if it waited for none.
 

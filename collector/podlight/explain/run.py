@@ -8,6 +8,7 @@ from typing import Literal
 import msgspec
 
 from podlight.explain.critical_path import PathPhase
+from podlight.explain.deadlines import RunForecast
 from podlight.model.runs.record import RunSummary
 from podlight.model.states import State
 
@@ -55,6 +56,8 @@ class PathStep(msgspec.Struct, frozen=True, kw_only=True):
     """The task's medians in the usual runs. Only the longest steps have them, on their last try."""
     changed: tuple[str, ...] = ()
     """What differs from the task's last usual attempt, such as `image`."""
+    slot_held_by: str = ""
+    """Another instance of the task, if it ran for most of this one's wait for a slot."""
     waited_for: LinkedRun | None = None
 
 
@@ -101,6 +104,7 @@ class RunExplanation(msgspec.Struct, frozen=True, kw_only=True):
     """Why it was late or failed, or else where its time went. It quotes no task's message."""
     notes: tuple[str, ...] = ()
     """Further sentences: that it was cleared, started late, or has no known dependencies."""
+    forecast: RunForecast = RunForecast()
     seconds: float
     """Its duration or, while it runs, its age. The steps of `critical_path` add up to this."""
     critical_path: tuple[PathStep, ...] = ()

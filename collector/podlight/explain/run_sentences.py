@@ -9,7 +9,7 @@ from podlight.explain.attempt import name_task
 from podlight.explain.critical_path import PathPhase
 from podlight.explain.run import LateDag, PathStep, RunFailure, WaterfallRow
 from podlight.model.attempt import AttemptId
-from podlight.model.runs.record import RunSummary
+from podlight.model.runs.record import RunAttempt, RunSummary
 from podlight.model.units import format_count, format_seconds, format_time
 
 _MOST_REASONS = 3
@@ -38,9 +38,14 @@ class Delay(NamedTuple):
     text: str
 
 
-def name_step(step: PathStep | RunFailure | WaterfallRow) -> str:
+def name_step(step: PathStep | RunFailure | WaterfallRow | RunAttempt) -> str:
     """Return the task as tables show it, such as `load[3]`."""
     return name_task(AttemptId("", step.task_id, "", step.map_index, step.try_number, step.loop))
+
+
+def name_target(dag_id: str, task_id: str) -> str:
+    """Return a task of another DAG or, with no *task_id*, that DAG, as a sentence names it."""
+    return f"`{dag_id}.{task_id}`" if task_id else f"the DAG `{dag_id}`"
 
 
 def name_path_phase(phase: PathPhase) -> str:
@@ -53,8 +58,10 @@ def round_seconds(seconds: float) -> str:
     return format_seconds(round(seconds / unit) * unit or seconds)
 
 
-def describe_run(run: RunSummary, path: Sequence[PathStep], failure: RunFailure | None) -> str:
-    """Return the answer that a run's explanation opens with."""
+def describe_run(
+    run: RunSummary, path: Sequence[PathStep], failure: RunFailure | None, idle: str = ""
+) -> str:
+    """Return the answer that a run's explanation opens with. *idle* is from `describe_idle_run`."""
     if run.state == "queued":
         return "Queued: it has not started yet."
     seconds = run.duration_seconds or sum(step.seconds for step in path)
@@ -74,7 +81,7 @@ def describe_run(run: RunSummary, path: Sequence[PathStep], failure: RunFailure 
         opening = f"Finished {late} later than usual."
     else:
         opening = f"Finished in {took}{usual and f'; it usually takes {usual}'}."
-    parts = [opening, describe_path(path, run.late_seconds)]
+    parts = [opening, idle or describe_path(path, run.late_seconds)]
     if failure:
         parts.append(_describe_failure(failure))
     return " ".join(filter(None, parts))
@@ -122,8 +129,9 @@ def _list_delays(path: Sequence[PathStep], compare: bool) -> Iterator[Delay]:
 
 def _describe_phase(step: PathStep, phase: PathPhase, amount: str) -> str:
     if phase in ("execution", "deferred") and (other := step.waited_for):
-        target = ".".join(filter(None, (other.dag_id, other.task_id)))
-        return f"waited {amount} for `{target}`"
+        return f"waited {amount} for {name_target(other.dag_id, other.task_id)}"
+    if phase == "pool" and step.slot_held_by:
+        return f"{_WAITS[phase].format(amount)} (mostly held by `{step.slot_held_by}`)"
     return _WAITS[phase].format(amount)
 
 
@@ -134,11 +142,21 @@ def _describe_failure(failure: RunFailure) -> str:
     if failure.try_number > 1:
         text += f", on try {failure.try_number}"
     if failure.blocked:
-        names = [f"`{name}`" for name in failure.blocked[:_MOST_NAMES]]
-        if rest := failure.blocked_count - len(names):
-            names.append(format_count(rest, "other task"))
-        text += f", and blocked {' and '.join(filter(None, (', '.join(names[:-1]), names[-1])))}"
+        text += f", and blocked {_list_tasks(failure.blocked, failure.blocked_count)}"
     return f"{text}."
+
+
+def _list_tasks(task_ids: Sequence[str], count: int) -> str:
+    names = [f"`{name}`" for name in task_ids[: _MOST_NAMES + (count == _MOST_NAMES + 1)]]
+    if rest := count - len(names):
+        names.append(f"{rest:,} other tasks")
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+
+
+def describe_idle_run(task_ids: Sequence[str], seconds: float) -> str:
+    """Say that a run has had no open attempt for so many *seconds*, and which tasks are next."""
+    text = f"No task has run for {round_seconds(seconds)}"
+    return f"{text}; next: {_list_tasks(task_ids, len(task_ids))}." if task_ids else f"{text}."
 
 
 def list_notes(run: RunSummary, first_began_at: float | None, has_graph: bool) -> Iterator[str]:

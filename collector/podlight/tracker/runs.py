@@ -14,7 +14,15 @@ from podlight.explain.attempt import describe_outcome
 from podlight.explain.critical_path import PathFinder, PathPhase, PathSegment
 from podlight.explain.run import LinkedRun, PathStep, RunExplanation
 from podlight.explain.run_failure import find_failure
-from podlight.explain.run_sentences import describe_path, describe_run, list_notes, round_seconds
+from podlight.explain.run_sentences import (
+    describe_idle_run,
+    describe_path,
+    describe_run,
+    list_notes,
+    name_step,
+    name_target,
+    round_seconds,
+)
 from podlight.explain.waterfall import build_waterfall, select_rows
 from podlight.ledger import runs as stored
 from podlight.ledger.database import KEYS, execute_in
@@ -25,9 +33,16 @@ from podlight.model.facts.run import DagLink
 from podlight.model.query import InvalidRequest
 from podlight.model.runs.dependencies import RunDependencies, identify_instance
 from podlight.model.runs.record import RunAttempt, RunName, RunRecord, RunSummary
-from podlight.model.runs.summary import compare_run, find_lateness, select_usual_runs, summarize_run
+from podlight.model.runs.summary import (
+    compare_run,
+    find_lateness,
+    resolve_run,
+    select_usual_runs,
+    summarize_run,
+)
 from podlight.model.summary import Context, Summary
 from podlight.tracker.baselines import list_changes
+from podlight.tracker.finish import forecast_run
 from podlight.tracker.schema import costs
 
 MAX_SPLIT_STEPS = 500
@@ -37,6 +52,7 @@ MAX_LINKS = 10
 MAX_LINK_DEPTH = 3
 _USUAL_ATTEMPTS = 10_000
 """The steps of a large run are compared with fewer usual runs, to load about this many attempts."""
+_IDLE_SECONDS = 10
 _SUM_COSTS = sa.select(sa.func.sum(costs.c.amount)).where(costs.c.key.in_(KEYS))
 
 
@@ -136,13 +152,14 @@ class RunExplainer:
         self._settings = settings
         self._may_read = may_read
         self._links_left = MAX_LINKS
+        self._chain: list[RunName] = []
+        """The runs that led to the one being described. No link is followed back into them."""
         self._usual: dict[RunName, list[LoadedRun]] = {}
 
     def explain(self, loaded: LoadedRun, waterfall: bool = False) -> RunExplanation:
         run, record, finder = loaded.summary, loaded.record, loaded.make_finder()
         segments = finder.walk(finder.find_last())
-        started_by = self._find_origin(loaded, MAX_LINK_DEPTH)
-        path = self._describe_steps(loaded, finder, segments, MAX_LINK_DEPTH)
+        path, started_by = self._describe_path(loaded, finder, segments)
         failure = find_failure(loaded.dependencies, self._describe_outcome)
         totals: defaultdict[PathPhase, float] = defaultdict(float)
         for step in path:
@@ -153,7 +170,10 @@ class RunExplainer:
         first_began_at = record.attempts[0].began_at if record.attempts else None
         explanation = RunExplanation(
             run=run,
-            answer=describe_run(run, path, failure),
+            answer=describe_run(run, path, failure, self._describe_idle(loaded, segments)),
+            forecast=forecast_run(
+                self._connection, self._settings, run, loaded.dependencies, self._now
+            ),
             notes=tuple(list_notes(run, first_began_at, bool(record.graph))),
             seconds=max((run.ended_at or self._now) - run.started_at, 0),
             critical_path=path,
@@ -176,11 +196,33 @@ class RunExplainer:
     def _load(self, some: Collection[RunAttempt]) -> dict[bytes, Summary]:
         return load_summaries(self._connection, [one.key for one in some])
 
+    def _describe_idle(self, loaded: LoadedRun, segments: Sequence[PathSegment]) -> str:
+        """Return a sentence if the run goes on, and has had no open attempt for a while."""
+        ended_at = segments[-1].attempt.ended_at if segments else None
+        if loaded.summary.ended_at or not ended_at or self._now - ended_at < _IDLE_SECONDS:
+            return ""
+        found = resolve_run(loaded.dependencies)
+        names = {task_id for (task_id, _, _), one in found.items() if one.state == "ready"}
+        names |= {
+            some[-1].task_id for some in loaded.dependencies.tries.values() if some[-1].will_retry
+        }
+        return describe_idle_run(sorted(names), self._now - ended_at)
+
     def _describe_outcome(self, attempt: RunAttempt) -> str:
         return "".join(map(describe_outcome, self._load([attempt]).values()))
 
+    def _describe_path(
+        self, loaded: LoadedRun, finder: PathFinder, segments: Sequence[PathSegment]
+    ) -> tuple[tuple[PathStep, ...], LinkedRun | None]:
+        """Return the steps, and the run that started this one."""
+        self._chain.append(loaded.record.name)
+        started_by = self._find_origin(loaded)
+        steps = self._describe_steps(loaded, finder, segments)
+        self._chain.pop()
+        return steps, started_by
+
     def _describe_steps(
-        self, loaded: LoadedRun, finder: PathFinder, segments: Sequence[PathSegment], depth: int
+        self, loaded: LoadedRun, finder: PathFinder, segments: Sequence[PathSegment]
     ) -> tuple[PathStep, ...]:
         longest = sorted(segments, key=lambda one: one.start - one.end)
         summaries = self._load([one.attempt for one in longest[:MAX_SPLIT_STEPS]])
@@ -197,14 +239,17 @@ class RunExplainer:
             if ids and isinstance(body, DagLink) and body.waits
         }
         waits = {}
-        for attempt, *_ in longest if links and depth else ():
+        for attempt, *_ in longest if links else ():
             ids = attempt.task_id, attempt.map_index, attempt.loop, attempt.try_number
             if link := links.get(ids):
-                waits[attempt.key] = self._follow_wait(loaded, attempt, link, depth - 1)
+                waits[attempt.key] = self._follow_wait(loaded, attempt, link)
         steps = []
         for segment in segments:
             attempt = segment.attempt
             seconds, phases = (attempt.key in compared and usual.get(attempt.task_id)) or (None, {})
+            own = finder.split_segment(segment, summaries.get(attempt.key))
+            waited = attempt.map_index >= 0 and "pool" in own
+            holder = finder.find_slot_holder(segment, own["pool"]) if waited else None
             steps.append(
                 PathStep(
                     task_id=attempt.task_id,
@@ -215,7 +260,8 @@ class RunExplainer:
                     start=segment.start,
                     end=segment.end,
                     seconds=segment.end - segment.start,
-                    phases=finder.split_segment(segment, summaries.get(attempt.key)),
+                    phases=own,
+                    slot_held_by=name_step(holder) if holder else "",
                     usual_seconds=seconds,
                     usual_phases=phases,
                     waited_for=waits.get(attempt.key),
@@ -275,17 +321,21 @@ class RunExplainer:
             for task_id, some in samples.items()
         }
 
+    def _may_follow(self, dag_id: str) -> bool:
+        within_limits = self._links_left > 0 and len(self._chain) <= MAX_LINK_DEPTH
+        return within_limits and self._may_read(dag_id)
+
     def _open(self, install: str, dag_id: str, run_id: str, at: float) -> LoadedRun | None:
         """Return the execution of a linked run that was the current one *at*."""
-        if self._links_left <= 0 or not self._may_read(dag_id):
+        name = RunName(install, dag_id, run_id)
+        if name in self._chain or not self._may_follow(dag_id):
             return None
         self._links_left -= 1
-        name = RunName(install, dag_id, run_id)
         records = stored.load_records(self._connection, name)
         begun = [one for one in records if one.attempts and one.attempts[0].began_at <= at]
         return LoadedRun(self._connection, (begun or records)[-1], self._now) if records else None
 
-    def _find_origin(self, loaded: LoadedRun, depth: int) -> LinkedRun | None:
+    def _find_origin(self, loaded: LoadedRun) -> LinkedRun | None:
         """Return the run that produced the asset which started this one, or that triggered it."""
         run = loaded.summary
         links = (fact.body for fact in loaded.record.facts if isinstance(fact.body, DagLink))
@@ -298,36 +348,37 @@ class RunExplainer:
                 task_ids=(by.task_id,),
                 map_index=by.map_index,
             )
-        if not (link and depth):
+        if not link:
             return None
         if not (other := self._open(run.install, link.dag_id, link.run_id, run.started_at)):
             return None
         lead = "Started by an asset from" if link.kind == "asset" else "Triggered by"
-        return self._describe_link(other, link, lead, depth - 1, until=run.started_at)
+        return self._describe_link(other, link, lead, until=run.started_at)
 
     def _follow_wait(
-        self, loaded: LoadedRun, attempt: RunAttempt, link: DagLink, depth: int
+        self, loaded: LoadedRun, attempt: RunAttempt, link: DagLink
     ) -> LinkedRun | None:
         install, run_id = loaded.record.name.install, link.run_id
-        if not self._may_read(link.dag_id):
+        if not self._may_follow(link.dag_id):
             return None
         if not run_id and link.logical_date is not None:
             same = runs.c.install == install, runs.c.dag_id == link.dag_id
             near = runs.c.logical_date.between(link.logical_date - 1e-4, link.logical_date + 1e-4)
             found = stored.find_runs(self._connection, *same, near, limit=1)
             if not found:
+                self._links_left -= 1
                 text = f"No run of `{link.dag_id}` with the logical date it waits for is on record."
                 return LinkedRun(kind=link.kind, dag_id=link.dag_id, run_id="", text=text)
             run_id = found[0].run_id
         if not (other := self._open(install, link.dag_id, run_id, attempt.ended_at or self._now)):
             return None
-        linked = self._describe_link(other, link, "Waited for", depth)
+        linked = self._describe_link(other, link, "Waited for")
         path = linked.critical_path
         # A sensor whose target had already ended was slow for a reason of its own.
         return None if path and path[-1].end < attempt.began_at else linked
 
     def _describe_link(
-        self, other: LoadedRun, link: DagLink, lead: str, depth: int, until: float | None = None
+        self, other: LoadedRun, link: DagLink, lead: str, until: float | None = None
     ) -> LinkedRun:
         """Explain the other run up to the linked task's end, or *until* if that is earlier."""
 
@@ -342,9 +393,9 @@ class RunExplainer:
         if target:
             finder = other.make_finder(min(target.ended_at or self._now, until or self._now))
         segments = finder.walk(target or finder.find_last())
-        path = self._describe_steps(other, finder, segments, depth)
+        path, started_by = self._describe_path(other, finder, segments)
         task_id = target.task_id if target else ""
-        name = f"{lead} `{'.'.join(filter(None, (run.dag_id, task_id)))}` (run {run.run_id})"
+        name = f"{lead} {name_target(run.dag_id, task_id)} (run {run.run_id})"
         if not target:
             failure = find_failure(other.dependencies, lambda _: "")
             text = f"{name}: {_lower_first(describe_run(run, path, failure))}"
@@ -359,8 +410,6 @@ class RunExplainer:
             when = f"{round_seconds(late)} later than usual" if late else ""
             when = when or f"{round_seconds(path[-1].end - run.started_at)} into that run"
             text = f"{name}, {when}. {describe_path(path, late)}".strip()
-        # The run that a task triggered and waits for was started by that very task.
-        waits = link.kind == "trigger" and link.waits
         return LinkedRun(
             kind=link.kind,
             dag_id=run.dag_id,
@@ -368,7 +417,7 @@ class RunExplainer:
             task_id=task_id,
             text=text,
             critical_path=path,
-            started_by=None if waits else self._find_origin(other, depth),
+            started_by=started_by,
         )
 
 

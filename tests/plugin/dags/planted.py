@@ -44,6 +44,11 @@ def stop_here():
 
 
 @task
+def list_nothing():
+    return []
+
+
+@task
 def broken():
     raise KeyError("planted")
 
@@ -72,6 +77,7 @@ with DAG("planted", schedule=None):
 
 with DAG("planted_triggered", schedule=None):
     pause.override(task_id="produce", outlets=[TABLE])(4)
+    pause.override(task_id="unmapped").expand(seconds=list_nothing())
 
 with DAG("planted_consumer", schedule=[TABLE], start_date=DATE):
     broken() >> pause.override(task_id="blocked")()

@@ -1,7 +1,7 @@
 """`podlight runs`."""
 
 import time
-from typing import Annotated
+from typing import Annotated, get_args
 
 from typer import Argument, Option
 
@@ -31,8 +31,12 @@ def command(
     from podlight.cli.run_views import format_runs
     from podlight.config.load import load_settings
     from podlight.explain.run import RunList
+    from podlight.model.errors import PodlightError
+    from podlight.model.runs.record import RunState
     from podlight.tracker.run_requests import RunsRequest
 
+    if state not in (None, *get_args(RunState)):
+        raise PodlightError(f"--state must be one of {', '.join(get_args(RunState))}")
     settings = load_settings(config)
     request = convert_options(
         RunsRequest,
@@ -52,4 +56,4 @@ def command(
     elif runs:
         print(*format_runs(runs, time.time()), sep="\n")
     if not runs:
-        print_note(f"the ledger has no such run{f' of the DAG {dag!r}' if dag else ''}")
+        print_note(f"the ledger has no matching run{f' of the DAG {dag!r}' if dag else ''}")
