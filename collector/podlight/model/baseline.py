@@ -20,7 +20,7 @@ SLOW_FACTOR = 2
 SLOW_SECONDS = 10
 
 _LEVEL_RUNS = 20
-_DEVIATIONS = 2.5
+_DEVIATIONS = 2
 _LEAST_SPREAD = math.log(1.1)
 _STEP = math.log(1.5)
 """A smaller difference is neither a lasting change nor a pattern of the calendar."""
