@@ -4,6 +4,9 @@ import time
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
+from podlight.config.settings import Settings
+from podlight.ledger.task_runs import TaskName, TaskRun, save_task_runs
+from podlight.ledger.writer import open_ledger
 from podlight.model.connection_tag import format_tag
 from podlight.model.facts.scheduler import Scheduled
 from podlight_dashboards.export import GENERATED, RULES
@@ -111,6 +114,17 @@ def _fill_metadata(metadata):
     metadata.insert("import_error")
 
 
+def _store_quick_runs(state_dir):
+    """Give `group.load` a baseline of two seconds."""
+    task, ends = (
+        TaskName("pay", "etl", "group.load"),
+        [int(time.time()) - 600 * n for n in range(1, 6)],
+    )
+    runs = [TaskRun(f"old{at}", at, at, at, 1, 2, 2, None, None, False, None, None) for at in ends]
+    with open_ledger(Settings(state_dir=str(state_dir))) as ledger, ledger.write() as transaction:
+        save_task_runs(transaction.connection, [(task, run) for run in runs])
+
+
 @contextmanager
 def run_deployment(folder):
     with ExitStack() as stack:
@@ -134,11 +148,14 @@ def run_deployment(folder):
         pay = {"team": "finance", "airflow_url": "https://airflow", "metadata_database": database}
         splunk = {"url": loki.url, "token": "t", "web_url": "https://splunk"}
         common = {"cluster": CLUSTER, "loki": {"url": loki.url, "grafana_datasource": "Pay"}}
+        _store_quick_runs(folder / "exporter" / "state")
+        deadlines = [{"install": "search", "dag": "etl", "within": age} for age in ("1s", "1h")]
         exporter = enter(
             run_exporter(
                 folder / "exporter",
                 exporter={"scrape_seconds": 1.5},
                 kubernetes={"url": node.api.url},
+                tracker={"deadlines": deadlines},
                 installs={"pay": pay, "search": {"splunk": splunk}},
                 **common,
             )
@@ -191,6 +208,9 @@ def _find_end(server):
         "podlight_component_cost_total > 0",
         "podlight_dag_schedule_delay_seconds",
         "podlight_runs_total > 0",
+        "podlight_task_slow_attempts_total > 0",
+        "podlight_deadlines_at_risk > 0",
+        "podlight_deadlines_total > 0",
         'podlight_database_held_connections{task_id="leaky"}',
         'ALERTS{alertname="PodlightTaskOOMKilled"}',
     )

@@ -132,6 +132,14 @@ def test_a_failure_puts_at_risk_only_what_it_blocks(open_dag):
     assert dag.check(11, run) == dag.check(20) == [AT_RISK.replace("etl", "etl.publish")]
 
 
+def test_a_run_of_an_older_plugin_is_not_late_while_its_end_is_in_doubt(open_dag):
+    dag = open_dag(deadlines=[{"dag": "old", "within": "2m"}])
+    run = RunFacts({}, start=NOON, dag="old", owner="ann")
+    run.task("load", 0, 30)
+    assert dag.check(1, run) == dag.check(5) == dag.check(15) == []
+    assert dag.exporter.metric("deadlines_total", outcome="met") == 1
+
+
 def test_yesterdays_run_by_hand_does_not_stand_in_for_todays(open_dag):
     dag = open_dag("deadline=13:00")
     dag.finish(dag.start(-0.8, "manual"))

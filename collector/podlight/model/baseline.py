@@ -19,11 +19,13 @@ RECENT_RUNS = 36
 SLOW_FACTOR = 2
 SLOW_SECONDS = 10
 
-_LEVEL_RUNS = 20
+LEVEL_RUNS = 20
 _DEVIATIONS = 2
 _LEAST_SPREAD = math.log(1.1)
 _STEP = math.log(1.5)
-"""A smaller difference is neither a lasting change nor a pattern of the calendar."""
+"""A smaller difference is no lasting change."""
+_DAY_STEP = math.log(1.75)
+"""A day that stands out by less is not slow by twice the usual, and may stand out by chance."""
 _RUNS_TO_RISE, _RUNS_TO_FALL = 3, 5
 _DAY = 86400
 
@@ -102,7 +104,7 @@ def _pick_daily(earlier: Sequence[Measurement], at: float, zone: tzinfo) -> list
 def _estimate_by_calendar(earlier: Sequence[Measurement], at: float, zone: tzinfo) -> UsualRange:
     """Take out what the weekday and the day of the month add, and put back that of *at*."""
     logs, offset = _take_logs(earlier), 0.0
-    if max(logs) - min(logs) > _STEP:
+    if max(logs) - min(logs) > _DAY_STEP:
         *days, today = (
             datetime.fromtimestamp(time, zone).date() for time in (*(o.at for o in earlier), at)
         )
@@ -122,17 +124,23 @@ def _name_day_of_month(day: date) -> int:
 def _measure_effects(logs: list[float], names: list[int], least: int) -> dict[int, float]:
     """Return by how much each kind of day stands out from the runs around it, where most did.
 
-    It takes *least* such days to be long, and two to be short.
+    It takes *least* such days to be long, and two to be short. There are no effects if long runs
+    are common and seldom follow one on the same kind of day: then any pattern is chance.
     """
     residuals = defaultdict(list)
     for place, name in enumerate(names):
         around = logs[max(place - 3, 0) : place + 4]
         residuals[name].append(logs[place] - sorted(around)[len(around) // 2])
+    pairs = (pair for every in residuals.values() for pair in pairwise(every))
+    repeats = [before > _DAY_STEP for before, after in pairs if after > _DAY_STEP]
+    long = sum(one > _DAY_STEP for every in residuals.values() for one in every)
+    if long > len(logs) / 5 and sum(repeats) < len(repeats) / 2 - 1:
+        return {}
     effects = {}
     for name, every in residuals.items():
         last = sorted(every[-5:])
-        if (len(last) >= least and last[(len(last) - 1) // 2] > _STEP) or (
-            len(last) >= 2 and last[len(last) // 2] < -_STEP
+        if (len(last) >= least and last[(len(last) - 1) // 2] > _DAY_STEP) or (
+            len(last) >= 2 and last[len(last) // 2] < -_DAY_STEP
         ):
             effects[name] = median(last)
     return effects
@@ -146,7 +154,7 @@ def _estimate_level(logs: list[float]) -> UsualRange:
     steps = [abs(b - a) for a, b in pairwise(logs)] or [0]
     spread = max(median(steps) / 0.954 * _DEVIATIONS, _LEAST_SPREAD)
     since = logs[_find_last_change(logs) :]
-    level, ranked = median(since[-_LEVEL_RUNS:]), sorted(since)
+    level, ranked = median(since[-LEVEL_RUNS:]), sorted(since)
     low, high = level - spread, level + spread
     if len(ranked) >= MIN_RUNS:
         rank = max(len(ranked) // 5, 1)

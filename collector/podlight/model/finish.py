@@ -7,13 +7,14 @@ from datetime import tzinfo
 from statistics import median
 from typing import NamedTuple
 
-from podlight.model.baseline import Measurement, estimate_range
+from podlight.model.baseline import LEVEL_RUNS, Measurement, estimate_range
 from podlight.model.runs.dependencies import RunDependencies
 from podlight.model.runs.graph import DagGraph, list_final_tasks
 from podlight.model.runs.summary import resolve_run
 
 _OVERRUN = 0.25
 """A task that has outlasted all its earlier runs is given this share of its age again."""
+_LARGE = math.log(1.5)
 _FAILURES = frozenset(("failed", "upstream_failed"))
 _OPEN = frozenset(("pending", "ready"))
 
@@ -124,23 +125,40 @@ def _estimate_factor(
 
     It is the pace of those that are done, as far as earlier runs show that the rest follows it.
     """
+    trend = _measure_trend(paces)
     done = [name for name in took if name in paces]
     ratios = [math.log(max(took[name], 0.001) / paces[name].usual) for name in done]
     if not ratios:
-        return 1
-    if len(ratios) >= 3 and min(ratios) > math.log(1.5):
+        return math.exp(trend)
+    if len(ratios) >= 3 and min(ratios) > _LARGE:
         return math.exp(median(ratios))
     first, rest = _measure_ratios(paces, done), _measure_ratios(paces, left)
     pairs = [(first[number], rest[number]) for number in first.keys() & rest.keys()]
     slope = sum(a * b for a, b in pairs) / (sum(a * a for a, _ in pairs) + 0.05)
-    return math.exp(min(max(slope, 0), 1) * median(ratios))
+    return math.exp(trend + min(max(slope, 0), 1) * (median(ratios) - trend))
 
 
-def _measure_ratios(paces: Mapping[str, _TaskPace], names: Collection[str]) -> dict[int, float]:
-    """Return for each past run the median logarithm of these tasks' times against their usual."""
+def _measure_trend(paces: Mapping[str, _TaskPace]) -> float:
+    """Return the logarithm by which four of the last five runs all differ from the usual.
+
+    A median lags behind a drift. It has followed a larger change by itself.
+    """
+    ratios = _measure_ratios(paces, paces, LEVEL_RUNS)
+    last = sorted(ratios[number] for number in sorted(ratios)[-5:])
+    trend = max(last[1], 0) + min(last[3], 0) if len(last) == 5 else 0
+    return trend if abs(trend) < _LARGE else 0
+
+
+def _measure_ratios(
+    paces: Mapping[str, _TaskPace], names: Collection[str], runs: int = 0
+) -> dict[int, float]:
+    """Return for each past run the median logarithm of these tasks' times against their median.
+
+    With *runs*, that is the median of so many, the latest.
+    """
     ratios = defaultdict(list)
     for pace in filter(None, map(paces.get, names)):
-        middle = median(pace.seconds.values())
+        middle = median(list(pace.seconds.values())[-runs:])
         for number, seconds in pace.seconds.items():
             ratios[number].append(math.log(seconds / middle))
     return {number: median(some) for number, some in ratios.items()}

@@ -1,5 +1,6 @@
 """Works out from one DAG's runs when its deadlines fall due, and how each stands."""
 
+import math
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from functools import cached_property
@@ -23,6 +24,8 @@ from podlight.model.deadline import DeadlineRule
 from podlight.model.finish import TaskEstimate
 from podlight.model.runs.dependencies import RunDependencies
 from podlight.model.runs.record import RunName, RunRecord, RunSummary
+from podlight.model.runs.summary import QUIET_SECONDS, summarize_run
+from podlight.model.summary import Context
 from podlight.tracker.finish import WHOLE_RUN, decode_status, estimate_ends, find_due_time
 from podlight.tracker.periods import go_back, start_day
 from podlight.tracker.runs import LoadedRun, load_run
@@ -50,6 +53,8 @@ class DeadlineEvaluator:
         self._install, self._dag_id = install, dag_id
         self._now = now
         self._zone = settings.tracker.load_zone()
+        self._maybe_over: dict[str, float] = {}
+        """The ends of the runs that will count as successes if no further task starts."""
         self._ends: dict[str, tuple[dict[str, TaskEstimate], bool]] = {}
 
     def _find_runs(self, *conditions: sa.ColumnElement[bool]) -> list[RunSummary]:
@@ -98,6 +103,8 @@ class DeadlineEvaluator:
         state: DeadlineState
         if best.outlook == "succeeded":
             state = "met" if (best.ends_at or 0) <= old.due_at else "missed"
+        elif self._maybe_over.get(best.run_id, math.inf) <= old.due_at:
+            state, best = "pending", best._replace(ends_at=None)
         elif old.due_at < heard_to:
             state = "missed"
         else:
@@ -145,6 +152,9 @@ class DeadlineEvaluator:
 
     def _estimate(self, loaded: LoadedRun) -> tuple[dict[str, TaskEstimate], bool]:
         run, dependencies = loaded.summary, loaded.dependencies
+        later = summarize_run(loaded.record, dependencies, Context(), self._now + QUIET_SECONDS)
+        if run.ended_at is None and later.summary.state == "success":
+            self._maybe_over[run.run_id] = later.summary.ended_at or 0
         return estimate_ends(self._connection, self._settings, run, dependencies, self._now)
 
     def _estimate_new_run(self, rule: DeadlineRule, due_at: float) -> float | None:

@@ -2,7 +2,7 @@
 
 from podlight.model.cause import OOM_KINDS
 from podlight.model.metrics import attempts as metrics
-from podlight.model.metrics import runs
+from podlight.model.metrics import baselines, runs
 from podlight_dashboards.dashboards.layout import TASK_LINKS, WHOLE_INSTALLS, DashboardSpec
 from podlight_dashboards.dashboards.panels import (
     TableColumn,
@@ -32,6 +32,11 @@ _DAG = "install, dag_id"
 _RUNS = increase_in_range(runs.RUNS, by=_DAG)
 _LIMIT = max_of(metrics.TASK_MEMORY_LIMIT, by=TASK)
 _PEAK = max_of(metrics.TASK_PEAK_MEMORY, by=TASK)
+
+
+def _count_deadlines(outcome: str) -> str:
+    return increase_in_range(baselines.DEADLINES, f'outcome="{outcome}"', by=_DAG)
+
 
 DASHBOARD = DashboardSpec(
     "Overview",
@@ -161,6 +166,28 @@ DASHBOARD = DashboardSpec(
                     "s",
                     f"{increase_in_range(runs.RUN_SECONDS, by=_DAG)} / ({_RUNS} > 0)",
                 ),
+            ),
+        ],
+        [
+            ranked_table(
+                "Slower than usual",
+                "The tasks with the most successes in the range that took at least twice as long "
+                "as usual. `podlight explain DAG TASK` says what changed.",
+                TASK,
+                TableColumn(
+                    "Slow attempts",
+                    "short",
+                    top(increase_in_range(baselines.TASK_SLOW_ATTEMPTS, by=TASK) + " > 0"),
+                ),
+                links=TASK_LINKS,
+            ),
+            ranked_table(
+                "Deadlines",
+                "The DAGs that have deadlines: those at risk now, and the outcomes in the range.",
+                _DAG,
+                TableColumn("At risk", "short", sum_of(baselines.DEADLINES_AT_RISK, by=_DAG)),
+                TableColumn("Missed", "short", _count_deadlines("missed")),
+                TableColumn("Met", "short", _count_deadlines("met")),
             ),
         ],
         [
