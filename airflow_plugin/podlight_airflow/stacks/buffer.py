@@ -22,6 +22,9 @@ _SLOT_BYTES = 64 << 10
 """Only the pages that are written take memory."""
 _NUMBER = struct.Struct("Q")
 _HIGH_FD = 1000
+_F_GET_SEALS = 1034
+"""It fails for any file that is not in memory."""
+_libc_with_gil = ctypes.PyDLL(None)
 
 libc = ctypes.CDLL(None)
 """The `os` of conda's and other portable builds of Python has no memfd_create or eventfd."""
@@ -85,7 +88,11 @@ class SharedFiles(NamedTuple):
         os.write(self.wake, _NUMBER.pack(request))
 
     def take_requests(self) -> int:
-        return int(_NUMBER.unpack(os.read(self.wake, _NUMBER.size))[0])
+        """Return their sum, or 0 if the task has closed these files. This keeps the GIL."""
+        requests = ctypes.c_uint64()
+        if _libc_with_gil.fcntl(self.samples, _F_GET_SEALS) >= 0:
+            _libc_with_gil.read(self.wake, ctypes.byref(requests), _NUMBER.size)
+        return requests.value
 
     def send(self, address: str) -> None:
         """Hand them to the parent. A socket also reaches it from a process that sudo started."""

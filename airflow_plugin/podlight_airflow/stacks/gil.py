@@ -19,6 +19,8 @@ class ThreadCounters(NamedTuple):
     cpu_seconds: float
     sleeps: int
     is_asleep: bool
+    queued_seconds: float = 0
+    """How long it has been ready to run and without a core."""
 
 
 class GilWatch:
@@ -40,16 +42,23 @@ class GilWatch:
         now, before = time.monotonic(), self._before
         try:
             after = read_counters(self._pid)
-        except (OSError, IndexError):
+        except (OSError, IndexError, ValueError):
             return None
         if before.keys() != after.keys() or self._sampler not in after:
-            self._before, self._has_asked = after, False
+            self._restart(after, now)
             return None
-        # A thread that waits for the GIL wakes every 5 ms, and then asks for it.
-        waits = after[self._sampler].sleeps - before[self._sampler].sleeps
+        first, last = before[self._sampler], after[self._sampler]
+        waits = last.sleeps - first.sleeps
         if not self._has_asked:
-            if waits >= 2:
-                self._before, self._since, self._has_asked = after, now, True
+            # A thread asks for the GIL once it has waited 5 ms in vain. Shorter waits mean that
+            # running Python code releases the GIL, and each time is first to take it back.
+            awake = (
+                last.cpu_seconds + last.queued_seconds - first.cpu_seconds - first.queued_seconds
+            )
+            if not first.is_asleep:
+                self._restart(after, now)
+            elif waits >= 3 and last.is_asleep:
+                self._restart(after, now, has_asked=now - self._since - awake >= 0.0045 * waits)
             return None
         changes = {
             thread: ThreadCounters(
@@ -60,9 +69,16 @@ class GilWatch:
             for thread, one in after.items()
             if thread != self._sampler
         }
-        if waits and stands_still(list(changes.values()), allow_waiters):
+        if waits >= 2 and stands_still(list(changes.values()), allow_waiters):
             return {one: min(changes[one][0] / (now - self._since), 1) for one in changes}
+        if not allow_waiters and any(one.sleeps for one in changes.values()):
+            self._restart(after, now)
         return None
+
+    def _restart(
+        self, counters: dict[int, ThreadCounters], now: float, has_asked: bool = False
+    ) -> None:
+        self._before, self._since, self._has_asked = counters, now, has_asked
 
 
 def stands_still(changes: list[ThreadCounters], allow_waiters: bool) -> bool:
@@ -72,7 +88,9 @@ def stands_still(changes: list[ThreadCounters], allow_waiters: bool) -> bool:
     """
     busiest = max(changes, default=None)
     for one in changes:
-        if one.cpu_seconds >= _RUN_SECONDS and (one is busiest or not one.sleeps):
+        if one.cpu_seconds >= _RUN_SECONDS and (
+            not one.sleeps or (allow_waiters and one is busiest)
+        ):
             continue
         is_waiter = allow_waiters and one.cpu_seconds < 0.0002 * one.sleeps
         if not (is_waiter or (one.is_asleep and not one.sleeps)):
@@ -85,9 +103,9 @@ def read_counters(pid: int) -> dict[int, ThreadCounters]:
     counters = {}
     for thread in os.listdir(f"/proc/{pid}/task"):
         with open(f"/proc/{pid}/task/{thread}/schedstat", "rb", buffering=0) as file:
-            cpu = int(file.read(128).split()[0]) / 1e9
+            cpu, queued = (int(one) / 1e9 for one in file.read(128).split()[:2])
         with open(f"/proc/{pid}/task/{thread}/status", "rb", buffering=0) as file:
             status = file.readall()
         sleeps = int(status.partition(b"\nvoluntary_ctxt_switches:")[2].split()[0])
-        counters[int(thread)] = ThreadCounters(cpu, sleeps, b"\nState:\tS" in status)
+        counters[int(thread)] = ThreadCounters(cpu, sleeps, b"\nState:\tS" in status, queued)
     return counters

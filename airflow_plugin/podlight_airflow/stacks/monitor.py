@@ -64,7 +64,7 @@ class TaskMonitor:
         self._cpu = now, 0.0
         self._idle_since: float | None = None
         self._used = now, 0
-        self._used_when_listed = 0
+        self._used_when_listed = self._rss_when_listed = 0
         self._warned_at, self._warned_bytes = -math.inf, 0
 
         self._records = log.records_written
@@ -129,8 +129,9 @@ class TaskMonitor:
         is_near = used > before and (used >= NEAR_LIMIT * limit or soon >= limit)
         is_due = is_near and (used > self._warned_bytes + limit / 100 or now > self._warned_at + 1)
         if is_due or abs(used - self._used_when_listed) > max(_MEMORY_STEP, used / 16):
-            self._used_when_listed, rss = used, self._sum_rss()
             self._list_processes(now)
+            rss = self._rss_when_listed
+            self._used_when_listed, self._rss_when_listed = used, self._sum_rss()
             # On a shared worker it may be another task that grows.
             if is_due and self._sum_rss() > rss:
                 self._stacks.refresh(seconds=0.2, urgent=used > self._warned_bytes + limit / 100)

@@ -13,6 +13,7 @@ from podlight_airflow.stacks.profile import ProfileBuilder, find_busiest
 from podlight_airflow.threads import Latch
 
 _STEP_SECONDS = 0.003
+_MIN_GROWTH = 2 << 20
 _SAMPLER = os.path.join(os.path.dirname(__file__), "sampler.py")
 
 
@@ -24,7 +25,7 @@ class StackReader:
         self._files = files
         self._stop = stop
         self._samples = SampleReader(files.samples)
-        self._dump_size = 0
+        self._peak = self._dump_size = 0
         self._dumped_cores = 0.0
         self.profile = ProfileBuilder()
         self.latest: StackSample | None = None
@@ -125,6 +126,8 @@ class StackReader:
             return
         if sample.at - last.at > _STEP_SECONDS or not self.busiest:
             self.busiest = find_busiest(sample, (sample.at - last.at) / 20).ident
-        if sample.peak_rss_bytes > last.peak_rss_bytes:
+        self._peak = self._peak or sample.peak_rss_bytes
+        if sample.peak_rss_bytes >= self._peak + _MIN_GROWTH:
+            self._peak = sample.peak_rss_bytes
             self.allocating, self.allocated_at = find_busiest(sample).ident, sample.at
         self.profile.add(sample)

@@ -161,26 +161,30 @@ class StackSampler:
         while not self._stopping:
             delay = self._next_at - time.monotonic()
             woken = poll(pointer, 1, int(delay * 1000) if delay > 0 else 0) > 0
-            request = 0
-            if woken:
-                if not self._has_files():
-                    self._closed = True
-                    return
-                request = self._files.take_requests()
-                if self._stopping:
-                    return
             # A collection would run the task's finalizers in this thread, and in some releases of
             # Python 3.11 it can deadlock sys._current_frames.
             collects = gc.isenabled()
             gc.disable()
             try:
-                is_asked = request >= DESCRIBE_WAIT
-                self._take_sample(waits.describe_wait(self._main_native_id) if is_asked else None)
+                self._answer(woken)
             finally:
                 if collects:
                     gc.enable()
 
-    def _take_sample(self, wait: tuple[str, str] | None) -> None:
+    def _answer(self, woken: bool) -> None:
+        """This never releases the GIL unannounced, or the parent might think a dump safe."""
+        request = self._files.take_requests() if woken else SAMPLE_NOW
+        if not request:
+            self._closed = self._stopping = True
+        if self._stopping:
+            return
+        if request >= DESCRIBE_WAIT:
+            self._take_sample(allows_dump=False)
+            self._take_sample(waits.describe_wait(self._main_native_id))
+        else:
+            self._take_sample()
+
+    def _take_sample(self, wait: tuple[str, str] | None = None, allows_dump: bool = True) -> None:
         now, threads = time.monotonic(), self._read_threads()
         own, ident = time.thread_time(), get_ident()
         cost, self._thread_cpu[ident] = own - self._thread_cpu[ident], own
@@ -205,7 +209,7 @@ class StackSampler:
         self._phase = (self._phase + _GOLDEN_RATIO) % 1
         self._next_at = now + interval * (0.75 + self._phase / 2)
         has_signal = self._has_signal and _signal.getsignal(dumps.SIGNAL) == _signal.SIG_DFL
-        target, peak = self._native_id if has_signal else 0, usage.ru_maxrss << 10
+        target, peak = self._native_id if has_signal and allows_dump else 0, usage.ru_maxrss << 10
         self._last = StackSample(now, self._next_at, cpu, peak, threads, target, wait=wait)
         self._writer.write(self._last)
 

@@ -118,7 +118,7 @@ def parse_pages():
 
 
 def hold_much():
-    held = b"x" * (150 * MIB)
+    held = b"x" * (340 * MIB)
     time.sleep(600)
     return held
 

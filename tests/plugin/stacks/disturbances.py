@@ -55,6 +55,13 @@ def looks_around():
     assert random.getstate() == state
 
 
+def makes_brief_calls():
+    """It takes the GIL back before a waiting thread wakes, and so may starve that thread."""
+    for _ in range(100):
+        descend(100)
+        os.stat("/")
+
+
 def forks():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -170,6 +177,7 @@ def closes_its_files():
 
 CASES = [
     "looks_around",
+    "makes_brief_calls",
     "forks",
     "waits_for_signals",
     "uses_pools",

@@ -1,5 +1,7 @@
 """A real Airflow's task hangs, crashes and times out, and its console says where."""
 
+import signal
+
 import pytest
 
 from podlight.model.facts.task import Ended
@@ -8,8 +10,9 @@ from tests.plugin.stacks.running import HANGS, SILENT, check_hangs, start_pod
 
 @pytest.fixture(scope="session")
 def stack_commands(airflow):
-    tasks = ["cases", "timed", "bash", "sensor"]
-    return dict(zip(tasks, airflow.queue("stacks", [(one, one) for one in tasks]), strict=True))
+    tasks = {one: one for one in ("cases", "timed", "bash", "sensor")} | {"off": "cases"}
+    commands = airflow.queue("stacks", [(task, run_id) for run_id, task in tasks.items()])
+    return dict(zip(tasks, commands, strict=True))
 
 
 def test_each_hang_is_named_and_then_a_crash(airflow, stack_commands):
@@ -30,6 +33,16 @@ def test_a_time_out_names_the_line_that_it_interrupted(airflow, stack_commands):
     last = task.stacks[-1]
     assert (last.reason, last.threads[0].frames[0].function) == ("timeout", "on_sleep")
     assert last.threads[0].calling == ""
+
+
+@pytest.mark.airflows
+def test_one_setting_turns_it_off(airflow, stack_commands):
+    with start_pod(
+        airflow, stack_commands["off"], "on_sleep", PODLIGHT_PLUGIN__STACKS="false"
+    ) as task:
+        task.signal_task(signal.SIGKILL)
+        task.wait_for(lambda: task.printed.select(Ended))
+    assert task.stacks == []
 
 
 @pytest.mark.airflows

@@ -10,10 +10,15 @@ def name_first(stack):
 
 
 def test_the_stack_leaves_before_memory_reaches_the_limit():
-    with start_cases("hold_much", LIMIT_MIB="180") as task:
-        [stack, *_] = task.wait_for(lambda: [one for one in task.stacks if one.reason == "memory"])
-    assert name_first(stack) == "hold_much"
-    assert stack.grew_from_bytes < stack.memory_bytes < stack.memory_limit_bytes == 180 << 20
+    def find_warning():
+        grown = (one for one in task.stacks if one.reason == "memory" and one.grew_from_bytes)
+        return next((one for one in grown if name_first(one) == "hold_much"), None)
+
+    with start_cases("on_sleep", "hold_much", LIMIT_MIB="400", **SILENT) as task:
+        task.wait_for_line("Idle in `on_sleep`")
+        task.signal_task()
+        stack = task.wait_for(find_warning)
+    assert stack.grew_from_bytes < stack.memory_bytes < stack.memory_limit_bytes == 400 << 20
 
 
 def test_a_killed_task_leaves_its_last_stack():
