@@ -12,7 +12,7 @@ import pytest
 from podlight.explain.critical_path import PathFinder
 from podlight.model.attempt import AttemptId
 from podlight.model.facts.run import Branched, GraphEntry
-from podlight.model.runs.dependencies import RunDependencies
+from podlight.model.runs.dependencies import RunDependencies, apply_rule
 from podlight.model.runs.graph import build_graph
 from podlight.model.runs.record import RunAttempt, RunFact, RunName, RunRecord
 from podlight.model.runs.summary import resolve_run, summarize_run
@@ -67,7 +67,8 @@ class SimulatedRun:
             self.widths[name] = pick.randint(1, 3)
             self.entries.append(GraphEntry(name, upstream, rule, kind, mapped_by))
         self.states = {one: None for entry in self.entries for one in self.expand(entry)}
-        self.attempts, self.facts, self.causes, self.skips = [], [], {}, {}
+        self.attempts, self.causes, self.skips = [], {}, {}
+        self.facts = [RunFact(START, None, "the graph's digest")]
         self.ends, self.begun, self.keys = {}, set(), count()
         self.schedule(START, None)
         while self.ends:
@@ -189,3 +190,23 @@ def test_thousands_of_empty_tasks_in_a_row_do_not_break_the_path():
     attempts = [make_attempt("first", 1), make_attempt("last", 5)]
 
     assert walk([GraphEntry("first"), *empty, GraphEntry("last", (3000,))], attempts) == attempts
+
+
+def test_the_instances_of_a_mapped_task_are_gone_through_once_however_many_wait_for_them(
+    monkeypatch,
+):
+    entries = [
+        GraphEntry("work", mapped_by="work"),
+        *(GraphEntry(f"t{n}", (0,)) for n in range(50)),
+    ]
+    attempts = [RunAttempt(b"%d" % n, "work", n, 1, "", "failed", 1, 2 + n) for n in range(100)]
+    record = RunRecord(RunName("a", "b", "c"), 0, attempts, (), build_graph(entries))
+    sizes = []
+
+    def count_upstream(rule, upstream):
+        sizes.append(len(upstream))
+        return apply_rule(rule, upstream)
+
+    monkeypatch.setattr("podlight.model.runs.dependencies.apply_rule", count_upstream)
+    assert resolve_run(RunDependencies(record))["t7", -1, -1] == ("upstream_failed", attempts[0])
+    assert sizes == [2] * 50

@@ -65,6 +65,20 @@ def test_a_late_run_names_the_tasks_and_phases_that_made_it_late(in_process):
     )
 
 
+def test_many_small_delays_of_one_kind_are_added_up(sqlite_exporter):
+    tasks = {f"t{number}": f"t{number - 1}" if number else "" for number in range(12)}
+    runs = [RunFacts(tasks, f"r{number}", NOON + (number - 9) * HOUR) for number in range(4)]
+    for run in runs:
+        at = 0
+        for name in tasks:
+            at = run.task(name, at + 1, node=21 if run is runs[-1] else 1)
+    merge_runs(sqlite_exporter, *runs)
+
+    assert explain_run(sqlite_exporter).answer == (
+        "Finished 4 min later than usual. 12 tasks together waited 4 min longer for a node."
+    )
+
+
 def test_the_report_has_the_late_runs_and_why_the_worst_was_late(in_process):
     merge_runs(in_process, *map(make_etl, range(4)), make_etl(4, load=660), make_etl(5, node=121))
     with in_process.ledger.read() as connection:

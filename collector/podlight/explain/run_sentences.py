@@ -36,6 +36,8 @@ class Delay(NamedTuple):
 
     seconds: float
     text: str
+    phase: PathPhase | None = None
+    """Set if the task's usual time in this phase is known."""
 
 
 def name_step(step: PathStep | RunFailure | WaterfallRow | RunAttempt) -> str:
@@ -90,10 +92,13 @@ def describe_run(
 def describe_path(path: Sequence[PathStep], late_seconds: float | None) -> str:
     """Say what made a late run late. Of any other, say which part of its path was the longest."""
     if late_seconds:
-        delays = sorted(_list_delays(path, compare=True), reverse=True)[:_MOST_REASONS]
-        if texts := [one.text for one in delays if one.seconds >= late_seconds * _MIN_SHARE]:
+        delays = list(_list_delays(path, compare=True))
+        least = late_seconds * _MIN_SHARE
+        delays += _add_up_by_phase([one for one in delays if one.seconds < least])
+        reasons = sorted(delays, key=lambda one: -one.seconds)[:_MOST_REASONS]
+        if texts := [one.text for one in reasons if one.seconds >= least]:
             return f"{'; '.join(texts)}."
-    longest = max(_list_delays(path, compare=False), default=None)
+    longest = max(_list_delays(path, compare=False), key=lambda one: one.seconds, default=None)
     lead = "No single task stands out; the longest part" if late_seconds else "The longest part"
     return f"{lead}: {longest.text}." if longest else ""
 
@@ -124,7 +129,15 @@ def _list_delays(path: Sequence[PathStep], compare: bool) -> Iterator[Delay]:
                     text += f" (changed: {', '.join(last.changed)})"
                 elif compare and phase == "execution" and last.usual_seconds is None:
                     text += " (it does not usually run)"
-                yield Delay(excess, f"{name} {text}")
+                yield Delay(excess, f"{name} {text}", None if last.usual_seconds is None else phase)
+
+
+def _add_up_by_phase(delays: Sequence[Delay]) -> Iterator[Delay]:
+    """Many small delays of one kind, such as a wait for each node, may together be the reason."""
+    for phase, wording in _WAITS.items():
+        if len(some := [one.seconds for one in delays if one.phase == phase]) > 1:
+            text = wording.format(f"{round_seconds(sum(some))} longer").replace("was ", "were ")
+            yield Delay(sum(some), f"{len(some)} tasks together {text}")
 
 
 def _describe_phase(step: PathStep, phase: PathPhase, amount: str) -> str:

@@ -15,6 +15,7 @@ from podlight.model.runs.dependencies import RunDependencies
 from podlight.model.runs.record import RunName, RunRecord, RunSummary
 from podlight.model.runs.summary import (
     HISTORY_RUNS,
+    QUIET_SECONDS,
     compare_run,
     select_usual_runs,
     summarize_run,
@@ -28,7 +29,6 @@ _BATCH = 200
 _BATCHES_AT_ONCE = 10
 _RECHECK_SECONDS = 3600
 _EXPANSION_SECONDS = 60
-"""A mapped task or a loop may go on after a pause, so their runs are counted this much later."""
 
 
 class RunUpdater:
@@ -127,9 +127,8 @@ class RunUpdater:
                     earlier[:] = [run, *earlier[: HISTORY_RUNS - 1]]
             counted = was_counted
             if run.ended_at and not counted:
-                expands = any(task.mapped_by or task.loop_gate for task in record.graph.values())
-                if expands and run.ended_at + _EXPANSION_SECONDS > now:
-                    due_at = run.ended_at + _EXPANSION_SECONDS
+                if (delay := _find_count_delay(record)) and run.ended_at + delay > now:
+                    due_at = run.ended_at + delay
                 else:
                     counted = True
                     increments += _count_run(run) if run.ended_at > self._counted_since else ()
@@ -140,6 +139,14 @@ class RunUpdater:
         stored.save_runs(connection, rows)
         stored.mark_due(connection, due)
         self._ingest.count(transaction, increments)
+
+
+def _find_count_delay(record: RunRecord) -> float:
+    """A counter cannot fall, so a run that may yet go on after a pause is counted later."""
+    if any(one.state == "failed" and one.will_retry is None for one in record.attempts):
+        return QUIET_SECONDS
+    expands = any(task.mapped_by or task.loop_gate for task in record.graph.values())
+    return _EXPANSION_SECONDS if expands else 0
 
 
 def _count_run(run: RunSummary) -> Iterator[Increment]:

@@ -29,6 +29,8 @@ class Resolution(NamedTuple):
 
 _PENDING = Resolution("pending")
 _UNKNOWN_TASK = GraphTask()
+_EVERY_INDEX = -2
+"""Stands for all of a mapped task's instances, so that they are gone through only once."""
 _FAILURES = ("failed", "upstream_failed")
 _EARLY: dict[str, dict[str, InstanceState]] = {
     "all_success": {**dict.fromkeys(_FAILURES, "upstream_failed"), "skipped": "skipped"},
@@ -121,12 +123,19 @@ class RunDependencies:
         """Return a task's instances in a loop's pass, by default the last one."""
         task = self.graph.get(task_id, _UNKNOWN_TASK)
         if number is None:
-            number = self._last_pass.get(task.loop_gate, -1) if task.loop_gate else -1
+            number = self._find_last_pass(task)
         indexes = self._indexes.get((task.mapped_by or task_id, number))
         return [(task_id, index, number) for index in indexes or (-1,)]
 
+    def _find_last_pass(self, task: GraphTask) -> int:
+        return self._last_pass.get(task.loop_gate, -1) if task.loop_gate else -1
+
     def list_upstream(self, instance: Instance) -> Iterator[Instance]:
         """Within a mapped group or a loop, an instance waits only for its own index or pass."""
+        for one in self._list_sources(instance):
+            yield from self.list_instances(one[0], one[2]) if one[1] == _EVERY_INDEX else (one,)
+
+    def _list_sources(self, instance: Instance) -> Iterator[Instance]:
         task_id, index, number = instance
         task = self.graph.get(task_id, _UNKNOWN_TASK)
         gate, starts_pass = task.loop_gate, True
@@ -137,7 +146,9 @@ class RunDependencies:
             if index >= 0 and task.mapped_by and other.mapped_by == task.mapped_by:
                 yield name, index, number
             else:
-                yield from self.list_instances(name, number if same_loop else None)
+                its_pass = number if same_loop else self._find_last_pass(other)
+                mapped = (other.mapped_by or name, its_pass) in self._indexes
+                yield name, _EVERY_INDEX if mapped else -1, its_pass
         if starts_pass and number > 0 and (gate, -1, number - 1) in self.tries:
             yield gate, -1, number - 1
 
@@ -147,18 +158,29 @@ class RunDependencies:
         """Return the states of *instances*, and of any they depend on, by the tries begun *at*."""
         found: dict[Instance, Resolution] = {}
         entered: dict[Instance, list[Instance]] = {}
+        extremes: dict[Instance, dict[Instance, Resolution]] = {}
         stack = list(instances)
         while stack:
-            if (instance := stack.pop()) in found:
+            if (instance := stack.pop()) in found or instance in extremes:
                 continue
+            task_id, index, number = instance
             if attempt := self._find_try(instance, at):
                 found[instance] = _resolve_attempt(attempt)
-            elif instance in entered:
-                upstream = {one: found.get(one, _PENDING) for one in entered[instance]}
-                found[instance] = self._infer(instance, upstream, at)
-            else:
-                entered[instance] = list(self.list_upstream(instance))
+            elif instance not in entered:
+                every = index == _EVERY_INDEX
+                some = (
+                    self.list_instances(task_id, number) if every else self._list_sources(instance)
+                )
+                entered[instance] = list(some)
                 stack += instance, *entered[instance]
+            else:
+                upstream: dict[Instance, Resolution] = {}
+                for one in entered[instance]:
+                    upstream |= extremes.get(one) or {one: found.get(one, _PENDING)}
+                if index == _EVERY_INDEX:
+                    extremes[instance] = _keep_extremes(upstream)
+                else:
+                    found[instance] = self._infer(instance, upstream, at)
         return found
 
     def _find_try(self, instance: Instance, at: float) -> RunAttempt | None:
@@ -222,3 +244,10 @@ def _resolve_attempt(attempt: RunAttempt) -> Resolution:
         return _PENDING
     state = attempt.state
     return Resolution(state if state == "success" or state == "skipped" else "failed", attempt)
+
+
+def _keep_extremes(found: dict[Instance, Resolution]) -> dict[Instance, Resolution]:
+    """Return the first and the last to reach each state. No trigger rule needs the others."""
+    ordered = sorted(found, key=lambda one: _find_end(found[one]))
+    lasts, firsts = ({found[one].state: one for one in some} for some in (ordered, ordered[::-1]))
+    return {one: found[one] for one in (*firsts.values(), *lasts.values())}

@@ -68,7 +68,7 @@ def summarize_run(
     elif any(one.ended_at is None for one in attempts) and not record.deleted:
         state = "running"
     else:
-        state, quiet_seconds = _infer_state(dependencies)
+        state, quiet_seconds = _infer_state(record, dependencies)
         ended_at = max(last_end, started_at)
         if quiet_seconds and ended_at + quiet_seconds > now and not record.deleted:
             state, ended_at, due_at = "running", None, ended_at + quiet_seconds
@@ -109,12 +109,15 @@ def summarize_running(attempt: Summary, old: RunSummary | None) -> RunSummary:
     return replace(run, started_at=started_at, **fields)
 
 
-def _infer_state(dependencies: RunDependencies) -> tuple[RunState, float]:
+def _infer_state(record: RunRecord, dependencies: RunDependencies) -> tuple[RunState, float]:
     """Return the state of a run with no open attempt, and how long it must be quiet to have it."""
     graph, found = dependencies.graph, resolve_run(dependencies)
     ready = [task_id for (task_id, _, _), one in found.items() if one.state == "ready"]
     lasts = [tries[-1] for tries in dependencies.tries.values()]
-    if any(one.will_retry for one in lasts) or not all(graph[one].mapped_by for one in ready):
+    # A run whose tasks reported no graph has not reported what they skipped either.
+    reported = any(isinstance(fact.body, str) for fact in record.facts)
+    is_next = reported and not all(graph[one].mapped_by for one in ready)
+    if is_next or any(one.will_retry for one in lasts):
         return "unknown", ABANDONED_SECONDS
     final = set(list_final_tasks(graph) or (one.task_id for one in lasts))
     states = {one.state for (task_id, _, _), one in found.items() if task_id in final}
