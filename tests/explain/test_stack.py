@@ -23,7 +23,7 @@ def test_an_oom_kill_of_the_whole_container_names_the_function_and_the_rise():
     assert describe(pod) == (
         f"Killed: out of memory, {PLACE}, calling `pandas.read_parquet`. "
         "Peak 512 MiB of a 512 MiB limit. Memory rose from 0.4 to 4 GiB in 12 s. "
-        "The stack is from 0.4 s before its end."
+        "The stack is from its last second."
     )
 
 

@@ -91,7 +91,7 @@ def test_explain_shows_the_stack_the_profile_and_the_curves(sqlite_exporter, exp
     finish(sqlite_exporter, pod)
 
     text = explain().output
-    assert "Stack, 1 s before its end\n  load_all  etl.py:88, calling json.loads\n" in text
+    assert "Stack, from 1 s before its end\n  load_all  etl.py:88, calling json.loads\n" in text
     assert "Memory grew most while `parse` (etl.py:20) ran, by 300 MiB." in text
     assert "  fetch (etl.py:40)  20%, 2 s, waiting\n" in text
     assert f"  memory, peak 512 MiB\n  │{'┄' * 50}{'█' * 10} limit 512 MiB\n" in text

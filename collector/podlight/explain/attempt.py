@@ -33,7 +33,7 @@ def describe_outcome(summary: Summary, now: float = 0) -> str:
     place, stack = describe_interruption(summary)
     if state == "unknown":
         heard = "The attempt is over, but no process reported how it ended"
-        text = f"{heard}: {cause.text}." if cause else f"{heard}."
+        text = f"{heard}: {cause.text}{place}." if cause else f"{heard}."
     elif not cause and summary.location:
         return f"{state.capitalize()}. {describe_silence(summary.location, now)}"
     elif not cause:

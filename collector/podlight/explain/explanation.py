@@ -194,11 +194,12 @@ def summarize_instances(attempts: Sequence[Summary]) -> MappedTask:
 
 
 def _list_problems(instances: Sequence[Summary]) -> Rows:
-    """Instances with the same state and cause share a row, which has the first one's words."""
-    groups: dict[tuple[str, str], list[Summary]] = {}
+    """Instances with the same state, cause and function share a row, in the first's words."""
+    groups: dict[tuple[str, ...], list[Summary]] = {}
     for one in instances:
         if one.cause:
-            groups.setdefault((one.state, one.cause.text), []).append(one)
+            function = one.location.function if one.location else ""
+            groups.setdefault((one.state, one.cause.text, function), []).append(one)
     rows = []
     for group in list(groups.values())[:_MOST_GROUPS]:
         indexes = ", ".join(str(one.attempt.map_index) for one in group[:_MOST_INDEXES])

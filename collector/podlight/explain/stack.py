@@ -84,7 +84,7 @@ def describe_interruption(summary: Summary) -> tuple[str, str]:
         idle = " and was idle" if location.activity == "idle" else ""
         sentences.append(f"It had printed nothing for {silent}{idle}.")
     if location.function:
-        sentences.append(f"The stack is from {_format_age(age)} before its end.")
+        sentences.append(f"The stack is from {_describe_moment(age)}.")
     sentences.append(EXTERNAL_NOTES.get(location.external, ""))
     return clause, " ".join(filter(None, sentences))
 
@@ -100,6 +100,11 @@ def _describe_growth(location: Location) -> str:
     return f"Memory rose from {lower} to {format_bytes(end)} in {_format_age(seconds)}."
 
 
+def _describe_moment(age: float) -> str:
+    """Kubernetes gives a container's end only to the second."""
+    return "its last second" if age < 1 else f"{_format_age(round(age))} before its end"
+
+
 def _format_age(seconds: float) -> str:
     if seconds < 0.1:
         return "under 0.1 s"
@@ -113,7 +118,7 @@ def compose_stack_section(stack: StackSampled, summary: Summary, now: float) -> 
     if summary.ended_at is None:
         title = f"Stack, {_format_age(now - stack.sampled_at)} ago"
     else:
-        title = f"Stack, {_format_age(summary.ended_at - stack.sampled_at)} before its end"
+        title = f"Stack, from {_describe_moment(summary.ended_at - stack.sampled_at)}"
     sentences = []
     if not summary.location:  # Otherwise the outcome has said this.
         sentences = [_describe_activity(locate(stack)), EXTERNAL_NOTES.get(stack.external, "")]

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from podlight.model.facts.curves import UsageCurves, limit_points
-from podlight.model.facts.stacks import Profiled, StackSampled, limit_size
+from podlight.model.facts.stacks import MAX_PROFILE_BYTES, Profiled, StackSampled, limit_size
 
 T = TypeVar("T")
 
@@ -32,7 +32,8 @@ def make_samples(body: SampleBody) -> CodeSamples:
     if isinstance(body, UsageCurves):
         return CodeSamples(curves=limit_points(body))
     if isinstance(body, Profiled):
-        return CodeSamples(profile=limit_size(body))
+        fits = len(_encode(body)) <= MAX_PROFILE_BYTES  # As the plugin's all do.
+        return CodeSamples(profile=body if fits else limit_size(body))
     stack = limit_size(body)
     if stack.reason != "memory":
         return CodeSamples(stack)
