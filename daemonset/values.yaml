@@ -122,6 +122,7 @@ exporter:
     linkerd.io/inject: disabled
   podLabels:
     sidecar.istio.io/inject: "false"
+  # For AWS Glue on EKS: {eks.amazonaws.com/role-arn: "arn:aws:iam::123456789012:role/NAME"}
   serviceAccountAnnotations: {}
   env: []
   envFrom: []

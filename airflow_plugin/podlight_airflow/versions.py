@@ -10,6 +10,7 @@ from podlight.model.attempt import AttemptId
 from podlight.model.facts.task import Intervention
 
 _COMMON_HOOKS = {
+    "airflow.providers.amazon.aws.links.glue": "glue:attach",
     "airflow.cli.commands.scheduler_command": "hooks:attach_command",
     "airflow.cli.commands.triggerer_command": "hooks:attach_command",
     "airflow.providers.celery.cli.celery_command": "hooks:attach_command",

@@ -13,14 +13,15 @@ from podlight.explain.advice import (
     list_recommendations,
 )
 from podlight.explain.errors import describe_spread, name_error
+from podlight.explain.glue_report import describe_glue_counts, describe_glue_job
 from podlight.explain.history import describe_slowed_task
 from podlight.explain.report import (
-    COST_PARTS,
     Report,
     choose_recommendations,
     describe_change,
     describe_period,
     has_several_installs,
+    list_cost_parts,
     list_failures,
     name_previous_period,
 )
@@ -89,7 +90,9 @@ def format_report(report: Report) -> Iterator[str]:
     def cost_cells(cost: float) -> tuple[str, str]:
         return format_money(cost), f"{cost / totals.cost:.0%}" if totals.cost else ""
 
-    parts = [(name, *cost_cells(getattr(totals, part))) for part, name in COST_PARTS.items()]
+    parts = [
+        (name, *cost_cells(getattr(totals, part))) for part, name in list_cost_parts(report).items()
+    ]
     yield from _format_section(("Cost", currency, "Share"), parts if totals.cost else [])
     yield from _format_failures(report)
     yield from _format_new_errors(report)
@@ -115,9 +118,27 @@ def format_report(report: Report) -> Iterator[str]:
     yield from _format_section(("Tasks", "Attempts", "Failed", "Runtime", currency, "Share"), tasks)
     if rest := len(report.tasks[_MOST_ROWS:]):
         yield f"  and {format_count(rest, 'other task')}: --format csv lists them all"
+    yield from _format_glue(report)
     teams = [(one.name, f"{one.attempts:,}", *cost_cells(one.cost)) for one in report.teams]
     yield from _format_section(("Teams", "Attempts", currency, "Share"), teams)
     yield from ("", "`podlight report --output report.html` writes the whole report, with charts.")
+
+
+def _format_glue(report: Report) -> Iterator[str]:
+    glue = report.glue
+    rows = [
+        (
+            f"{row.job}: {describe_glue_job(row)}",
+            format_seconds(row.run_seconds),
+            format_money(row.cost),
+        )
+        for row in glue.jobs[:_MOST_ROWS]
+    ]
+    yield from _format_section(("AWS Glue jobs", "Runtime", report.currency), rows)
+    if rest := len(glue.jobs[_MOST_ROWS:]):
+        yield f"  and {format_count(rest, 'other job')}: --format json lists them all"
+    advice = (f"{one.job}: {one.text}" for one in glue.advice[:_MOST_ROWS])
+    yield from (f"  {format_cell(line)}" for line in (*describe_glue_counts(glue), *advice))
 
 
 def _format_failures(report: Report) -> Iterator[str]:

@@ -110,6 +110,8 @@ def _format_path(path: Sequence[PathStep], total: Sequence[str] = ()) -> Iterato
         rows = [[*row[:3], row[4]] for row in rows]
     right = range(1, len(rows[0]) - 1) if rows else ()
     yield from (f"  {line}" for line in format_table(rows, right))
+    jobs = {job: name_step(step) for step in path for job in step.jobs}
+    yield from (f"  {format_cell(f'`{name}`: {job}')}" for job, name in jobs.items())
 
 
 def _list_phases(phases: Mapping[PathPhase, float], longest_first: bool = False) -> str:

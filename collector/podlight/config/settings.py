@@ -9,6 +9,7 @@ from podlight.config.agent import Agent
 from podlight.config.base import Endpoint, check_url
 from podlight.config.databases import Database
 from podlight.config.exporter import Exporter
+from podlight.config.glue import GlueAccount
 from podlight.config.plugin import Plugin
 from podlight.config.stores import Stores
 from podlight.config.tracker import Tracker
@@ -59,6 +60,8 @@ class Settings(Stores, frozen=True, kw_only=True):
     """Settings for some installs, by name. Every other namespace is an install of its own."""
     only_installs: tuple[str, ...] = ()
     """Collect only these: names from `installs`, or namespaces. Without it, all are collected."""
+    glue: dict[str, GlueAccount] = {}
+    """AWS accounts and regions whose Glue jobs are tracked, by a name of your choice."""
     agent: Agent = Agent()
     exporter: Exporter = Exporter()
     plugin: Plugin = Plugin()
@@ -76,6 +79,10 @@ class Settings(Stores, frozen=True, kw_only=True):
                     raise ValueError(
                         f"installs: both {owners[namespace]} and {name} have namespace {namespace}"
                     )
+        for name, account in self.glue.items():
+            for one in filter(None, (account.install, f"glue.{name}")):
+                if not INSTALL_NAME.fullmatch(one):
+                    raise ValueError(f"glue: {one!r} may hold only letters, digits and . _ -")
         for name in self.only_installs:
             if name in owners and name not in self.installs:
                 raise ValueError(

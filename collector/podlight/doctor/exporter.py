@@ -15,6 +15,7 @@ from podlight.doctor.findings import (
     run_check,
     warned,
 )
+from podlight.doctor.glue import check_glue
 from podlight.doctor.health import check_running, diagnose_exporter
 from podlight.doctor.kubernetes import check_collection, check_reviews, check_watch, list_pods
 from podlight.doctor.writing import check_stores
@@ -43,6 +44,7 @@ def check_exporter(settings: Settings, host: str, write: bool) -> Iterator[Findi
             yield from check_collection(settings, pods)
     yield from check_stores(settings, write)
     yield from check_databases(settings)
+    yield from check_glue(settings)
     yield from check_routes(settings, active)
     yield from check_running("exporter", exporter.listen, host, diagnose_exporter)
 

@@ -9,6 +9,7 @@ import msgspec
 
 from podlight.explain.advice import Advice, Recommendation, list_recommendations
 from podlight.explain.errors import ErrorGroup
+from podlight.explain.glue_report import GlueReport
 from podlight.explain.history import SlowedTask
 from podlight.explain.run import LateDag
 from podlight.model.units import format_moment
@@ -19,6 +20,7 @@ COST_PARTS = {
     "startup": "Start-up",
     "failed": "Failed",
     "components": "Airflow itself",
+    "glue": "AWS Glue",
 }
 _CAUSES = {
     "exception": "the task raised an exception",
@@ -52,7 +54,7 @@ _MOST_RECOMMENDATIONS = 5
 
 
 class Figures(msgspec.Struct, frozen=True, kw_only=True):
-    """The totals of some attempts. `cost` is the sum of the five parts that follow it."""
+    """The totals of some attempts. `cost` is the sum of the six parts that follow it."""
 
     attempts: int
     failures: int
@@ -68,6 +70,7 @@ class Figures(msgspec.Struct, frozen=True, kw_only=True):
     startup: float
     failed: float
     components: float
+    glue: float = 0
 
 
 class GroupTotals(Figures, frozen=True, kw_only=True):
@@ -134,6 +137,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     capacity_types: list[GroupTotals]
     airflow_versions: list[GroupTotals]
     advice: Advice
+    glue: GlueReport = GlueReport()
     late_dags: list[LateDag] = []
     slowed_tasks: list[SlowedTask] = []
     new_errors: list[ErrorGroup] = []
@@ -175,9 +179,15 @@ def describe_outcome_name(outcome: str) -> str:
     return _STATES.get(state, state) + (f": {_CAUSES.get(kind, kind)}" if kind else "")
 
 
+def list_cost_parts(report: Report) -> dict[str, str]:
+    """Return the name of each part of the cost. Glue is left out where it cost nothing."""
+    has_glue = report.period.totals.glue or report.previous.totals.glue
+    return {part: name for part, name in COST_PARTS.items() if part != "glue" or has_glue}
+
+
 def has_several_installs(report: Report) -> bool:
     installs = {row.install for row in report.tasks} | {row.install for row in report.components}
-    return len(installs) > 1
+    return len(installs | {row.install for row in report.glue.jobs}) > 1
 
 
 def describe_period(report: Report) -> str:

@@ -59,6 +59,8 @@ class PathStep(msgspec.Struct, frozen=True, kw_only=True):
     slot_held_by: str = ""
     """Another instance of the task, if it ran for most of this one's wait for a slot."""
     waited_for: LinkedRun | None = None
+    jobs: tuple[str, ...] = ()
+    """A sentence for each AWS Glue run that it follows. Only the longest steps have them."""
 
 
 class RunFailure(msgspec.Struct, frozen=True, kw_only=True):

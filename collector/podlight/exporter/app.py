@@ -33,6 +33,8 @@ from podlight.exporter.metrics.self_metrics import SelfMetrics
 from podlight.exporter.outbox import OutboxDispatcher
 from podlight.exporter.runs import RunUpdater
 from podlight.exporter.sources.databases.source import DatabaseSource
+from podlight.exporter.sources.glue.recorder import trim_glue
+from podlight.exporter.sources.glue.source import GlueSource
 from podlight.exporter.sources.kubernetes import KubernetesSource
 from podlight.kube.pod import Pod
 from podlight.kube.watch import Changed, Listed
@@ -110,7 +112,8 @@ class ExporterProcess:
         ]
 
         self._databases = DatabaseSource(settings, ingest, spans.add_run)
-        self._sources: list[Source] = [self._databases]
+        glue = GlueSource(settings, ledger, ingest, stats)
+        self._sources: list[Source] = [self._databases, glue]
         self._kubernetes = kubernetes = None
         if settings.kubernetes:
             self._kubernetes = kubernetes = KubernetesSource(
@@ -141,6 +144,7 @@ class ExporterProcess:
             BackgroundJob("run_spans", 10, spans.close_idle_runs),
             *(BackgroundJob(f"{one.channel}_outbox", 0.5, one.run) for one in self.dispatchers),
             BackgroundJob("error_gauges", 30, self._error_gauges.measure),
+            *([BackgroundJob("glue_gauges", 10, glue.measure_jobs)] if settings.glue else []),
             BackgroundJob("refill", 10, ingest.refill_snapshot),
             BackgroundJob("expiry", 600, ingest.expire_idle),
             BackgroundJob("retention", 120, self._trim),
@@ -165,6 +169,7 @@ class ExporterProcess:
     def _trim(self) -> None:
         self._size = trim_ledger(self._ledger, trim_tracker)
         trim_runs(self._ledger)
+        trim_glue(self._ledger)
         trim_errors(self._ledger)
         self._deadlines.trim()
 

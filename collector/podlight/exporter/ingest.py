@@ -18,6 +18,7 @@ from podlight.exporter.metrics.snapshot import OpenRecords, Snapshot
 from podlight.ledger import queries, records, runs, schema
 from podlight.ledger.counters import CounterUpdate, Increment, load_counters
 from podlight.ledger.events import append_events
+from podlight.ledger.glue import save_claims
 from podlight.ledger.merging import merge_facts
 from podlight.ledger.records import Change
 from podlight.ledger.retention import read_horizon
@@ -175,6 +176,7 @@ class Ingest:
         records.save_records(connection, changes)
         records.index_attempts(connection, altered)
         append_events(connection, events)
+        save_claims(transaction, facts)
         runs.note_changes(transaction, facts, [(self._recall(k), s) for k, s in altered.items()])
         transaction.on_commit(lambda: self._publish(changes, pods, merged.removed))
 

@@ -22,6 +22,7 @@ from podlight.model.query import (
     Query,
 )
 from podlight.tracker.errors.requests import ErrorsRequest
+from podlight.tracker.glue.requests import JobsRequest
 from podlight.tracker.history_requests import DeadlinesRequest, HistoryRequest
 from podlight.tracker.log_requests import LogsRequest
 from podlight.tracker.periods import parse_period, read_time_option
@@ -161,6 +162,7 @@ ApiRequest = (
     | AdviceRequest
     | RunsRequest
     | RunRequest
+    | JobsRequest
     | ErrorsRequest
     | LogsRequest
     | HistoryRequest

@@ -26,6 +26,7 @@ from podlight.explain.run_sentences import (
 from podlight.explain.waterfall import build_waterfall, select_rows
 from podlight.ledger import runs as stored
 from podlight.ledger.database import KEYS, execute_in
+from podlight.ledger.glue import sum_glue_cost
 from podlight.ledger.records import load_summaries
 from podlight.ledger.runs import due_runs, runs
 from podlight.ledger.schema import attempts
@@ -43,6 +44,7 @@ from podlight.model.runs.summary import (
 from podlight.model.summary import Context, Summary
 from podlight.tracker.baselines import list_changes
 from podlight.tracker.finish import forecast_run
+from podlight.tracker.glue.attempts import describe_followed_runs
 from podlight.tracker.schema import costs
 
 MAX_SPLIT_STEPS = 500
@@ -167,6 +169,7 @@ class RunExplainer:
                 totals[phase] += seconds
         keys = [one.key for one in record.attempts]
         sums = [one for (one,) in execute_in(self._connection, _SUM_COSTS, keys) if one is not None]
+        sums += sum_glue_cost(self._connection, keys)
         first_began_at = record.attempts[0].began_at if record.attempts else None
         explanation = RunExplanation(
             run=run,
@@ -243,6 +246,10 @@ class RunExplainer:
             ids = attempt.task_id, attempt.map_index, attempt.loop, attempt.try_number
             if link := links.get(ids):
                 waits[attempt.key] = self._follow_wait(loaded, attempt, link)
+        jobs = {
+            key: describe_followed_runs(self._connection, self._settings, summaries[key])
+            for key in summaries.keys() & {one.attempt.key for one in longest[:MAX_COMPARED_STEPS]}
+        }
         steps = []
         for segment in segments:
             attempt = segment.attempt
@@ -265,6 +272,7 @@ class RunExplainer:
                     usual_seconds=seconds,
                     usual_phases=phases,
                     waited_for=waits.get(attempt.key),
+                    jobs=jobs.get(attempt.key, ()),
                 )
             )
         slower = {

@@ -42,10 +42,23 @@ def scope_route(route: Route) -> Scope:
 
 
 def route_takes(
-    settings: Settings, route: Route, event: Event, install: str, owner: str, tags: tuple[str, ...]
+    settings: Settings,
+    route: Route,
+    event: Event,
+    install: str,
+    owner: str,
+    tags: tuple[str, ...],
+    team: str = "",
 ) -> bool:
-    """Return whether a route gets a notice about a DAG that has this owner and these tags."""
+    """Return whether a route gets a notice about a DAG that has this owner and these tags.
+
+    A *team* takes the place of the install's own.
+    """
     scope = scope_route(route)
+    if team in route.teams:
+        scope = msgspec.structs.replace(scope, teams=())
+    elif team and route.teams:
+        return False
     return (
         event in route.notices
         and scope.has_install(settings, install)

@@ -13,6 +13,7 @@ from podlight.model.evaluation import ClosingLine
 from podlight.model.summary import Summary
 from podlight.tracker import baselines, profiles
 from podlight.tracker.errors import sharing
+from podlight.tracker.glue import attempts as glue
 
 LineSource = Callable[
     [Transaction, Settings, Sequence[Change]], Iterable[tuple[bytes, ClosingLine]]
@@ -34,12 +35,14 @@ Unless the DAG ids are None, a section may name or count no other DAG than those
 
 LINE_SOURCES: list[LineSource] = [
     sharing.list_error_lines,
+    glue.list_glue_lines,
     baselines.list_comparison_lines,
     profiles.list_profile_lines,
 ]
 
 SECTION_SOURCES: list[SectionSource] = [
     sharing.list_error_sections,
+    glue.list_glue_sections,
     baselines.list_comparison_sections,
 ]
 

@@ -244,7 +244,7 @@ class Notifier:
 
     def _takes(self, route: Route, notice: Notice) -> bool:
         subject = notice.event, notice.install, notice.owner, notice.tags
-        return route_takes(self._settings, route, *subject)
+        return route_takes(self._settings, route, *subject, team=notice.team)
 
 
 def _recall_context(

@@ -9,6 +9,7 @@ import msgspec
 
 from podlight.model.attempt import AttemptId
 from podlight.model.facts.curves import UsageCurves
+from podlight.model.facts.glue import GlueRunFollowed
 from podlight.model.facts.launch import Attached, Launched, Relayed
 from podlight.model.facts.pod import NodeLabels, NodeState, PodMissing, PodRef, PodState, PodWarning
 from podlight.model.facts.run import Branched, DagLink, GraphPart, RunRow
@@ -33,6 +34,7 @@ ConsoleBody = (
     | GraphPart
     | Branched
     | DagLink
+    | GlueRunFollowed
 )
 """What the agent accepts from a console."""
 

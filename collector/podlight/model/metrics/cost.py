@@ -5,14 +5,14 @@ from podlight.model.metrics import Metric
 TASK_COST = Metric(
     "podlight_task_cost_total",
     "counter",
-    "The estimated cost of a task's attempts, with its share of shared workers.",
+    "The estimated cost of a task's attempts, with its share of shared workers and its Glue runs.",
     ("install", "dag_id", "task_id"),
 )
 COST = Metric(
     "podlight_cost_total",
     "counter",
     "The estimated cost of an install, by part: used, idle, startup and failed, which add up to "
-    "its tasks' cost, and components.",
+    "its tasks' pods, components, and glue.",
     ("install", "part"),
 )
 COMPONENT_COST = Metric(

@@ -23,7 +23,10 @@ SHARED = "shared worker"
 
 
 class CostDimensions(NamedTuple):
-    """What totals are kept by. One with a component is Airflow's own, and has no task."""
+    """What totals are kept by. One with a component is Airflow's own, and has no task.
+
+    A Glue run's `queue` is `account/job`. If no task started it, its component is `AWS Glue`.
+    """
 
     install: str
     dag_id: str = ""

@@ -15,6 +15,7 @@ from podlight.ledger.records import Change
 from podlight.ledger.retention import read_horizon
 from podlight.ledger.schema import attempts, pods
 from podlight.ledger.writer import Ledger
+from podlight.model import glue
 from podlight.model.metrics import Metric
 from podlight.model.metrics import cost as metrics
 from podlight.tracker import schema
@@ -105,6 +106,9 @@ def count_difference(old: Iterable[Charge], new: Iterable[Charge]) -> list[Incre
     for sign, some in ((-1, old), (1, new)):
         for _, dimensions, totals, _, _ in some:
             install, cost = dimensions.install, sign * totals.cost
+            if dimensions.component == glue.COST_COMPONENT:
+                sums[metrics.COST, (install, glue.COST_KIND)] += cost
+                continue
             if dimensions.component:
                 sums[metrics.COMPONENT_COST, (install, dimensions.component)] += cost
                 sums[metrics.COST, (install, "components")] += cost

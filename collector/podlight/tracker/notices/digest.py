@@ -36,7 +36,9 @@ def write_digest(notices: Sequence[Notice]) -> Message:
         lines.append(Text(f"And {len(rest):,} more: {', '.join(names[: 5 * _MOST_TASKS])}{more}"))
     else:
         lines.pop()
-    tasks = format_count(len({key[:2] for key in groups}), "task")
+    subjects = {(one.attempt.dag_id, one.attempt.task_id, bool(one.glue_job)) for one in notices}
+    kinds = Counter("Glue job" if of_glue else "task" for *_, of_glue in subjects)
+    tasks = " and ".join(format_count(kinds[one], one) for one in sorted(kinds, reverse=True))
     headline = f"{format_count(len(notices), 'notice')} about {tasks}"
     if len(groups) == 1:
         headline = _head_group(notices)
@@ -46,12 +48,16 @@ def write_digest(notices: Sequence[Notice]) -> Message:
 
 def _head_group(group: Sequence[Notice]) -> str:
     first = group[0]
+    if first.glue_job:
+        return f"Glue job {first.glue_job} {_WORDS[first.event]}"
     count = f" in {len(group):,} attempts" if len(group) > 1 else ""
     return f"{first.attempt.dag_id}.{first.attempt.task_id} {_WORDS[first.event]}{count}"
 
 
 def _describe_group(group: list[Notice]) -> list[Text]:
     lines = [Text(f"{_head_group(group)}, run {group[0].attempt.run_id}")]
+    if group[0].glue_job:
+        return [*lines, *map(Text, group[0].lines), Text("Open in the AWS console", group[0].link)]
     indexes = sorted({one.attempt.map_index for one in group} - {-1})
     if len(indexes) > 1:
         more = ", ..." if len(indexes) > _MOST_INDEXES else ""

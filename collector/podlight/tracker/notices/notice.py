@@ -31,6 +31,10 @@ class Notice(NamedTuple):
     link: str
     error_group: str = ""
     """The id of a failure's group."""
+    glue_job: str = ""
+    """If set, it is about a Glue run, and `attempt` holds the account, the job and the run's id."""
+    team: str = ""
+    """If set, routes go by this instead of the install's team."""
 
 
 class _StoredNotice(msgspec.Struct, array_like=True):
@@ -45,6 +49,8 @@ class _StoredNotice(msgspec.Struct, array_like=True):
     lines: list[str]
     link: str
     error_group: str = ""
+    glue_job: str = ""
+    team: str = ""
 
 
 def encode_notice(notice: Notice) -> bytes:

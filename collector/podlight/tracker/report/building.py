@@ -19,12 +19,14 @@ from podlight.explain.report import (
     Report,
     TaskRow,
 )
+from podlight.model import glue
 from podlight.model.units import format_moment
 from podlight.tracker.advice import advise
 from podlight.tracker.cost.charges import CostDimensions, Totals, add_totals
 from podlight.tracker.cost.pricing import Cost
 from podlight.tracker.cost.store import BEGAN, DETAIL, KEEP_DAYS, sum_charges
 from podlight.tracker.errors.listing import list_new_errors
+from podlight.tracker.glue.report import build_glue_report
 from podlight.tracker.history import list_slowed_tasks
 from podlight.tracker.periods import Period, end_day, find_previous, start_day
 from podlight.tracker.run_lists import list_late_dags
@@ -52,7 +54,9 @@ def build_report(
         for names, totals in reader.add_up(period, CostDimensions._fields)
     ]
     of_tasks = [entry for entry in entries if not entry[0].component]
-    of_components = [entry for entry in entries if entry[0].component]
+    of_components = [
+        entry for entry in entries if entry[0].component not in ("", glue.COST_COMPONENT)
+    ]
 
     def total_by(
         name: Callable[[CostDimensions], str], some: Iterable[Entry] = of_tasks
@@ -98,6 +102,7 @@ def build_report(
         capacity_types=total_by(attrgetter("capacity")),
         airflow_versions=total_by(attrgetter("version")),
         advice=advise(connection, settings, scope, min(period.until, now)),
+        glue=build_glue_report(connection, settings, reader.selection, period, entries),
         late_dags=list_late_dags(connection, settings, scope, period, now),
         slowed_tasks=list_slowed_tasks(connection, settings, scope, period),
         new_errors=list_new_errors(connection, settings, scope, *period, now),
@@ -109,7 +114,7 @@ class _TotalsQuery:
         self, connection: sa.Connection, settings: Settings, scope: Scope, now: float
     ) -> None:
         self._connection = connection
-        self._selection = Selection(connection, settings, scope)
+        self.selection = Selection(connection, settings, scope)
         self._now = now
         self.zone = settings.tracker.load_zone()
 
@@ -137,7 +142,7 @@ class _TotalsQuery:
         rows: list[tuple[Any, Totals]] = []
         for table, within in parts:
             rows += sum_charges(
-                self._connection, table, names, [within, *self._selection.narrow(table)]
+                self._connection, table, names, [within, *self.selection.narrow(table)]
             )
         return rows
 
@@ -202,7 +207,7 @@ def _count_outcomes(entries: Iterable[Entry]) -> dict[str, int]:
 def _figure(entries: Sequence[Entry]) -> dict[str, Any]:
     """The fields of `Figures`."""
     tasks = add_totals(totals for dimensions, totals in entries if not dimensions.component)
-    components = sum(totals.cost for dimensions, totals in entries if dimensions.component)
+    others = add_totals(totals for dimensions, totals in entries if dimensions.component)
     held = tasks.held_seconds or 1
     return {
         "attempts": round(tasks.attempts),
@@ -212,7 +217,10 @@ def _figure(entries: Sequence[Entry]) -> dict[str, Any]:
         "mean_cores": tasks.core_seconds / held,
         "mean_gib": tasks.gib_seconds / held,
         "log_bytes": round(tasks.log_bytes),
-        "cost": tasks.cost + components,
+        "cost": tasks.cost + others.cost,
         **{kind: tasks.amounts.get(kind, 0.0) for kind in Cost._fields},
-        "components": components,
+        "components": sum(
+            amount for kind, amount in others.amounts.items() if kind != glue.COST_KIND
+        ),
+        "glue": tasks.amounts.get(glue.COST_KIND, 0.0) + others.amounts.get(glue.COST_KIND, 0.0),
     }

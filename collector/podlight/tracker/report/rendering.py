@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from datetime import date, datetime
 from functools import cache
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -14,6 +15,7 @@ import jinja2
 
 from podlight.explain.advice import count_no_advice, describe_saving
 from podlight.explain.errors import describe_spread, name_error
+from podlight.explain.glue_report import describe_glue_counts, describe_glue_job
 from podlight.explain.history import describe_slowed_task
 from podlight.explain.report import (
     COST_PARTS,
@@ -25,6 +27,7 @@ from podlight.explain.report import (
     describe_outcome_name,
     describe_period,
     has_several_installs,
+    list_cost_parts,
     list_failures,
     name_previous_period,
 )
@@ -84,6 +87,7 @@ def _load_template() -> jinja2.Template:
     )
     environment.filters.update(
         amount=format_money,
+        glue_job=describe_glue_job,
         saving=describe_saving,
         outcome=describe_outcome_name,
         late_dag=describe_late_dag,
@@ -107,7 +111,8 @@ def render_html(report: Report, most_tasks: int = _PAGE_TASKS) -> str:
     }
     page = _load_template().render(
         report=report,
-        cost_parts=COST_PARTS,
+        cost_parts=list_cost_parts(report),
+        glue_counts=describe_glue_counts(report.glue),
         period=describe_period(report),
         previous_name=name_previous_period(report),
         compare=lambda name: describe_change(report, name),
@@ -123,7 +128,7 @@ def render_html(report: Report, most_tasks: int = _PAGE_TASKS) -> str:
 
 
 def render_csv(report: Report) -> str:
-    """A row for each task and each component, so the `cost` column adds up to the whole."""
+    """A row for each task, component and Glue job, so the `cost` column adds up to the whole."""
     zone, period = ZoneInfo(report.timezone), report.period
     bounds = [
         datetime.fromtimestamp(at, zone).isoformat(timespec="seconds")
@@ -133,7 +138,16 @@ def render_csv(report: Report) -> str:
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow((*_CSV_NAMES, *figures, "currency", "since", "until", "partial"))
-    for row in (*report.tasks, *report.components):
+    jobs = [
+        SimpleNamespace(
+            install=job.install,
+            component=f"glue: {job.account}/{job.job}",
+            **dict.fromkeys(figures, 0) | dict.fromkeys(("cost", "glue"), job.cost_outside_tasks),
+        )
+        for job in report.glue.jobs
+        if job.cost_outside_tasks
+    ]
+    for row in (*report.tasks, *report.components, *jobs):
         writer.writerow(
             (
                 *(_keep_text(getattr(row, name, "")) for name in _CSV_NAMES),
@@ -164,6 +178,10 @@ def write_message(report: Report) -> Message:
         *(
             f"{row.dag_id}.{row.task_id} ({row.install}): {format_money(row.cost, currency)}"
             for row in report.tasks[:5]
+        ),
+        *(
+            f"Glue job {row.job} ({row.install}): {format_money(row.cost, currency)}"
+            for row in report.glue.jobs[:3]
         ),
         *(
             f"{one.task.dag_id}.{one.task.task_id} ({one.task.install}): "

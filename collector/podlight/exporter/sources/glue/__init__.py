@@ -1,0 +1,1 @@
+"""This package reads the runs of AWS Glue jobs into the ledger."""

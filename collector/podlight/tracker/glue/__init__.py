@@ -1,0 +1,1 @@
+"""This package prices AWS Glue runs, ties them to attempts, and answers for them."""
