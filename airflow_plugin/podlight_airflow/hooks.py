@@ -42,7 +42,7 @@ def is_attached(name: str) -> bool:
 
 
 def attach_command(module: ModuleType) -> None:
-    """Make the scheduler, the triggerer or a Celery worker announce the plugin as it starts."""
+    """Make the scheduler, the triggerer or a worker announce the plugin as it starts."""
     from podlight_airflow.console import write_hello
 
     component = _COMPONENTS.get(module.__name__.rpartition(".")[2], "worker")

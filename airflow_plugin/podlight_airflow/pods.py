@@ -39,9 +39,14 @@ def annotate_pod(pod: Any) -> None:
 
 def annotate_launch(pod: Any, namespace: str) -> Launched:
     """Give a pod or a pod template a new launch id, and return the fact that confirms it."""
-    launch_id = os.urandom(16).hex()
-    _annotate(pod, LAUNCH_ANNOTATION, launch_id)
-    return Launched(launch_id=launch_id, namespace=namespace, launched_at=time.time())
+    launched = make_launch(namespace)
+    _annotate(pod, LAUNCH_ANNOTATION, launched.launch_id)
+    return launched
+
+
+def make_launch(namespace: str) -> Launched:
+    """Return the fact that claims a new launch id for pods in *namespace*."""
+    return Launched(launch_id=os.urandom(16).hex(), namespace=namespace, launched_at=time.time())
 
 
 def list_relayed(operator: Any, containers: list[str], init_containers: list[str]) -> list[str]:

@@ -14,8 +14,11 @@ _COMMON_HOOKS = {
     "airflow.cli.commands.scheduler_command": "hooks:attach_command",
     "airflow.cli.commands.triggerer_command": "hooks:attach_command",
     "airflow.providers.celery.cli.celery_command": "hooks:attach_command",
+    "airflow.providers.edge3.cli.edge_command": "hooks:attach_command",
     "airflow.providers.cncf.kubernetes.operators.pod": "operators:attach_pod_operator",
     "airflow.providers.cncf.kubernetes.operators.job": "operators:attach_job_operator",
+    "airflow.providers.apache.spark.hooks.spark_submit": "workloads:attach_spark_submit",
+    "kubernetes.client.api.custom_objects_api": "workloads:attach_custom_objects",
 }
 
 # For each major version: the Airflow modules that we wrap, and the function of ours that does it.

@@ -62,6 +62,7 @@ def values(victoria, loki, spans):
     exporter = {"token_secret": "api", "install_tokens_secret": "teams", "scrape_seconds": 2}
     exporter["metrics_networks"] = [BRIDGE_IP]  # Prometheus runs on the node.
     installs = {"plain": {}, "payments": both | {"team": "finance"}, "search": both, "jobs": both}
+    installs["jobs"] = both | {"ship_unmasked": ["spark-kubernetes-*"]}
     return {
         "loki": {"url": victoria.loki_url},
         "installs": installs,

@@ -2,10 +2,14 @@ CLUSTER := $(BIN)/python -m tests.cluster.harness
 HELM := .tools/cluster/helm.installed
 CLUSTER_TOOLS := $(VENV) $(HELM) .tools/cluster/node.installed
 
-.PHONY: test-cluster test-chart bench-pods cluster-up cluster-shell cluster-down
+.PHONY: test-spark test-cluster test-chart bench-pods cluster-up cluster-shell cluster-down
 
 test-cluster: $(CLUSTER_TOOLS) .tools/cluster/kernel.installed .tools/bin/victoria-logs .tools/bin/prometheus
 	$(CLUSTER) run $(PYTEST) -m cluster $(ARGS)
+
+# A real spark-submit on the test cluster. It needs Java 17 or later, and downloads pyspark.
+test-spark: $(CLUSTER_TOOLS) .tools/bin/victoria-logs
+	WITH_SPARK=1 $(CLUSTER) run $(PYTEST) -m cluster tests/cluster/spark/check_spark.py $(ARGS)
 
 # Only renders the chart, so it needs neither root nor a cluster.
 test-chart: $(VENV) $(HELM)

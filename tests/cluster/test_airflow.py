@@ -300,6 +300,7 @@ def test_a_log_that_lacks_a_jobs_second_pod_is_not_called_complete(airflow, podl
     (attempt,) = wait_for_attempts(podlight, "launched", "job")
     printers = set(re.findall(r"printed by ([a-z0-9-]+)$", "\n".join(view), re.M))
     assert [role for role, _ in list_pods(attempt)] == ["executor", "operator", "operator"]
+    assert attempt["cause"]["text"] == "2 of 2 Job pods exited with an error"
     assert (attempt["log"]["state"] == "complete") == (len(printers) == 2)
 
 

@@ -58,14 +58,11 @@ class LocalNode:
         while self._events:
             event = self._events.popleft()
             if isinstance(event, Changed | Listed):
-                for pod in self.pods.apply(event, now, self.to_wall(now)):
-                    with self.errors.confine(
-                        "pod", f"{pod.metadata.namespace}/{pod.metadata.name}"
-                    ):
-                        self.logs.apply_pod(pod, now)
+                self._apply_pods(self.pods.apply(event, now, self.to_wall(now)), now)
             else:
                 with self.errors.confine("pod", event[0]):
                     self.pods.report(*event, self.to_wall(now))
+        self._apply_pods(self.pods.find_workers(now, self.to_wall(now)), now)
         if self.watch and not self.watch.healthy:
             self.pods.note_unhealthy(now)
         if self.watch and (skipped := self.watch.skipped - self._skipped_pods):
@@ -77,6 +74,11 @@ class LocalNode:
         if now >= self.next_scan_at():
             self._scanned_at = now
             self.logs.scan(now, changed=False)
+
+    def _apply_pods(self, pods: list[Pod], now: float) -> None:
+        for pod in pods:
+            with self.errors.confine("pod", f"{pod.metadata.namespace}/{pod.metadata.name}"):
+                self.logs.apply_pod(pod, now)
 
     def next_scan_at(self) -> float:
         degraded = self.logs.discovery.degraded

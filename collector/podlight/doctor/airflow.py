@@ -53,7 +53,8 @@ def _check_hooks() -> Finding:
         try:
             attached[name] = hooks.is_attached(name)
         except Exception as error:
-            if not (isinstance(error, ModuleNotFoundError) and ".providers." in name):
+            optional = ".providers." in name or not name.startswith("airflow.")
+            if not (isinstance(error, ModuleNotFoundError) and optional):
                 return _report_load_error("hooks", name, error, "info")
     if unrecognised := [name for name in attached if not attached[name]]:
         return failed("hooks", f"the plugin does not recognise {', '.join(unrecognised)}", _UPGRADE)

@@ -1,6 +1,7 @@
 """The sentences that say how an attempt ended, what it used and whether its log is complete."""
 
 from podlight.explain.advice import format_memory, raise_limit
+from podlight.explain.pod_roles import advise_role_memory
 from podlight.explain.stack import describe_interruption, describe_silence
 from podlight.model.attempt import AttemptId
 from podlight.model.cause import OOM_KINDS, WAIT_KINDS, Cause
@@ -30,7 +31,8 @@ def name_phase(name: str, count: int = 1) -> str:
 def describe_outcome(summary: Summary, now: float = 0) -> str:
     """A few sentences on how and where the attempt ended, on why it waits, or on where it hangs."""
     cause, state = summary.cause, summary.state
-    place, stack = describe_interruption(summary)
+    # Where the launcher waited says nothing of why its pods failed.
+    place, stack = ("", "") if cause and cause.role else describe_interruption(summary)
     if state == "unknown":
         heard = "The attempt is over, but no process reported how it ended"
         text = f"{heard}: {cause.text}{place}." if cause else f"{heard}."
@@ -46,7 +48,7 @@ def describe_outcome(summary: Summary, now: float = 0) -> str:
         text = f"{_name_outcome(summary, cause)}: {cause.text}{place}."
     if cause and cause.detail:
         text += f" {_add_full_stop(cause.detail)}"
-    if cause and cause.kind in OOM_KINDS and (memory := _describe_oom(summary)):
+    if cause and cause.kind in OOM_KINDS and not cause.role and (memory := _describe_oom(summary)):
         text += f" {memory}"
     return f"{text} {stack}" if stack else text
 
@@ -56,6 +58,8 @@ def _name_outcome(summary: Summary, cause: Cause) -> str:
         return "Waiting"
     if summary.state == "stopped":
         return "Stopped"
+    if cause.role:
+        return "Failed"
     if summary.started_at is None and (cause.kind in WAIT_KINDS or cause.kind in _KILLS):
         return "Killed" if cause.kind == "oom_killed" else "Never started"
     return "Killed" if cause.kind in _KILLS else "Failed"
@@ -79,6 +83,8 @@ def advise_memory(summary: Summary) -> str:
     """What to do about an OOM kill. Empty for any other cause."""
     if not (cause := summary.cause) or cause.kind not in OOM_KINDS:
         return ""
+    if cause.role:
+        return advise_role_memory(summary, cause.role)
     if summary.intervals and all(one.role == "shared" for one in summary.intervals):
         return "Raise the worker's memory limit, or run the task in a pod of its own."
     if "init container" in cause.detail:
@@ -140,17 +146,20 @@ def _with_notes(text: str, notes: list[str]) -> str:
     return f"{text} ({', '.join(notes)})" if notes else text
 
 
-def describe_log(log: LogStatus) -> str:
-    """Whether the log is complete, and which containers' lines are not stored."""
+def describe_log(log: LogStatus, launched: bool = False) -> str:
+    """Whether the log is complete, and which containers' lines are not stored.
+
+    With *launched*, the attempt has pods such as Spark's, in which the plugin does not run.
+    """
     sidecars = [
         f"Not stored: {format_count(lines, 'line')} of container {name}, which Airflow does not "
         "mask. Add the container to `ship_unmasked` to store them."
         for name, lines in sorted(log.withheld_sidecars.items())
     ]
-    return " ".join([_describe_completeness(log), *sidecars])
+    return " ".join([_describe_completeness(log, launched), *sidecars])
 
 
-def _describe_completeness(log: LogStatus) -> str:
+def _describe_completeness(log: LogStatus, launched: bool) -> str:
     if log.state == "complete":
         return f"Log complete: {format_count(log.lines, 'line')}."
     if log.state == "empty":
@@ -163,9 +172,12 @@ def _describe_completeness(log: LogStatus) -> str:
         lost = format_count(sum(log.lost.values()), "line")
         parts.append(f"Log incomplete: {lost} lost ({reasons}).")
     if log.withheld:
+        remedy = "Install Podlight's plugin in the task's image, or set `ship_unmasked`."
+        if launched:
+            remedy = "Add the launched pods' containers to `ship_unmasked` to store them."
         parts.append(
             f"{format_count(log.withheld, 'line')} withheld, as Airflow had not masked them. "
-            "Install Podlight's plugin in the task's image, or set `ship_unmasked`."
+            + remedy
         )
     if log.doubt:
         parts.append(f"Whether the log is complete is unknown: {log.doubt}.")

@@ -14,6 +14,7 @@ from podlight.explain.attempt import (
     describe_usage,
 )
 from podlight.explain.executions import TAG_KEY, ExecutionTag
+from podlight.explain.pod_roles import compose_role_lines
 from podlight.model.evaluation import ClosingLine
 from podlight.model.summary import Summary
 from podlight.model.trace import parse_traceparent
@@ -31,12 +32,16 @@ def compose_lines(summary: Summary) -> list[ClosingLine]:
     dedup_key = f"{summary.state} {cause.kind if cause else ''}"
     if summary.location:
         dedup_key += f" {summary.location.function}"
+    if cause and cause.role:
+        dedup_key += f" {cause.text}"
     text = " ".join(filter(None, (outcome, advise_memory(summary))))
     lines = [ClosingLine("outcome", _choose_level(summary), text, dedup_key)]
     if used := " ".join(filter(None, (describe_time(summary), describe_usage(summary)))):
         lines.append(ClosingLine("usage", "info", used, describe_usage(summary) or "time"))
+    lines += compose_role_lines(summary)
+    log = describe_log(summary.log, any(one.role for one in summary.roles))
     whole = summary.log.state in ("complete", "empty", "shipping")
-    return [*lines, ClosingLine("log", "info" if whole else "warning", describe_log(summary.log))]
+    return [*lines, ClosingLine("log", "info" if whole else "warning", log)]
 
 
 def _choose_level(summary: Summary) -> Literal["info", "warning", "error"]:

@@ -14,6 +14,7 @@ from podlight.explain.attempt import (
     name_task,
 )
 from podlight.explain.executions import split_executions
+from podlight.explain.pod_roles import describe_outliving, list_roles
 from podlight.model.resources import PodInterval
 from podlight.model.states import State
 from podlight.model.summary import Summary
@@ -69,19 +70,21 @@ class Explanation(NamedTuple):
 def explain_attempt(summary: Summary, now: float) -> Explanation:
     attempt, cause = summary.attempt, summary.cause
     execution = f", execution {summary.execution}" if summary.execution else ""
+    outcome = describe_outcome(summary, now) + _RETRY[summary.will_retry]
+    log = describe_log(summary.log, any(one.role for one in summary.roles))
     return Explanation(
         title=f"{attempt.dag_id}.{name_task(attempt)}, run {attempt.run_id}{execution}, "
         f"try {attempt.try_number} (install {summary.install})",
-        outcome=describe_outcome(summary, now) + _RETRY[summary.will_retry],
+        outcome=f"{outcome} {describe_outliving(summary)}".rstrip(),
         evidence=cause.evidence if cause else (),
         last_lines=cause.last_lines if cause else (),
         advice=advise_memory(summary),
         timeline=_list_phases(summary, now),
         began_at=summary.began_at,
-        usage=list_usage(summary),
+        usage=list_usage(summary) + list_roles(summary),
         context=_list_context(summary),
         pods=_list_pods(summary.intervals),
-        log=describe_log(summary.log) if summary.ended_at is not None or summary.log.lost else "",
+        log=log if summary.ended_at is not None or summary.log.lost else "",
     )
 
 
@@ -136,7 +139,7 @@ def _list_pods(intervals: Sequence[PodInterval]) -> Rows:
         if len(named) > 1:
             parts += [f"CPU {format_seconds(cpu)}"] if cpu is not None else []
             parts += [f"peak {format_bytes(peak)}"] if peak is not None else []
-        rows.append((one.role, ", ".join(parts)))
+        rows.append((one.launch_role or one.role, ", ".join(parts)))
     return rows
 
 

@@ -10,6 +10,13 @@ import msgspec
 Quantities = dict[str, str | float]
 
 
+class OwnerReference(msgspec.Struct, frozen=True):
+    """This names an object, in the same namespace, that another depends on."""
+
+    kind: str = ""
+    uid: str = ""
+
+
 class Metadata(msgspec.Struct, frozen=True, rename="camel"):
     """This names any object, and holds its labels and annotations."""
 
@@ -19,6 +26,7 @@ class Metadata(msgspec.Struct, frozen=True, rename="camel"):
     resource_version: str = ""
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
+    owner_references: tuple[OwnerReference, ...] = ()
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
     deletion_grace_period_seconds: int | None = None

@@ -15,7 +15,14 @@ from podlight.kube.pod import (
     Quantities,
     RuntimeState,
 )
-from podlight.kube.roles import find_role
+from podlight.kube.roles import (
+    INHERITED_ANNOTATION,
+    WORKER_ANNOTATION,
+    Role,
+    find_launch_role,
+    find_parent,
+    find_role,
+)
 from podlight.model.attempt import LAUNCH_ANNOTATION, TI_ID_ANNOTATION
 from podlight.model.facts.pod import ContainerState, Exit, PodRef, PodState, Resources, StatusReason
 
@@ -58,14 +65,15 @@ def refer_to_pod(pod: Pod) -> PodRef:
 def describe_pod(pod: Pod, deleted: bool) -> PodState:
     """Return the state of *pod*, with nothing in it that a task could have written."""
     metadata, spec, status = pod.metadata, pod.spec, pod.status
-    role = find_role(metadata)
+    parent = find_parent(metadata)
+    role = Role("operator", "task") if parent else find_role(metadata)
     conditions = {condition.type: condition for condition in status.conditions}
     placement = conditions.get("PodScheduled")
     disruption = conditions.get("DisruptionTarget")
     placed = _explain(placement) if placement and placement.status == "True" else None
     created_at = _seconds(metadata.creation_timestamp)
     deadline = _seconds(metadata.deletion_timestamp)
-    main = find_main_container(spec)
+    main = find_main_container(pod)
     statuses = {
         one.name: one for one in (*status.init_container_statuses, *status.container_statuses)
     }
@@ -84,6 +92,8 @@ def describe_pod(pod: Pod, deleted: bool) -> PodState:
         labels={key: _cut(metadata.labels[key]) for key in _KEPT_LABELS if key in metadata.labels},
         ti_id=_read_id(pod, TI_ID_ANNOTATION),
         launch_id=_read_id(pod, LAUNCH_ANNOTATION),
+        launch_role=find_launch_role(metadata) if role and role.kind == "operator" else "",
+        inherits=bool(parent) or INHERITED_ANNOTATION in metadata.annotations,
         ip="" if spec.host_network else status.pod_ip,
         created_at=created_at,
         scheduled_at=placed.at if placed else None,
@@ -98,18 +108,20 @@ def describe_pod(pod: Pod, deleted: bool) -> PodState:
     )
 
 
-def find_main_container(spec: PodSpec) -> Container:
+def find_main_container(pod: Pod) -> Container:
     """Return the container that runs the task or the Airflow component.
 
     A mesh puts its proxy first, so the order only decides where the names do not.
     """
 
-    def rank(container: Container) -> tuple[bool, bool, bool]:
+    worker = pod.metadata.annotations.get(WORKER_ANNOTATION)
+
+    def rank(container: Container) -> tuple[bool, ...]:
         name = container.name
         injected = bool(_INJECTED_CONTAINER.fullmatch(name))
-        return name != "base", not _AIRFLOW_CONTAINER.fullmatch(name), injected
+        return name != worker, name != "base", not _AIRFLOW_CONTAINER.fullmatch(name), injected
 
-    return min(spec.containers or (Container("base"),), key=rank)
+    return min(pod.spec.containers or (Container("base"),), key=rank)
 
 
 def name_containers(pod: Pod) -> dict[str, str]:

@@ -8,10 +8,27 @@ import msgspec
 
 from podlight.config.agent import PodRule
 from podlight.kube.pod import Metadata
-from podlight.model.attempt import ATTEMPT_ANNOTATION, AttemptId
+from podlight.model.attempt import ATTEMPT_ANNOTATION, LAUNCH_ANNOTATION, AttemptId
+from podlight.model.facts.pod import LAUNCH_ROLES
 from podlight.model.facts.reading import is_plausible
 from podlight.model.origin import Component
 
+INHERITED_ANNOTATION = "podlight/inherited"
+"""The exporter sets this in its copy of a pod, with the annotations of the pod's parent."""
+WORKER_ANNOTATION = "podlight/worker"
+"""An agent sets this in its copy of a pod in which the plugin has announced a worker.
+
+Its value is the worker's container.
+"""
+
+_ROLE_LABELS = (
+    "spark-role",
+    "ray.io/node-type",
+    "training.kubeflow.org/replica-type",
+    "jobset.sigs.k8s.io/replicatedjob-name",
+)
+_SUBMITTER_LABEL = "ray.io/originated-from-cr-name"
+"""It names the custom object for which a controller made a pod from a template of its own."""
 _COMPONENTS: dict[str, Component] = {
     "scheduler": "scheduler",
     "worker": "worker",
@@ -45,7 +62,35 @@ def find_role(pod: Metadata) -> Role | None:
         name = labels.get("component") or labels.get("app.kubernetes.io/component", "")
         if component := _COMPONENTS.get(name):
             return Role("component", component)
+    if ATTEMPT_ANNOTATION in pod.annotations and LAUNCH_ANNOTATION in pod.annotations:
+        return Role("operator", "task", _read_attempt(pod))
+    if WORKER_ANNOTATION in pod.annotations:
+        return Role("component", "worker")
     return None
+
+
+def find_parent(pod: Metadata) -> str:
+    """Return the UID of the pod, or the name of the object, from which a pod inherits an attempt.
+
+    It is empty for a pod that has a role of its own, or nothing to inherit from.
+    """
+    if not pod.owner_references or find_role(pod):
+        return ""
+    owners = (one.uid for one in pod.owner_references if one.kind == "Pod")
+    return next(owners, pod.labels.get(_SUBMITTER_LABEL, ""))
+
+
+def find_launch_role(pod: Metadata) -> str:
+    """Return what a launched pod is in its job. Empty for one that an operator created itself."""
+    labels = pod.labels
+    if "kubernetes_pod_operator" in labels and not any(
+        one.kind == "Job" for one in pod.owner_references
+    ):
+        return ""
+    named = next((labels[key].lower() for key in _ROLE_LABELS if key in labels), "")
+    if not named and _SUBMITTER_LABEL in labels:
+        return "submitter"
+    return named if named in LAUNCH_ROLES else "job"
 
 
 def matches_any(rules: Iterable[PodRule], pod: Metadata) -> bool:

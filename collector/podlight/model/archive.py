@@ -19,6 +19,7 @@ from podlight.model.facts.shipping import Shipped
 from podlight.model.facts.task import Ended, Started
 from podlight.model.merge import find_subject_pod, merge_records
 from podlight.model.outcome import Outcome, sort_pods
+from podlight.model.pod_roles import RoleTotals, add_up_roles
 from podlight.model.record import AttemptRecord, LogSegment, PodRecord, Process
 from podlight.model.resources import (
     PodInterval,
@@ -54,6 +55,7 @@ class ArchivedTotals(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     used: Used
     log: LogTotals
     measured: bool
+    roles: tuple[RoleTotals, ...] = ()
 
 
 class _Part(NamedTuple):
@@ -122,7 +124,7 @@ def _list_parts(record: AttemptRecord, pods: Mapping[str, PodRecord]) -> list[_P
     own = sort_pods(record.attempt, pods)
     uids = {pod.ref.uid for pod in (*own.executors, *own.operators)}
     current = {process.pod_uid for process in record.processes[-1:]}
-    current.update(pod.ref.uid for pod in own.executors[-1:])
+    current.update(pod.ref.uid for pod in (*own.executors[-1:], own.followed) if pod)
     shared = (one for one in record.processes[:-1] if one.pod_uid not in uids)
     return sorted(
         [
@@ -185,6 +187,7 @@ def _add_up(page: AttemptRecord, by_uid: Mapping[str, PodRecord], until: float) 
         timeline=build_timeline(page, turns, Outcome("deferred")),
         intervals=combine_intervals((*(before.intervals if before else ()), *intervals), until),
         used=add_usage(page, intervals, find_main_interval(intervals), pods, oom=False),
+        roles=add_up_roles(pods.operators, intervals, before.roles if before else ()),
         log=add_up_log(page, pods, whole=False),
         measured=(not before or before.measured)
         and all(pod.measured for pod in (*pods.executors, *pods.operators)),

@@ -34,6 +34,9 @@ ATTEMPT_ANNOTATION = "podlight/attempt"
 LAUNCH_ANNOTATION = "podlight/launch"
 """The pod annotation in which the plugin writes the id that its `Launched` fact repeats."""
 
+OBJECT_ANNOTATION = "podlight/object"
+"""On the pods of a custom object that a task created, such as a RayJob: that object's name."""
+
 TI_ID_ANNOTATION = "task_instance_id"
 """Airflow 3.4's executor writes the task instance's UUID here, and the plugin does on older 3.x."""
 

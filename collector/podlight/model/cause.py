@@ -64,6 +64,7 @@ _OOM_SAMPLE_SECONDS = 30
 _CLOCK_ERROR_SECONDS = 2
 """Kubernetes rounds its times down, and its clocks differ a little from the task's."""
 _SIGKILL_CODE = 128 + signal.SIGKILL
+_SCALED_DOWN = "its worker was deleted, as in a scale-down or rollout"
 _POD_DUMP = re.compile(r"\s*(?:\n|remote_pod:|\{'api_version')")
 _DISRUPTIONS: dict[str, CauseKind] = {
     "PreemptionByScheduler": "preempted",
@@ -118,6 +119,8 @@ class Cause(msgspec.Struct, frozen=True, gc=False):
     """The last masked lines of that container, if an operator copied them."""
     frames: tuple[str, ...] = ()
     """Where the task's own code raised, as in `Ended.error_frames`."""
+    role: str = ""
+    """The role of the launched pods that `text` is about, if it is."""
 
 
 def describe_stop(kind: CauseKind) -> Cause:
@@ -219,7 +222,8 @@ def find_disruption(pod: PodRecord) -> Cause | None:
         # The kubelet refused the pod, as with OutOfcpu or NodeAffinity.
         return _pod_cause(pod, "start_error", state.failure.reason, state.failure.message)
     if pod.interrupted_at is not None:
-        return _pod_cause(pod, "pod_deleted", "its deletion was asked for before it had ended")
+        cause = _pod_cause(pod, "pod_deleted", "its deletion was asked for before it had ended")
+        return replace(cause, text=_SCALED_DOWN) if state and state.role == "component" else cause
     if pod.missing_at is not None and pod.over_at is None and not ended_first:
         return _pod_cause(pod, "pod_deleted", "it left Kubernetes while nobody watched")
     return None

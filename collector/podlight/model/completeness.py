@@ -74,7 +74,7 @@ def add_up_log(record: AttemptRecord, pods: AttemptPods, whole: bool) -> LogTota
     # A process on a shared worker and its segment may be in different archive pages.
     expected = {(process.pod_uid, "") for process in record.processes if whole}
     for pod in (*pods.executors, *pods.operators):
-        if pod.state and pod.attempts[0][1] == record.attempt:
+        if pod.state and not pod.state.inherits and pod.attempts[0][1] == record.attempt:
             expected |= {(pod.ref.uid, c.name) for c in pod.state.containers if c.started_at}
     totals.any_container |= bool(expected or reported or record.processes)
     totals.unreported_container |= not expected <= reported

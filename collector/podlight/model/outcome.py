@@ -19,6 +19,9 @@ _MARKS: dict[str, CauseKind] = {
 }
 _EFFECTS_OF_A_STOP = ("pod_deleted", "killed")
 """What Airflow itself does to a pod or a process when someone stops the task."""
+REPLICA_ROLES = ("executor", "worker")
+_CLUSTER_ROLES = (*REPLICA_ROLES, "head")
+"""Such pods come and go while their job is well, and are deleted as it ends."""
 
 
 class Outcome(NamedTuple):
@@ -37,6 +40,15 @@ class AttemptPods(NamedTuple):
     by_uid: Mapping[str, PodRecord]
     executors: list[PodRecord]
     operators: list[PodRecord]
+    """Those that the task launched."""
+
+    @property
+    def followed(self) -> PodRecord | None:
+        """The last launched pod whose end is the end of the work, such as a Spark driver."""
+        for pod in reversed(self.operators):
+            if pod.state and pod.state.launch_role not in _CLUSTER_ROLES:
+                return pod
+        return None
 
 
 def sort_pods(attempt: AttemptId, pods: Mapping[str, PodRecord]) -> AttemptPods:
@@ -132,7 +144,7 @@ def _explain_failed_row(record: AttemptRecord, row: Scheduled) -> Cause:
 def _observe(record: AttemptRecord, pods: AttemptPods) -> Outcome:
     """Decide by what its processes and pods show, without Airflow's database."""
     last = record.processes[-1] if record.processes else None
-    launched = pods.operators[-1] if pods.operators else None
+    launched = pods.followed
     if launched and launched.owners[-1][1] != record.attempt and last:
         launched = None  # A later try has attached to it, and has its end.
     if last and last.ended and last.ended.state not in PAUSED_STATES:
@@ -143,8 +155,8 @@ def _observe(record: AttemptRecord, pods: AttemptPods) -> Outcome:
     ):
         return _observe_pod(newest, None)
     if not last:
-        if launched:
-            return _observe_pod(launched, None)
+        if pods.operators:
+            return _observe_pod(launched or pods.operators[-1], None)
         return Outcome("running" if record.segments else "waiting")
     wait = causes.find_wait(launched) if launched else None
     if last.ended:

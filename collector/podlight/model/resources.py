@@ -38,6 +38,8 @@ class PodInterval(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     peak_memory_bytes: int | None = None
     startup_seconds: float = 0
     """How long the pod held its node before the task's own code ran in it."""
+    launch_role: str = ""
+    """What a launched pod is in its job, such as `driver`."""
     count: int = 1
     """Above 1, this is the sum of so many earlier intervals that are priced alike.
 
@@ -123,6 +125,7 @@ def _describe_own_pod(record: AttemptRecord, pod: PodRecord, ended_at: float | N
     return PodInterval(
         pod=pod.ref,
         role="operator" if state.role == "operator" else "executor",
+        launch_role=state.launch_role,
         since=since,
         until=until,
         started_at=started_at,
@@ -182,7 +185,7 @@ def combine_intervals(intervals: Iterable[PodInterval], now: float) -> tuple[Pod
         cpu, peak = one.cpu_seconds, one.peak_memory_bytes
         key = (
             (one.role, reserved, one.requests, one.limits, *sorted(one.node_labels.items())),
-            (bool(seconds), one.started_at is None),
+            (bool(seconds), one.started_at is None, one.launch_role),
             None if cpu is None else cpu > (reserved.cores or 0) * seconds,
             None if peak is None else peak > (reserved.memory_bytes or 0),
         )

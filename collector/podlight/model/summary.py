@@ -14,6 +14,7 @@ from podlight.model.facts.scheduler import Scheduled
 from podlight.model.facts.task import Started
 from podlight.model.location import Location, find_location
 from podlight.model.outcome import AttemptPods, Outcome, decide_outcome, sort_pods
+from podlight.model.pod_roles import RoleTotals, add_up_roles, explain_by_role
 from podlight.model.record import AttemptRecord, PodRecord
 from podlight.model.resources import (
     PodInterval,
@@ -82,6 +83,8 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     log: LogStatus = LogStatus("unknown")
     context: Context = Context()
     intervals: tuple[PodInterval, ...] = msgspec.field(default=(), name="stays")
+    roles: tuple[RoleTotals, ...] = ()
+    """The pods that it launched, by role."""
     pod_labels: dict[str, str] = {}
     reported: bool = False
     """The task's own process said how it ended."""
@@ -119,9 +122,14 @@ def summarize(record: AttemptRecord, pod_records: Mapping[str, PodRecord]) -> Su
     pods = sort_pods(record.attempt, pod_records)
     own, archived = (*pods.executors, *pods.operators), record.archived
     outcome = decide_outcome(record, pods)
-    cause, ended_at = outcome.cause, outcome.ended_at
+    ended_at = outcome.ended_at
     timeline = build_timeline(record, pods, outcome)
     intervals = list_intervals(record, pods, ended_at)
+    roles: tuple[RoleTotals, ...] = ()
+    if pods.operators or archived:
+        roles = add_up_roles(pods.operators, intervals, archived.roles if archived else ())
+        outcome = explain_by_role(outcome, roles, {pod.ref.uid for pod in pods.operators})
+    cause = outcome.cause
     main = find_main_interval(intervals, cause.pod_uid if cause else "")
     oom = cause is not None and cause.kind in OOM_KINDS
     used = add_usage(record, intervals, main, pods, oom)
@@ -155,6 +163,7 @@ def summarize(record: AttemptRecord, pod_records: Mapping[str, PodRecord]) -> Su
         log=judge_log(record, pods, outcome),
         context=context,
         intervals=intervals,
+        roles=roles,
         pod_labels={k: v for pod in own if pod.state for k, v in pod.state.labels.items()},
         reported=outcome.reported,
         measured=ended_at is not None

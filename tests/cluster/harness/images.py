@@ -2,6 +2,7 @@
 
 Podlight's image takes its extras, user, environment and entry point from the Dockerfile.
 Airflow's has the project's pinned version, unless `AIRFLOW_PINS` names another list of pins.
+With `WITH_SPARK` set it has Spark too, and there is an image for Spark's own pods.
 """
 
 import hashlib
@@ -12,6 +13,7 @@ import platform
 import re
 import subprocess
 import sys
+import sysconfig
 import tarfile
 import tomllib
 from pathlib import Path
@@ -21,6 +23,7 @@ from tests.cluster.harness.layout import CHART, REPO, RUN, TOOLS
 
 _CACHE = TOOLS / "layers"
 _AIRFLOW = ("apache-airflow", "apache-airflow-providers-cncf-kubernetes")
+_SPARK = ("pyspark==4.3.0", "apache-airflow-providers-apache-spark==6.4.0")
 
 
 def _write_layer(file, write, *arguments):
@@ -61,7 +64,16 @@ def build():
         airflow = _cached_layer("airflow", layers.write_packages, *pinned, *_AIRFLOW)
     podlight = _write_layer(RUN / "tmp/podlight.tar", layers.write_podlight)
     path = "PATH=/usr/bin:/bin"
-    return {
+    airflow_settings = {"User": "50000:0", "Env": [f"PATH={layers.ENVIRONMENT}/bin:/bin"]}
+    airflow_layers, others = [shell, python, airflow, podlight], {}
+    if os.environ.get("WITH_SPARK"):
+        script = (REPO / "tests/cluster/spark/entrypoint.sh").read_text()
+        airflow_layers.append(_cached_layer("spark", layers.write_spark, script, *_SPARK))
+        packages = sysconfig.get_path("purelib", "venv", {"base": layers.ENVIRONMENT})
+        airflow_settings["Env"] += ["JAVA_HOME=/opt/java", f"SPARK_HOME={packages}/pyspark"]
+        entry_point = {"Entrypoint": ["/opt/entrypoint.sh"], "WorkingDir": "/tmp"}
+        others["spark:test"] = airflow_layers, airflow_settings | entry_point
+    return others | {
         "pause:test": (
             [_cached_layer("pause", layers.write_pause)],
             {"Entrypoint": ["/pause", "-P"]},
@@ -75,10 +87,7 @@ def build():
                 "Env": re.findall(r"^ENV (.+)", dockerfile, re.M),
             },
         ),
-        "airflow:test": (
-            [shell, python, airflow, podlight],
-            {"User": "50000:0", "Env": [f"PATH={layers.ENVIRONMENT}/bin:/bin"]},
-        ),
+        "airflow:test": (airflow_layers, airflow_settings),
     }
 
 

@@ -2,6 +2,7 @@
 
 import io
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -81,6 +82,20 @@ def write_packages(tar, *requirements):
                 script.write_bytes(text.replace(bytes(home), ENVIRONMENT.encode()))
         tar.add(home, ENVIRONMENT, filter=_as_root)
         _add_libraries(tar, home.rglob("*.so"), home)
+
+
+def write_spark(tar, entry_point, *requirements):
+    """Spark from the pyspark package, with this machine's Java and the Bash that it starts from."""
+    write_packages(tar, "--no-deps", *requirements)
+    java, bash = (Path(shutil.which(name)).resolve() for name in ("java", "bash"))
+    home = java.parents[1]
+    for file in sorted(home.rglob("*")):
+        if file.is_file() and file.relative_to(home).parts[0] in ("bin", "conf", "lib"):
+            tar.add(file.resolve(), f"opt/java/{file.relative_to(home)}", filter=_as_root)
+    tar.add(bash, "bin/bash", filter=_as_root)
+    _add_libraries(tar, [bash, *home.glob("lib/server/*.so"), *home.glob("lib/libzip.so")], home)
+    _add_made(tar, "usr/bin/env", 0o777, tarfile.SYMTYPE, target="/bin/busybox")
+    _add_made(tar, "opt/entrypoint.sh", 0o755, text=entry_point)
 
 
 def write_podlight(tar):

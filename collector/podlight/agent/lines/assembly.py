@@ -1,6 +1,6 @@
 """Assembles one container's CRI records into whole lines, in order, by attempt.
 
-It joins the runtime's partial records, the plugin's pieces and the lines of a Python traceback.
+It joins the runtime's partial records, the plugin's pieces and the lines of a stack trace.
 """
 
 import re
@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from podlight.agent.lines.framing import ControlRecord, unframe
+from podlight.agent.lines.java import group_stack_traces
 from podlight.agent.lines.table import (
     CORRUPT,
     DUPLICATE,
@@ -124,6 +125,7 @@ class Assembly:
         own: AttemptId | None,
         now: float,
         has_plugin: bool = False,
+        java: bool = False,
     ) -> Assembled:
         """Take the next records. *own* is the attempt of a dedicated console."""
         present = lines.any_flags()
@@ -138,14 +140,19 @@ class Assembly:
             bare = lines.flags & (DUPLICATE | RECORD) == DUPLICATE
             lines = lines.without(bare.nonzero()[0].tolist())
         groups, controls = self._split_by_attempt(lines, present, console, own, now)
-        if present & TRACEBACK or self.tracebacks:
+        if present & TRACEBACK or self.tracebacks or java:
             # No line of an attempt follows its facts, so its traceback must not wait for one.
             done = {record.head.attempt if console == "shared" else None for record in controls}
-            self._join_tracebacks(groups, done, now)
+            self._join_tracebacks(groups, done, now, java)
         return Assembled(groups, controls, corrupt)
 
     def flush(
-        self, console: Console, own: AttemptId | None, now: float, everything: bool
+        self,
+        console: Console,
+        own: AttemptId | None,
+        now: float,
+        everything: bool,
+        java: bool = False,
     ) -> Assembled:
         """Give out, as they are, the unfinished lines that have timed out, or *everything*."""
         stale = [line for line in self.partials.values() if line.text]
@@ -165,7 +172,7 @@ class Assembly:
             if everything or abs(now - held.grew_at) > _TRACEBACK_WAIT_SECONDS
         }
         groups, controls = self._split_by_attempt(lines, -1, console, own, now)
-        self._join_tracebacks(groups, done | groups.keys() if everything else done, now)
+        self._join_tracebacks(groups, done | groups.keys() if everything else done, now, java)
         return Assembled(groups, controls, 0)
 
     def _split_by_attempt(
@@ -202,7 +209,11 @@ class Assembly:
         self.last_time = int(times[-1] + steps[-1]) - 1
 
     def _join_tracebacks(
-        self, groups: dict[AttemptId | None, Lines], done: set[AttemptId | None], now: float
+        self,
+        groups: dict[AttemptId | None, Lines],
+        done: set[AttemptId | None],
+        now: float,
+        java: bool,
     ) -> None:
         waiting = []
         for held in self.tracebacks:
@@ -213,9 +224,12 @@ class Assembly:
             else:
                 waiting.append(held)
         for attempt, lines in list(groups.items()):
-            if not lines.any_flags() & TRACEBACK:
+            if not (java or lines.any_flags() & TRACEBACK):
                 continue
-            groups[attempt], rest = _group_tracebacks(lines, final=attempt in done)
+            final = attempt in done
+            lines, last = group_stack_traces(lines, final) if java else (lines, [])
+            groups[attempt], rest = _group_tracebacks(lines, final)
+            rest += last
             if rest:
                 waiting.append(UnfinishedTraceback(attempt, rest, now))
             if not groups[attempt]:

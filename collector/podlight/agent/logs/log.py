@@ -144,11 +144,15 @@ class ContainerLog:
 
     def assemble(self, policy: ShippingPolicy, lines: Lines, wall: float) -> Assembled:
         own = policy.origin.attempt
-        assembled = self._assembly.feed(lines, policy.console, own, wall, self.has_plugin)
+        assembled = self._assembly.feed(
+            lines, policy.console, own, wall, self.has_plugin, policy.java
+        )
         return self._note_records(policy, assembled)
 
     def flush(self, policy: ShippingPolicy, wall: float, everything: bool) -> Assembled:
-        assembled = self._assembly.flush(policy.console, policy.origin.attempt, wall, everything)
+        assembled = self._assembly.flush(
+            policy.console, policy.origin.attempt, wall, everything, policy.java
+        )
         return self._note_records(policy, assembled)
 
     def discard_unfinished(self) -> None:

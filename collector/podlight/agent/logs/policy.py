@@ -10,7 +10,14 @@ from podlight.agent.lines.assembly import Console
 from podlight.config.settings import Settings
 from podlight.kube.pod import ContainerStatus, Metadata, Pod
 from podlight.kube.pod_facts import find_main_container
-from podlight.kube.roles import Role, covers_namespace, find_role, matches_any
+from podlight.kube.roles import (
+    WORKER_ANNOTATION,
+    Role,
+    covers_namespace,
+    find_parent,
+    find_role,
+    matches_any,
+)
 from podlight.model.attempt import RELAYED_ANNOTATION, AttemptId
 from podlight.model.origin import Component, Origin
 
@@ -33,6 +40,8 @@ class ShippingPolicy(NamedTuple):
     """Why its lines are never shipped, if so."""
     needs_plugin: bool = False
     """It can bypass Airflow's masker, so it ships only once the plugin has announced itself."""
+    java: bool = False
+    """It is the console of a Spark pod, whose Java stack traces are joined."""
 
 
 class Announcement(NamedTuple):
@@ -48,11 +57,22 @@ class Announcement(NamedTuple):
         return cls(container, attempt, "task" if attempt else known.get(name, "worker"))
 
 
+def may_collect(settings: Settings, pod: Pod) -> bool:
+    """Say whether a pod is in an install, and not excluded."""
+    install = settings.find_install(pod.metadata.namespace)
+    return bool(install) and not matches_any(settings.agent.exclude, pod.metadata)
+
+
+def find_measured_role(settings: Settings, pod: Pod) -> Role | None:
+    """Return the role of a pod whose usage is reported. A parent may be on another node."""
+    if find_parent(pod.metadata) and may_collect(settings, pod):
+        return Role("operator", "task")
+    return find_collected_role(settings, pod)
+
+
 def find_collected_role(settings: Settings, pod: Pod) -> Role | None:
-    """Return what a pod is to Airflow, or None if it is not collected."""
-    if not settings.find_install(pod.metadata.namespace):
-        return None
-    if matches_any(settings.agent.exclude, pod.metadata):
+    """Return what a pod is to Airflow, or None if its logs are not collected."""
+    if not may_collect(settings, pod):
         return None
     included = matches_any(settings.agent.include, pod.metadata)
     return find_role(pod.metadata) or (Role("component", "other") if included else None)
@@ -80,14 +100,15 @@ def choose_for_pod(settings: Settings, node: str, log: LogId, pod: Pod) -> Shipp
         )
 
     masked_only = not settings.ships_unmasked(origin.install, log.container)
-    main = find_main_container(pod.spec)
+    main = find_main_container(pod)
     is_main = log.container == main.name
     if role.kind == "operator" and log.container in notes.get(RELAYED_ANNOTATION, "").split(","):
         return ShippingPolicy(origin, "plain", "relayed")
     if role.kind != "component" and not is_main:
         return _choose_for_sidecar(settings, origin)
     if role.kind == "operator":
-        return ShippingPolicy(origin, "plain", "unmasked" * masked_only)
+        java = "spark-role" in labels and not masked_only
+        return ShippingPolicy(origin, "plain", "unmasked" * masked_only, java=java)
     major = labels.get("airflow_version", "").partition(".")[0]
     masks_itself = major.isdecimal() and len(major) < 4 and int(major) >= 3
     if role.kind == "executor":
@@ -95,6 +116,8 @@ def choose_for_pod(settings: Settings, node: str, log: LogId, pod: Pod) -> Shipp
         return ShippingPolicy(origin, console, needs_plugin=masked_only and not masks_itself)
     scheduler = role.component == "scheduler" and (is_main or log.container in _SCHEDULERS)
     worker = role.component == "worker" and (is_main or log.container in _WORKERS)
+    if WORKER_ANNOTATION in notes and is_main:
+        return ShippingPolicy(origin, "shared", needs_plugin=masked_only)
     # A worker seldom has that label, and only the project's own tags are known to be versions.
     may_be_2 = worker and not masks_itself and not _AIRFLOW_3_IMAGE.search(main.image)
     return ShippingPolicy(origin, "shared", needs_plugin=masked_only and (scheduler or may_be_2))

@@ -60,8 +60,10 @@ def prepare_task(counters: CounterUpdate, summary: Summary) -> None:
 
 def count_pod(counters: CounterUpdate, old: PodRecord | None, new: PodRecord) -> None:
     """Count what *new* is the first record of the pod to show."""
-    if not new.state:
+    if not new.state or (new.state.inherits and not new.attempts):
         return
+    if old and old.state and old.state.inherits and not old.attempts:
+        old = None  # It was not yet known to be a task's.
     prepare_install(counters, new.install)
     if new.state.component != "task":
         return

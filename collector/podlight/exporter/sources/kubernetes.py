@@ -11,6 +11,7 @@ from podlight.config.settings import Settings
 from podlight.exporter.metrics.self_metrics import SelfMetrics
 from podlight.exporter.sources.pod_events import PodEventDeduplicator
 from podlight.kube.cluster_objects import KubeEvent, KubeNode
+from podlight.kube.owners import OwnerIndex
 from podlight.kube.pod import Pod
 from podlight.kube.pod_facts import MESSAGE_LENGTH, refer_to_pod
 from podlight.kube.roles import find_role, matches_any
@@ -65,6 +66,7 @@ class KubernetesSource:
         self._pods: dict[str, tuple[str, PodRef]] = {}
         self._present: set[str] = set()
         """The UIDs of all the installs' pods, since agents may collect more than Airflow's."""
+        self._owners = OwnerIndex()
         self._listed_at = 0.0
         self._check_at = 0.0
         self._revision = 0
@@ -160,8 +162,13 @@ class KubernetesSource:
         if isinstance(change, Listed):
             self._pods = {uid: one for uid, one in self._pods.items() if uid in change.uids}
             self._present &= change.uids
+            self._owners.keep_only(change.uids)
             self._listed_at = time.time()
             return
+        for resolved in self._owners.resolve(change):
+            self._add_change(resolved)
+
+    def _add_change(self, change: Changed[Pod]) -> None:
         pod, metadata = change.item, change.item.metadata
         install, role = self._settings.find_install(metadata.namespace), find_role(metadata)
         if install:

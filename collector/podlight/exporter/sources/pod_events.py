@@ -68,6 +68,8 @@ class PodEventDeduplicator:
         with self._reporting:
             for fact in facts:
                 if isinstance(state := fact.body, PodState) and state.revision and fact.pod:
+                    if state.inherits:
+                        continue  # Only this watch knows its attempt.
                     rank = state.revision, state.deleted
                     self._reported[fact.pod.uid] = max(rank, self._reported.get(fact.pod.uid, rank))
             while len(self._reported) > _REPORTED:

@@ -4,6 +4,9 @@ from typing import Literal
 
 import msgspec
 
+LAUNCH_ROLES = ("driver", "executor", "head", "worker", "master", "launcher", "submitter", "job")
+"""What a pod that a task launched may be in its job. Any other counts as `job`."""
+
 
 class PodRef(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """A pod, as the path of its log names it. The UID is its key."""
@@ -71,6 +74,10 @@ class PodState(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, ta
     """The task instance's UUID, if an annotation gives it."""
     launch_id: str = ""
     """What the pod's annotation claims. Only a launcher's `Launched` fact confirms it."""
+    launch_role: str = ""
+    """One of `LAUNCH_ROLES`. Empty unless a controller or Spark made the pod for a task."""
+    inherits: bool = False
+    """It names no attempt itself, so no agent knows whose its log is."""
     ip: str = ""
     """Empty on the host's network, where the address is not the pod's own."""
     created_at: float | None = None
