@@ -2,7 +2,6 @@
 
 import os
 import re
-import sysconfig
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -10,7 +9,7 @@ from podlight.model.facts.stacks import StackFrame
 from podlight_airflow.stacks.buffer import RawFrame
 
 _PLUGIN = os.path.dirname(os.path.dirname(__file__)) + "/"
-_LAUNCHERS = tuple(f"{sysconfig.get_path('scripts')}/{name}" for name in ("airflow", "celery"))
+_LAUNCHERS = ("/bin/airflow", "/bin/celery")
 _INSTALLED = re.compile(r".*/(?:site-packages|dist-packages|lib(?:64)?/python3\.\d+t?)/(.+)")
 _OPERATORS = re.compile(r"airflow/(providers/.*/)?(operators|sensors|transfers)/")
 _POD_OPERATORS = re.compile(r"airflow/providers/cncf/kubernetes/(operators/(pod|job)|utils/pod_m)")
@@ -74,7 +73,7 @@ def _name_frame(path: str, name: str) -> tuple[str, str, bool]:
     *outer, function = name.split(".<locals>.")
     if function in _ANONYMOUS:
         function = next((one for one in reversed(outer) if one not in _ANONYMOUS), "")
-    if not function or path.startswith(_PLUGIN) or path in _LAUNCHERS or not path.startswith("/"):
+    if not function or path.startswith(_PLUGIN) or path.endswith(_LAUNCHERS) or path[:1] != "/":
         return "", "", False
     if installed := _INSTALLED.match(path):
         package = installed[1].partition("/")[0].removesuffix(".py")

@@ -1,8 +1,9 @@
 """Sums samples into the wall time, CPU time and memory growth of each function."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
 from typing import Any
+
+import msgspec
 
 from podlight.model.facts.stacks import FunctionTime, Profiled, StackFrame
 from podlight_airflow.stacks.buffer import StackSample, ThreadSample
@@ -13,12 +14,11 @@ _LISTED = 16
 _MIN_GROWTH = 1 << 20
 
 
-@dataclass(slots=True)
-class _FunctionTotals:
+class _FunctionTotals(msgspec.Struct):
     seconds: float = 0
     cpu_seconds: float = 0
     grown_bytes: int = 0
-    places: dict[tuple[int, str, tuple[str, ...]], float] = field(default_factory=dict)
+    places: dict[tuple[int, str, tuple[str, ...]], float] = {}
     """Seconds by line, library call and callers."""
 
 

@@ -117,7 +117,8 @@ class StackReader:
         self._dumped_cores = max(shares.values())
         cpu = last.cpu_seconds + self._dumped_cores * (now - last.at)
         self._add(replace(last, at=now, next_at=now, cpu_seconds=cpu, threads=threads, wait=None))
-        self.is_dump, self.allocating = True, self.busiest
+        self.is_dump = True
+        self._note_allocation()
 
     def _add(self, sample: StackSample) -> None:
         last, self.latest = self.latest or sample, sample
@@ -128,6 +129,11 @@ class StackReader:
             self.busiest = find_busiest(sample, (sample.at - last.at) / 20).ident
         self._peak = self._peak or sample.peak_rss_bytes
         if sample.peak_rss_bytes >= self._peak + _MIN_GROWTH:
-            self._peak = sample.peak_rss_bytes
-            self.allocating, self.allocated_at = find_busiest(sample).ident, sample.at
+            self._peak, self.allocated_at = sample.peak_rss_bytes, sample.at
+            self._note_allocation()
         self.profile.add(sample)
+
+    def _note_allocation(self) -> None:
+        # Between two close samples no thread may have had a core.
+        if self.latest and (thread := find_busiest(self.latest)).cpu_seconds:
+            self.allocating = thread.ident
