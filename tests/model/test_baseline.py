@@ -5,8 +5,6 @@ from datetime import UTC, datetime, timedelta
 from statistics import mean
 from zoneinfo import ZoneInfo
 
-import pytest
-
 from podlight.model.baseline import Measurement, estimate_range, is_slow
 from tests.benchmarks.baselines import score_finish, score_slowdowns
 
@@ -25,11 +23,12 @@ def list_told(seconds, step=timedelta(1), count=100, zone=UTC):
     return told
 
 
-@pytest.mark.parametrize("shape", ["steady", "noisy", "weekly", "drifting up"])
-def test_threefold_slowdowns_are_told_and_ordinary_attempts_are_not(shape):
-    found, false = score_slowdowns(shape, tasks=20)
-    assert found >= 0.95
-    assert false < 0.01
+def test_threefold_slowdowns_are_told_and_ordinary_attempts_are_not():
+    """One shape has too few slowdowns here to be scored alone: `make bench-baselines` does that."""
+    shapes = "steady", "noisy", "weekly", "drifting up"
+    found, false = zip(*(score_slowdowns(shape, tasks=8) for shape in shapes), strict=True)
+    assert mean(found) >= 0.95
+    assert max(false) < 0.01
 
 
 def test_only_the_first_long_monday_is_told_and_a_monday_that_is_longer_still():
@@ -56,7 +55,7 @@ def test_a_return_to_the_old_duration_is_told_after_a_lasting_gain():
 def test_a_task_that_often_has_work_to_do_is_left_alone():
     rng = random.Random(1)
     told = [list_told(lambda *_: 600 if rng.random() < 0.35 else 20) for _ in range(5)]
-    assert mean(map(len, told)) < 10, "of about 33 long runs"
+    assert mean(map(len, told)) < 5, "of about 33 long runs"
 
 
 def test_the_finish_estimate_has_half_the_error_of_the_mean_from_mid_run_on():

@@ -69,6 +69,14 @@ def test_a_lasting_change_is_compared_with_the_last_usual_run_and_then_followed(
     assert list_comparisons(sqlite_exporter) == [told] * 3
 
 
+def test_a_return_to_the_old_duration_is_told_after_a_lasting_gain(sqlite_exporter):
+    for day, seconds in enumerate([300] * 6 + [60] * 6 + [300]):
+        finish(sqlite_exporter, make_pod(day, seconds))
+    assert list_comparisons(sqlite_exporter) == [
+        "Slower than usual: 5 min, against 1 min. No change was seen since the last usual run."
+    ]
+
+
 def test_a_failure_lists_what_changed_since_the_last_success(sqlite_exporter):
     old = {"dag_hash": "1", "params_hash": "k:1", "conf_hash": "k:1", "python_version": "3.12.1"}
     new = {"dag_hash": "2", "params_hash": "k:2", "conf_hash": "other:2", "python_version": ""}

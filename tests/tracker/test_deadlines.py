@@ -113,7 +113,9 @@ def test_a_run_that_never_starts_is_told_when_it_could_no_longer_make_it(open_da
     assert dag.check(19) == []
     assert dag.check(21) == [AT_RISK]
     assert dag.check(61) == dag.check(300) == [AT_RISK, MISSED]
-    assert all("No run has started." in text for text in dag.read())
+    warning, miss = dag.read()
+    assert "No run has started. If one starts now, it should end at" in warning
+    assert miss.endswith("was missed. No run had started.")
 
 
 def test_a_dag_that_never_ran_misses_its_configured_deadline(open_dag):

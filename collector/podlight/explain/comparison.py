@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
+from podlight.explain.run_sentences import round_seconds
 from podlight.explain.sections import AttemptSection
 from podlight.model.baseline import Baseline, UsualRange
 from podlight.model.environment import Difference
@@ -32,7 +33,7 @@ def describe_comparison(summary: Summary, comparison: Comparison) -> str:
     """Return the sentences for a slow or a failed attempt. An ordinary one has none."""
     sentences, failed = [], summary.state == "failed"
     if comparison.slow and comparison.baseline and comparison.seconds:
-        took, usual = map(_round_seconds, (comparison.seconds, comparison.baseline.duration.usual))
+        took, usual = map(round_seconds, (comparison.seconds, comparison.baseline.duration.usual))
         so_far = " so far" if summary.ended_at is None else ""
         sentences.append(f"Slower than usual: {took}{so_far}, against {usual}.")
     if (failed or comparison.slow) and comparison.changes is not None:
@@ -42,12 +43,6 @@ def describe_comparison(summary: Summary, comparison: Comparison) -> str:
             f"Changed since {since}: {names}." if names else f"No change was seen since {since}."
         )
     return " ".join(sentences)
-
-
-def _round_seconds(seconds: float) -> str:
-    return format_seconds(
-        round(seconds / 60) * 60 if seconds >= 600 else round(seconds) if seconds >= 10 else seconds
-    )
 
 
 def compose_comparison_line(summary: Summary, comparison: Comparison) -> Iterator[ClosingLine]:

@@ -72,10 +72,13 @@ def _describe_run(status: DeadlineStatus, now: float, zone: tzinfo) -> str:
     if status.ends_at:
         end = _format_clock(status.ends_at, now, zone, exact=abs(late) < 120)
         end += f", {_format_rough(late)} late" if late > 0 else ""
-    if status.outlook == "not_started":
-        guess = f" If one starts now, it should end at {end}."
-        return "No run has started." + (guess if end and status.state == "at_risk" else "")
     subject = f"In run {status.run_id} it" if status.task_id else f"Run {status.run_id}"
+    # The text of a missed deadline is kept, and must stay true.
+    if status.outlook == "not_started":
+        guess = f" If one starts now, it should end at {end}." if status.state == "at_risk" else ""
+        return "No run had started." if status.state == "missed" else f"No run has started.{guess}"
+    if (status.outlook, status.state) == ("running", "missed"):
+        return f"{subject} had not ended" + (f". The estimate was {end}." if end else ".")
     return {
         "running": f"{subject} should end at {end}." if end else f"{subject} has not ended.",
         "failed": f"{subject} has failed, or is blocked by a failure.",

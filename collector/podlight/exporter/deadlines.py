@@ -1,8 +1,9 @@
 """Checks every deadline, and raises a notice when one is likely to be missed and when it is."""
 
+import fnmatch
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
 from glob import has_magic
 from typing import NamedTuple
 from urllib.parse import quote
@@ -20,7 +21,6 @@ from podlight.ledger.deadlines import deadlines
 from podlight.ledger.runs import decode_runs, runs
 from podlight.ledger.writer import Ledger, Transaction
 from podlight.model.deadline import DeadlineRule, parse_tag
-from podlight.model.errors import PodlightError
 from podlight.model.metrics import Sample
 from podlight.model.metrics.baselines import DEADLINES, DEADLINES_AT_RISK
 from podlight.model.units import format_count
@@ -30,6 +30,8 @@ from podlight.tracker.message import Message, Text
 from podlight.tracker.scope import route_takes
 from podlight.tracker.sending import RouteClient
 from podlight.tracker.storage import hash_key
+
+log = logging.getLogger(__name__)
 
 REPORT_SECONDS = 20
 """A deadline counts as missed this long after it, so that a success just in time is heard of."""
@@ -81,6 +83,7 @@ class DeadlineChecker:
         self._started_at = ledger.clock()
         self._read_at: float | None = None
         self._dags: dict[_DagName, _DagLabels] = {}
+        self._wrong_tags: set[str] = set()
         self._at_risk: Mapping[_DagName, int] = {}
 
     def run(self) -> None:
@@ -158,19 +161,22 @@ class DeadlineChecker:
         self._read_at = now
 
     def _list_rules(self) -> dict[_DagName, set[DeadlineRule]]:
-        rules = defaultdict(set)
+        rules, by_id, wrong = defaultdict(set), defaultdict(list), set()
         for dag, labels in self._dags.items():
+            by_id[dag[1]].append(dag)
             for tag in labels.tags:
                 try:
                     if (rule := parse_tag(tag)) and len(rules[dag]) < MAX_TAG_RULES:
                         rules[dag].add(rule)
                 except ValueError as error:
-                    problem = PodlightError(f"a tag of the DAG {dag[1]!r} in {dag[0]}: {error}")
-                    self._stats.report("deadline_tags", problem, dag[1])
+                    wrong.add(f"a tag of the DAG {dag[1]!r} in {dag[0]}: {error}")
+        for problem in wrong - self._wrong_tags:
+            log.warning("%s", problem)
+        self._wrong_tags = wrong
         for one in self._settings.tracker.deadlines:
-            matched = [
-                dag for dag in self._dags if all(map(fnmatchcase, dag, (one.install, one.dag)))
-            ]
+            ids = fnmatch.filter(by_id, one.dag) if has_magic(one.dag) else [one.dag]
+            named = (dag for dag_id in ids for dag in by_id.get(dag_id, ()))
+            matched = [dag for dag in named if fnmatch.fnmatchcase(dag[0], one.install)]
             if not (matched or has_magic(one.dag)):
                 matched = [(self._guess_install(one.install), one.dag)]
             for dag in matched:
@@ -180,7 +186,7 @@ class DeadlineChecker:
     def _guess_install(self, pattern: str) -> str:
         """Return the install of a DAG that has never run, or *pattern* if several fit."""
         known = {*self._settings.installs, *(install for install, _ in self._dags)}
-        fitting = [name for name in known if fnmatchcase(name, pattern)]
+        fitting = [name for name in known if fnmatch.fnmatchcase(name, pattern)]
         return fitting[0] if len(fitting) == 1 else pattern
 
     def _save(self, transaction: Transaction, changed: Sequence[_DeadlineRow]) -> None:

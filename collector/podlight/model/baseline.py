@@ -1,6 +1,6 @@
 """Works out what is usual for one figure of a task, from its earlier successes.
 
-Figures vary by a factor and not by an amount, so the statistics are medians of logarithms.
+Figures vary by a factor and not by an amount, so the statistics are of logarithms.
 """
 
 import math
@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta, tzinfo
 from itertools import pairwise
-from statistics import median
+from statistics import fmean, median, median_low
 from typing import NamedTuple
 
 import msgspec
@@ -31,7 +31,7 @@ _DAY = 86400
 
 
 class UsualRange(msgspec.Struct, frozen=True, gc=False):
-    """The median of a figure, the bounds of its usual spread, and how many runs they rest on."""
+    """The usual value of a figure, the bounds of its spread, and how many runs they rest on."""
 
     usual: float
     low: float
@@ -124,37 +124,38 @@ def _name_day_of_month(day: date) -> int:
 def _measure_effects(logs: list[float], names: list[int], least: int) -> dict[int, float]:
     """Return by how much each kind of day stands out from the runs around it, where most did.
 
-    It takes *least* such days to be long, and two to be short. There are no effects if long runs
-    are common and seldom follow one on the same kind of day: then any pattern is chance.
+    It takes *least* such days to be long, and two to be short. If over a fifth of all runs stand
+    out, a few may do so together by chance, so it takes three, and four in five of the last ten.
     """
     residuals = defaultdict(list)
     for place, name in enumerate(names):
         around = logs[max(place - 3, 0) : place + 4]
         residuals[name].append(logs[place] - sorted(around)[len(around) // 2])
-    pairs = (pair for every in residuals.values() for pair in pairwise(every))
-    repeats = [before > _DAY_STEP for before, after in pairs if after > _DAY_STEP]
-    long = sum(one > _DAY_STEP for every in residuals.values() for one in every)
-    if long > len(logs) / 5 and sum(repeats) < len(repeats) / 2 - 1:
-        return {}
-    effects = {}
+    outliers = sum(abs(one) > _DAY_STEP for every in residuals.values() for one in every)
+    common, effects = outliers > max(len(logs) / 5, 2), {}
     for name, every in residuals.items():
-        last = sorted(every[-5:])
-        if (len(last) >= least and last[(len(last) - 1) // 2] > _DAY_STEP) or (
-            len(last) >= 2 and last[len(last) // 2] < -_DAY_STEP
-        ):
-            effects[name] = median(last)
+        last = every[-10 if common else -5 :]
+        if abs(effect := median(last)) <= _DAY_STEP:
+            continue
+        alike = sum(one * math.copysign(1, effect) > _DAY_STEP for one in last)
+        needed = max(least if effect > 0 else 2, len(last) // 2 + 1)
+        if alike >= (max(3, 0.8 * len(last)) if common else needed):
+            effects[name] = effect
     return effects
 
 
 def _estimate_level(logs: list[float]) -> UsualRange:
-    """The spread comes from the steps between runs, which a drift or a lasting change leaves alone.
+    """The level is the mean of the runs near the median, which is steadier than the median itself.
 
+    The spread comes from the steps between runs, which a drift or a lasting change leaves alone.
     What a fifth of the runs reach is within it, as for a task that at times has work to do.
     """
     steps = [abs(b - a) for a, b in pairwise(logs)] or [0]
     spread = max(median(steps) / 0.954 * _DEVIATIONS, _LEAST_SPREAD)
     since = logs[_find_last_change(logs) :]
-    level, ranked = median(since[-LEVEL_RUNS:]), sorted(since)
+    latest, ranked = since[-LEVEL_RUNS:], sorted(since)
+    middle = median_low(latest)
+    level = fmean([log for log in latest if abs(log - middle) <= min(spread * 1.25, _DAY_STEP)])
     low, high = level - spread, level + spread
     if len(ranked) >= MIN_RUNS:
         rank = max(len(ranked) // 5, 1)

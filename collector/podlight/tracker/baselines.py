@@ -21,6 +21,7 @@ from podlight.ledger.task_runs import TaskName, TaskRun
 from podlight.ledger.writer import Transaction
 from podlight.model.baseline import (
     RECENT_RUNS,
+    SLOW_FACTOR,
     SLOW_SECONDS,
     Baseline,
     Measurement,
@@ -32,6 +33,10 @@ from podlight.model.baseline import (
 from podlight.model.environment import TaskEnvironment, list_differences, read_environment
 from podlight.model.evaluation import ClosingLine
 from podlight.model.summary import Summary
+
+_SHORTEST = "shortest_durations"
+"""Names a cache on the connection that writes: for each task, at most its shortest recent run."""
+_MAX_CACHED = 20_000
 
 _decode_environment = msgspec.msgpack.Decoder(TaskEnvironment).decode
 
@@ -88,7 +93,6 @@ class BaselineReader:
         self._connection = connection
         self._zone = settings.tracker.load_zone()
         self._found: dict[tuple[TaskName, str], tuple[list[TaskRun], Baseline | None]] = {}
-        self._shortest: dict[tuple[TaskName, str], float | None] = {}
 
     def read(self, summary: Summary) -> tuple[list[TaskRun], Baseline | None]:
         """Return the task's other runs that had ended when the attempt began, and its baseline."""
@@ -104,12 +108,16 @@ class BaselineReader:
         """Return whether an attempt that has ended was slow. Most need no baseline for that."""
         if (seconds := summary.duration or 0) < SLOW_SECONDS:
             return False
-        if (name := (identify_task(summary), summary.attempt.run_id)) not in self._shortest:
-            before = summary.started_at or summary.began_at
-            self._shortest[name] = task_runs.find_shortest(self._connection, name[0], before)
-        shortest = self._shortest[name]
-        if shortest is None or not is_slow(seconds, UsualRange(shortest, 0, 0, 0)):
+        task, cache = identify_task(summary), self._connection.info.get(_SHORTEST, {})
+        if seconds < cache.get(task, 0) * SLOW_FACTOR:
             return False
+        if (task, summary.attempt.run_id) not in self._found:
+            before = summary.started_at or summary.began_at
+            if (shortest := task_runs.find_shortest(self._connection, task, before)) is None:
+                return False
+            cache[task] = shortest
+            if seconds < shortest * SLOW_FACTOR:
+                return False
         baseline = self.read(summary)[1]
         return bool(baseline and is_slow(seconds, baseline.duration))
 
@@ -176,9 +184,12 @@ def list_changes(
 
 
 def list_comparison_lines(
-    transaction: Transaction, settings: Settings, changes: Sequence[Change]
+    transaction: Transaction,
+    settings: Settings,
+    changes: Sequence[Change],
+    reader: BaselineReader | None = None,
 ) -> Iterator[tuple[bytes, ClosingLine]]:
-    reader = BaselineReader(transaction.connection, settings)
+    reader = reader or BaselineReader(transaction.connection, settings)
     for change in changes:
         summary = change.summary
         wanted = summary.state == "failed" or (
@@ -202,6 +213,8 @@ def record_successes(
     connection: sa.Connection, settings: Settings, changes: Sequence[Change]
 ) -> list[Summary]:
     """Add the attempts that settle as successes to their tasks' runs. Return the slow ones."""
+    if len(cache := connection.info.setdefault(_SHORTEST, {})) > _MAX_CACHED:
+        cache.clear()
     reader, slow = BaselineReader(connection, settings), []
     runs: dict[tuple[TaskName, str], TaskRun] = {}
     for change in changes:
@@ -232,6 +245,7 @@ def record_successes(
             if old and old.ended_at >= (summary.context.run_started_at or -math.inf):
                 run = _merge_runs(old, run, environment)
         runs[name] = run
+        cache[name[0]] = min(cache.get(name[0], 0), run.seconds)
     task_runs.save_task_runs(connection, [(task, run) for (task, _), run in runs.items()])
     return slow
 
