@@ -4,7 +4,9 @@ import inspect
 import re
 from datetime import datetime
 from functools import cache
+from importlib import import_module
 from typing import Any
+from urllib.parse import urlsplit
 
 from podlight.model.attempt import AttemptId
 from podlight.model.facts.task import Intervention
@@ -85,6 +87,37 @@ def get_option(section: str, key: str) -> str:
 
 
 @cache
+def read_path_prefix() -> str:
+    """The path below which Airflow's UI is served, such as `/airflow`. Empty at the root."""
+    url = get_option("api" if version() >= (3,) else "webserver", "base_url")
+    return urlsplit(url).path.rstrip("/")
+
+
+def import_resource_details() -> Any:
+    """The module with the types in which an auth manager is asked about a DAG."""
+    package = "airflow.api_fastapi" if version() >= (3,) else "airflow"
+    return import_module(f"{package}.auth.managers.models.resource_details")
+
+
+def list_readable_dags(auth_manager: Any, user: Any) -> set[str]:
+    """The DAGs that *user* may read."""
+    if version() >= (3,):
+        return set(auth_manager.get_authorized_dag_ids(user=user, method="GET"))
+    return set(auth_manager.get_permitted_dag_ids(user=user, methods=["GET"]))
+
+
+def find_dag_team(dag_id: str) -> dict[str, Any]:
+    """The field of `DagDetails` that names a DAG's team, in the versions that have teams."""
+    from airflow.models.dag import DagModel
+
+    return {"team_name": DagModel.get_team_name(dag_id)} if version() >= (3, 1) else {}
+
+
+def has_api_server() -> bool:
+    """Whether the UI is served by FastAPI, and not by Flask."""
+    return version() >= (3,)
+
+
 def import_masker() -> Any:
     """The module with the secrets masker that a task's log passes through."""
     if version() >= (3, 1):

@@ -1,11 +1,8 @@
 import pytest
-from msgspec.structs import replace
 
-from podlight.model.summary import Context
 from podlight.tracker.message import format_plain
-from podlight.tracker.notices.notice import link_attempt
 from tests.support.exporter import InProcessExporter
-from tests.support.facts import NOON, PodFacts, make_attempt, summarize_pods
+from tests.support.facts import NOON, PodFacts, make_attempt
 from tests.tracker.helpers import UNUSED_URL, ask_report, list_posted, run_jobs
 from tests.tracker.seeding import DAY, HOUR
 
@@ -62,6 +59,7 @@ def test_a_failure_is_sent_once_with_its_cause_figures_and_link(open_exporter, l
         "https://airflow.example.com/dags/etl/runs/manual__2027-01-02T12%3A00%3A00%2B00%3A00"
         "/tasks/load?try_number=2\n"
     ) in text
+    assert "/tasks/load/plugin/podlight-attempt?try_number=2\n" in text
 
 
 @pytest.mark.parametrize(
@@ -225,12 +223,6 @@ def test_a_pod_that_never_started_goes_to_the_tasks_known_owner(open_exporter):
         settle(in_process, end("success"))
         settle(in_process, PodFacts(make_attempt(run="r2")).created().placed().deleted(20))
         assert list_titles(in_process) == ["airflow: etl.load failed"]
-
-
-def test_a_link_to_airflow_2_has_its_own_form():
-    summary = summarize_pods(end(attempt=make_attempt(run="a+b", map_index=3)))
-    link = link_attempt("http://host", replace(summary, context=Context(airflow_version="2.11.0")))
-    assert link == "http://host/dags/etl/grid?dag_run_id=a%2Bb&task_id=load&tab=logs&map_index=3"
 
 
 def test_a_run_that_is_made_again_has_its_own_notice_count_charge_and_gauges(open_exporter):

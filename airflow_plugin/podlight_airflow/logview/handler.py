@@ -12,6 +12,7 @@ from typing import Any
 from airflow.utils.log import file_task_handler
 from airflow.utils.log.logging_mixin import ExternalLoggingMixin
 
+from podlight.model.errors import PodlightError
 from podlight.model.log_format import format_text
 from podlight.stores.readers import name_own_install
 from podlight.stores.records import Record
@@ -31,11 +32,13 @@ _TEXT_TIME = re.compile(r"\[(\d{4}-\d\d-\d\d[T ][\d:.,+Z-]{8,25})\]")
 
 
 def attach(log_reader: ModuleType) -> None:
-    """If a store is set, put our handler in `TaskLogReader`. Writing logs stays as it is."""
+    """With a store or an exporter, put our handler in `TaskLogReader`. Writing stays as it is."""
     settings = get_settings()
-    if not (settings.enabled and settings.has_store() and versions.list_hooks()):
+    has_source = settings.has_store() or settings.exporter.url
+    if not (settings.enabled and has_source and versions.list_hooks()):
         return
-    reader, install = log_reader.TaskLogReader, name_own_install(settings)
+    reader = log_reader.TaskLogReader
+    install = name_own_install(settings) if settings.has_store() else settings.install
     find_stock, read_stream = reader.log_handler.func, reader.read_log_stream
     view = LogView(settings, install)
 
@@ -119,7 +122,11 @@ class LogViewHandler(ExternalLoggingMixin):  # type: ignore[misc]
                 yield from self.read(row, try_number, position)[0]
 
     def _read_page(self, ti: Any, try_number: int, metadata: _Metadata) -> LogPage:
-        if not self._install:
+        try:
+            install = self._install or self._view.find_install()
+        except PodlightError as error:
+            return LogPage(False, [], [str(error)])
+        if not install:
             return LogPage(False, [], ["set PODLIGHT_INSTALL to show logs from the store"])
 
         def read_times() -> Iterator[int]:
@@ -127,7 +134,10 @@ class LogViewHandler(ExternalLoggingMixin):  # type: ignore[misc]
                 yield from filter(None, map(_read_time, self._read_stock(ti, try_number, {})[0]))
 
         try:
-            target = find_target(get_settings(), self._install, ti, try_number)
+            target = find_target(get_settings(), install, ti, try_number)
+            if not get_settings().has_store():
+                # The namespaces of an install are in the exporter's settings, not in these.
+                target = target._replace(pod_install="")
             cursor = {
                 key.removeprefix(_CURSOR): int(value)
                 for key, value in metadata.items()

@@ -15,6 +15,7 @@ from podlight.stores.reading import SECOND, StoredLine, StoreLink, StoreReader, 
 from podlight.stores.records import Record, parse_records
 from podlight.stores.registry import open_reader
 from podlight_airflow.logview.cache import LineFile, LogCache
+from podlight_airflow.logview.exporter import ask_for_install, open_exporter_reader
 from podlight_airflow.logview.target import EXECUTOR_CONTAINER, LogTarget, find_own_lines
 
 CLOSING_WAIT = 15 * SECOND
@@ -64,7 +65,14 @@ class LogView:
         self._stores = settings.resolve_install(install)
         self._readers: dict[str, dict[str, StoreReader]] = {}
         self._cache = LogCache()
+        self._asked_install = ""
         self.link_names = [link.name for link in list_links(self._stores, {}, 0, None)]
+
+    def find_install(self) -> str:
+        """The install that the exporter gives this Airflow, or "" if there is no exporter."""
+        if not self._asked_install and self._settings.exporter.url:
+            self._asked_install = ask_for_install(self._settings)
+        return self._asked_install
 
     def list_links(self, target: LogTarget) -> list[StoreLink]:
         """The pages on which the stores themselves show the attempt's lines."""
@@ -85,7 +93,8 @@ class LogView:
             fetched.append(self._fetch(kind, target, deadline))
             if fetched[-1].has_log:
                 break
-        place = f"install {target.install} of cluster {target.cluster}"
+        place = f"install {target.install}"
+        place += f" of cluster {target.cluster}" if self._settings.has_store() else ""
         verbs = {True: "read this log from", False: "got no lines of this attempt from"}
         sources = [f"Podlight {verbs[one.has_log]} {one.store} ({place})" for one in fetched]
         sources += [f"Open in {link.name}: {link.url}" for link in self.list_links(target)]
@@ -114,7 +123,10 @@ class LogView:
     def _open_readers(self, install: str) -> dict[str, StoreReader]:
         if install not in self._readers:
             stores = list_readable(self._settings.resolve_install(install))
-            self._readers[install] = {kind: open_reader(store) for kind, store in stores.items()}
+            readers = {kind: open_reader(store) for kind, store in stores.items()}
+            if not readers and self._settings.exporter.url:
+                readers = {"exporter": open_exporter_reader(self._settings)}
+            self._readers[install] = readers
         return self._readers[install]
 
     def _fetch(self, kind: str, target: LogTarget, deadline: int) -> _Fetched:

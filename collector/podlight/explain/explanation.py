@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from podlight.explain.attempt import (
@@ -37,6 +37,7 @@ _STATES: dict[State, str] = {
     "skipped": "skipped",
     "success": "succeeded",
 }
+STATE_RANKS = {state: number for number, state in enumerate(_STATES)}
 
 Rows = list[tuple[str, str]]
 
@@ -164,16 +165,12 @@ def summarize_instances(attempts: Sequence[Summary]) -> MappedTask:
         oldest_first, lambda one: one.attempt, lambda one: one.context.run_started_at
     )[-1]
     latest = {one.attempt.map_index: one for one in execution}
-    rank = {state: number for number, state in enumerate(_STATES)}
     instances = sorted(
-        latest.values(), key=lambda one: (rank[one.state], not one.cause, one.attempt.map_index)
+        latest.values(),
+        key=lambda one: (STATE_RANKS[one.state], not one.cause, one.attempt.map_index),
     )
     states = Counter(one.state for one in instances)
-    (worst, count), *others = states.items()
-    total = format_count(len(instances), "instance")
-    parts = [f"{count:,} of {total}" if others or count == 1 else f"All {total}"]
-    parts[0] += f" {_STATES[worst]}"
-    parts += [f"{count:,} {_STATES[state]}" for state, count in others]
+    worst = instances[0].state
 
     timed = [one for one in instances if one.duration is not None]
     timed.sort(key=lambda one: one.duration or 0)
@@ -188,12 +185,22 @@ def summarize_instances(attempts: Sequence[Summary]) -> MappedTask:
     attempt = first.attempt
     return MappedTask(
         title=f"{attempt.dag_id}.{attempt.task_id}, run {attempt.run_id} (install {first.install})",
-        outcome=f"{'; '.join(parts)}.",
+        outcome=describe_states(states),
         states=dict(states),
         problems=_list_problems(instances),
         durations=durations,
         first=first,
     )
+
+
+def describe_states(states: Mapping[State, int]) -> str:
+    """A sentence on a mapped task's instances, from their counts in the order of `STATE_RANKS`."""
+    (worst, count), *others = states.items()
+    total = format_count(sum(states.values()), "instance")
+    parts = [f"{count:,} of {total}" if others or count == 1 else f"All {total}"]
+    parts[0] += f" {_STATES[worst]}"
+    parts += [f"{count:,} {_STATES[state]}" for state, count in others]
+    return f"{'; '.join(parts)}."
 
 
 def _list_problems(instances: Sequence[Summary]) -> Rows:

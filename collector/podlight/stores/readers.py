@@ -33,11 +33,20 @@ def explain_unreadable(kind: str) -> str:
 
 def name_own_install(settings: Settings, namespace_file: Path = _POD_NAMESPACE) -> str:
     """Return the install that this process belongs to, or "" if the settings leave that open."""
-    if settings.install:
-        return settings.install
+    return settings.install or choose_install(settings, read_own_namespace(namespace_file))
+
+
+def read_own_namespace(namespace_file: Path = _POD_NAMESPACE) -> str:
+    """Return the namespace of this process's pod, or "" if it runs in none."""
     with suppress(OSError):
-        if install := settings.find_install(namespace_file.read_text().strip()):
-            return install
+        return namespace_file.read_text().strip()
+    return ""
+
+
+def choose_install(settings: Settings, namespace: str) -> str:
+    """Return the install of *namespace*, or else the only install, or else ""."""
+    if namespace and (install := settings.find_install(namespace)):
+        return install
     names = settings.only_installs or list(settings.installs)
     if len(names) != 1:
         return ""

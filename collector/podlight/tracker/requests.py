@@ -25,6 +25,7 @@ from podlight.tracker.errors.requests import ErrorsRequest
 from podlight.tracker.glue.requests import JobsRequest
 from podlight.tracker.history_requests import DeadlinesRequest, HistoryRequest
 from podlight.tracker.log_requests import LogsRequest
+from podlight.tracker.page_requests import PageRequest
 from podlight.tracker.periods import parse_period, read_time_option
 from podlight.tracker.profile_requests import ProfileRequest, StalledRequest
 from podlight.tracker.run_requests import RunRequest, RunsRequest
@@ -167,6 +168,7 @@ ApiRequest = (
     | LogsRequest
     | HistoryRequest
     | DeadlinesRequest
+    | PageRequest
 )
 
 

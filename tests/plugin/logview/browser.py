@@ -40,6 +40,13 @@ class Browser:
     def run(self, script):
         return _call("POST", f"{self._url}/execute/sync", {"script": script, "args": []})
 
+    def delete_cookies(self):
+        command = {"cmd": "Network.clearBrowserCookies", "params": {}}
+        _call("POST", f"{self._url}/goog/cdp/execute", command)
+
+    def resize(self, width, height):
+        _call("POST", f"{self._url}/window/rect", {"width": width, "height": height})
+
     def screenshot(self):
         return base64.b64decode(_call("GET", f"{self._url}/screenshot"))
 

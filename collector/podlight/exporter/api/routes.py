@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from functools import partial
+from functools import cache, partial
 from typing import get_args
 
 import msgspec
@@ -18,6 +18,7 @@ from podlight.model.metrics.exporter import FACTS, REFUSED
 from podlight.model.query import InvalidRequest
 from podlight.net.exposition import metrics_route
 from podlight.net.http_server import HttpError, HttpRoute, Request, Response, probe_route
+from podlight.tracker import openapi
 from podlight.tracker.errors.requests import ErrorsRequest
 from podlight.tracker.log_requests import LogsRequest
 from podlight.tracker.requests import ApiRequest, AttemptsRequest, encode_answer
@@ -28,6 +29,11 @@ MAX_WAITING_REQUESTS = 512
 """With the bytes, this bounds the facts that wait for a commit. They wait without a thread."""
 _THREADS = {AttemptsRequest: 2, LogsRequest: 4}
 """Other requests get one: an answer takes tens of MiB in a large cluster."""
+
+
+@cache
+def _encode_document() -> bytes:
+    return msgspec.json.encode(openapi.build_document())
 
 
 class Api:
@@ -66,6 +72,7 @@ class Api:
                 max_body_bytes=MAX_BODY_BYTES,
                 max_held_bytes=MAX_WAITING_BYTES,
             ),
+            openapi.PATH: HttpRoute(lambda _: Response(200, _encode_document())),
             **{
                 kind.PATH: HttpRoute(
                     partial(self._answer, kind),

@@ -8,6 +8,7 @@ import msgspec
 
 from podlight.config.settings import Settings
 from podlight.explain.closing import compose_lines, format_closing_line
+from podlight.explain.links import compose_page_line
 from podlight.exporter.metrics.self_metrics import SelfMetrics
 from podlight.ledger import outbox
 from podlight.ledger.database import load_rows, upsert
@@ -73,7 +74,11 @@ class ClosingConsumer:
 
     def _compose(self, added: Sequence[ClosingLine], summary: Summary) -> list[ClosingLine]:
         own, prices = compose_lines(summary), self._settings.tracker.prices
-        lines = *own, *(added if own else ()), *compose_cost_line(summary, prices)
+        page = compose_page_line(
+            summary, self._settings.resolve_install(summary.install).airflow_url
+        )
+        cost = compose_cost_line(summary, prices)
+        lines = (*own, *added, *cost, *page) if own else cost
         return sorted(lines, key=lambda line: line.topic == "log")
 
     def _write_messages(

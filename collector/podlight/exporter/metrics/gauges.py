@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from podlight.config.settings import Settings
+from podlight.explain.links import strip_login
 from podlight.exporter.metrics.counts import list_figures, name_run, name_task, raise_figures
 from podlight.exporter.metrics.snapshot import Snapshot
 from podlight.ledger.counters import Counters, SeriesGroup, SeriesKey
@@ -28,12 +29,6 @@ def sample_snapshot(snapshot: Snapshot, settings: Settings, now: float) -> Itera
         yield NOT_HELD, (kind,), records.left_out
 
 
-def _strip_login(url: str) -> str:
-    scheme, slashes, rest = url.rstrip("/").partition("://")
-    host, slash, path = rest.partition("/")
-    return f"{scheme}{slashes}{host.rpartition('@')[2]}{slash}{path}"
-
-
 def _sample_installs(settings: Settings, counters: Counters, names: set[str]) -> Iterator[Sample]:
     for name in sorted(names):
         install = settings.resolve_install(name)
@@ -41,10 +36,10 @@ def _sample_installs(settings: Settings, counters: Counters, names: set[str]) ->
         labels = (
             name,
             install.team,
-            _strip_login(install.airflow_url),
+            strip_login(install.airflow_url),
             ",".join(install.stores()),
             splunk.index if splunk else "",
-            _strip_login(splunk.web_url) if splunk else "",
+            strip_login(splunk.web_url) if splunk else "",
             loki.grafana_datasource if loki else "",
         )
         yield metrics.INSTALL_INFO, labels, 1

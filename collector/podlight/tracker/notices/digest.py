@@ -67,8 +67,7 @@ def _describe_group(group: list[Notice]) -> list[Text]:
         example = next(one for one in group if one.cause == cause)
         like = f", and {count - 1:,} more like it" if count > 1 else ""
         lines.append(Text(f"{_name_attempt(example.attempt)}{like}: {example.lines[0]}"))
-        if example.link:
-            lines.append(Text("Open in Airflow", example.link))
+        lines += example.list_links()
         lines += map(Text, example.lines[1:])
     if others := sum(count for _, count in causes.most_common()[_MOST_CAUSES:]):
         lines.append(Text(f"Other causes: {format_count(others, 'attempt')}."))

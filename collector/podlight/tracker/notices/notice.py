@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from typing import NamedTuple
-from urllib.parse import quote, urlencode
 
 import msgspec
 
 from podlight.config.settings import Settings
 from podlight.config.tracker import Event
 from podlight.explain.attempt import describe_outcome, describe_time, describe_usage
+from podlight.explain.links import AirflowLinks, strip_login
 from podlight.explain.stack import describe_silence
 from podlight.model.attempt import AttemptId
 from podlight.model.summary import Summary
 from podlight.model.units import format_count, format_money, format_number, format_seconds
 from podlight.tracker.cost.pricing import compose_cost_line, price_attempt
+from podlight.tracker.message import Text
 from podlight.tracker.notices.rules import find_limits, measure_size, time_run
 
 
@@ -35,6 +36,12 @@ class Notice(NamedTuple):
     """If set, it is about a Glue run, and `attempt` holds the account, the job and the run's id."""
     team: str = ""
     """If set, routes go by this instead of the install's team."""
+    page: str = ""
+    """The address of the attempt's page. `link` is that of its log."""
+
+    def list_links(self) -> list[Text]:
+        named = ("Open in Airflow", self.link), ("Open in Podlight", self.page)
+        return [Text(name, address) for name, address in named if address]
 
 
 class _StoredNotice(msgspec.Struct, array_like=True):
@@ -51,6 +58,7 @@ class _StoredNotice(msgspec.Struct, array_like=True):
     error_group: str = ""
     glue_job: str = ""
     team: str = ""
+    page: str = ""
 
 
 def encode_notice(notice: Notice) -> bytes:
@@ -97,6 +105,8 @@ def write_notice(
         sum(price_attempt(msgspec.structs.replace(one, ended_at=now), prices)) for one in summaries
     ):
         lines.append(f"Estimated cost so far: {format_money(cost, prices.currency)}.")
+    url = settings.resolve_install(summary.install).airflow_url
+    links = AirflowLinks(strip_login(url), summary.context.airflow_version)
     return Notice(
         event,
         summary.install,
@@ -105,20 +115,6 @@ def write_notice(
         summary.context.tags,
         summary.cause.text if summary.cause and over else "",
         list(filter(None, lines)),
-        link_attempt(settings.resolve_install(summary.install).airflow_url, summary),
+        links.link_log(summary.attempt) if url else "",
+        page=links.link_attempt(summary.attempt) if url else "",
     )
-
-
-def link_attempt(airflow_url: str, summary: Summary) -> str:
-    """Airflow 2's pages take no try's number, so there the link opens the task instance's logs."""
-    if not airflow_url:
-        return ""
-    attempt = summary.attempt
-    dag = f"{airflow_url.rstrip('/')}/dags/{quote(attempt.dag_id, safe='')}"
-    if summary.context.airflow_version.startswith("2."):
-        query = {"dag_run_id": attempt.run_id, "task_id": attempt.task_id, "tab": "logs"}
-        index = {"map_index": attempt.map_index} if attempt.map_index >= 0 else {}
-        return f"{dag}/grid?{urlencode({**query, **index})}"
-    run, task = quote(attempt.run_id, safe=""), quote(attempt.task_id, safe="")
-    mapped = f"/mapped/{attempt.map_index}" if attempt.map_index >= 0 else ""
-    return f"{dag}/runs/{run}/tasks/{task}{mapped}?try_number={attempt.try_number}"
