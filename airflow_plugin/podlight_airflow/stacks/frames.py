@@ -3,6 +3,7 @@
 import os
 import re
 from functools import lru_cache
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from podlight.model.facts.stacks import StackFrame
@@ -15,6 +16,9 @@ _OPERATORS = re.compile(r"airflow/(providers/.*/)?(operators|sensors|transfers)/
 _POD_OPERATORS = re.compile(r"airflow/providers/cncf/kubernetes/(operators/(pod|job)|utils/pod_m)")
 _CHILD_WAITS = re.compile(r"(.*/)?subprocess\.py|multiprocessing/|concurrent/futures/process")
 _SENSORS = ("airflow/sensors/base.py", "airflow/sdk/bases/sensor.py")
+_BASE_OPERATORS = (*_SENSORS, "airflow/models/baseoperator.py", "airflow/sdk/bases/operator.py")
+_CALLERS = ("airflow/utils/operator_helpers.py", "airflow/sdk/execution_time/callback_runner.py")
+_PYTHON_OPERATOR = ".PythonOperator.execute_callable"
 _SIGNAL_HANDLERS = ("handle_timeout", "signal_handler", "_on_term")
 _ANONYMOUS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 _DECORATORS = re.compile(r"\._*(wrap|inner|decorat)\w*$")
@@ -48,8 +52,13 @@ def locate(raw: tuple[RawFrame, ...]) -> CodeLocation:
             frames.append(StackFrame(function, file, line, own))
     if not frames:
         return CodeLocation((), "", (), "", False)
-    first = [one for one in frames if one.own]
-    first = first or [one for one in frames if _OPERATORS.match(one.file)][:1] or frames[:1]
+    first = (
+        [one for one in frames if one.own]
+        or _find_installed_task(frames)
+        or [one for one in frames if _OPERATORS.match(one.file)][:1]
+        or [one for one in frames if one.file.startswith("airflow/")][:1]
+        or frames[:1]
+    )
     inner = frames[: frames.index(first[0])]
     called = [one.function for one in inner if not _DECORATORS.search(one.function)]
     external: Literal["", "process", "pod"] = ""
@@ -65,6 +74,19 @@ def locate(raw: tuple[RawFrame, ...]) -> CodeLocation:
         external=external,
         between_pokes=frames[0].file in _SENSORS and frames[0].function.endswith("execute"),
     )
+
+
+def _find_installed_task(frames: list[StackFrame]) -> list[StackFrame]:
+    """The frames of the installed package that holds the task's operator or its callable."""
+    for caller, frame in pairwise(reversed(frames)):
+        is_called = caller.file in _CALLERS or caller.function.endswith(_PYTHON_OPERATOR)
+        is_operator = caller.file in _BASE_OPERATORS and frame.function.endswith(
+            ("execute", "poke")
+        )
+        if (is_called or is_operator) and not frame.file.startswith("airflow/"):
+            package = frame.file.partition("/")[0]
+            return [one for one in frames if one.file.partition("/")[0] == package]
+    return []
 
 
 @lru_cache(maxsize=2048)

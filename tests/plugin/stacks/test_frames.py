@@ -22,6 +22,25 @@ def test_the_tasks_own_frames_come_first_under_their_plain_names():
     assert location.calling == "pandas.read_parquet"
 
 
+def test_an_installed_callable_is_named_and_not_the_operator_that_calls_it():
+    location = locate(
+        (
+            (f"{SITE}/requests/api.py", "get", 1),
+            (f"{SITE}/acme/orders.py", "fetch", 2),
+            (f"{SITE}/acme/jobs.py", "main", 3),
+            (f"{SITE}/airflow/sdk/execution_time/callback_runner.py", "Runner.run", 4),
+            (f"{SITE}/airflow/operators/python.py", "PythonOperator.execute_callable", 5),
+            RUNNER,
+        )
+    )
+    assert (location.frames[0].function, location.calling) == ("acme.fetch", "requests.get")
+
+
+def test_airflows_own_work_is_named_after_airflow_and_not_after_each_library():
+    location = locate(((f"{SITE}/pydantic/fields.py", "Field", 1), RUNNER))
+    assert (location.frames[0].function, location.calling) == ("airflow.run", "pydantic.Field")
+
+
 def test_an_operators_pod_is_said_to_be_out_of_sight():
     folder = f"{SITE}/airflow/providers/cncf/kubernetes"
     location = locate(
