@@ -69,9 +69,11 @@ def summarize_run(
         state = "running"
     else:
         state, quiet_seconds = _infer_state(record, dependencies)
-        ended_at = max(last_end, started_at)
-        if quiet_seconds and ended_at + quiet_seconds > now and not record.deleted:
-            state, ended_at, due_at = "running", None, ended_at + quiet_seconds
+        quiet_since = max(last_end, started_at)
+        if quiet_seconds and quiet_since + quiet_seconds > now and not record.deleted:
+            state, due_at = "running", quiet_since + quiet_seconds
+        else:
+            ended_at = quiet_since
     summary = RunSummary(
         install=record.name.install,
         dag_id=record.name.dag_id,
