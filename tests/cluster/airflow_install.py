@@ -97,7 +97,7 @@ def run_airflow(kube, namespace, dags, everywhere, components, others=()):
     shutil.copytree(dags, _SHARED / "dags")
     _SHARED.chmod(0o777)
     resources = ["pods", "pods/log", "events", "jobs", "jobs/status"]
-    resources += ["configmaps", "services", "persistentvolumeclaims"]  # Spark's driver uses these.
+    resources += ["configmaps", "services", "networkpolicies"]  # spark-submit creates these.
     for where in (namespace, *others):
         kube.grant(where, f"{namespace}/default", resources)
     selector = {"component": "api-server"}

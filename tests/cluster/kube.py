@@ -69,7 +69,8 @@ class Kube:
     def grant(self, namespace, account, resources, verbs=("*",)):
         """Let *account*, as `namespace/name`, use *resources* in *namespace*."""
         api, (home, name) = "rbac.authorization.k8s.io/v1", account.split("/")
-        rule = {"apiGroups": ["", "batch"], "resources": resources, "verbs": verbs}
+        groups = ["", "batch", "networking.k8s.io"]
+        rule = {"apiGroups": groups, "resources": resources, "verbs": verbs}
         self.create(manifest("Role", name, namespace, api, rules=[rule]))
         role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": name}
         subjects = [{"kind": "ServiceAccount", "name": name, "namespace": home}]

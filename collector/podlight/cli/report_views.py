@@ -26,6 +26,7 @@ from podlight.explain.report import (
     name_previous_period,
 )
 from podlight.explain.run_sentences import describe_late_dag
+from podlight.explain.workers import describe_workers
 from podlight.model.units import format_count, format_money, format_seconds
 
 _MOST_ROWS = 10
@@ -97,6 +98,7 @@ def format_report(report: Report) -> Iterator[str]:
     yield from _format_failures(report)
     yield from _format_new_errors(report)
     yield from _format_slowed_tasks(report)
+    yield from _format_workers(report)
     yield from _format_late_runs(report)
     if totals.attempts:
         yield from ("", "Advice")
@@ -167,6 +169,14 @@ def _format_slowed_tasks(report: Report) -> Iterator[str]:
         install = f" ({task.install})" if has_several_installs(report) else ""
         name = f"{task.dag_id}.{task.task_id}{install}"
         yield f"  {format_cell(f'{name}: {describe_slowed_task(task)}')}"
+
+
+def _format_workers(report: Report) -> Iterator[str]:
+    if report.workers:
+        yield from ("", "Warm workers")
+    for one in report.workers:
+        for sentence in describe_workers(one, report.currency):
+            yield f"  {format_cell(f'[{one.install}] {sentence}')}"
 
 
 def _format_late_runs(report: Report) -> Iterator[str]:

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from podlight.model.outcome import REPLICA_ROLES
+from podlight.model.pod_roles import name_role
 from podlight.model.units import (
     format_bytes,
     format_count,
@@ -50,6 +52,8 @@ class Sizing(msgspec.Struct, frozen=True, kw_only=True):
     snippet: str
     confidence: Confidence = "high"
     """Below `high`, there are fewer samples than `min_samples`, and no limit is lowered."""
+    role: str = ""
+    """If set, it is about the pods of this role that the task launches, and has no snippet."""
 
 
 class NoAdvice(msgspec.Struct, frozen=True, kw_only=True):
@@ -203,6 +207,8 @@ def _describe_sizing(sizing: Sizing) -> Recommendation:
         sizing.oom_kills > 0 and current.request_mib < advised.request_mib
     )
     task = f"{sizing.dag_id}.{sizing.task_id}"
+    if sizing.role:
+        task = f"the {name_role(sizing.role)}{'s' * (sizing.role in REPLICA_ROLES)} of {task}"
     title = f"Resize {task}"
     if needs_memory:
         title = (

@@ -12,6 +12,7 @@ from podlight.explain.errors import ErrorGroup
 from podlight.explain.glue_report import GlueReport
 from podlight.explain.history import SlowedTask
 from podlight.explain.run import LateDag
+from podlight.explain.workers import WorkerTotals
 from podlight.model.units import format_moment
 
 COST_PARTS = {
@@ -138,6 +139,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     airflow_versions: list[GroupTotals]
     advice: Advice
     glue: GlueReport = GlueReport()
+    workers: list[WorkerTotals] = []
     late_dags: list[LateDag] = []
     slowed_tasks: list[SlowedTask] = []
     new_errors: list[ErrorGroup] = []

@@ -132,6 +132,11 @@ def name_role(role: str) -> str:
     return _NOUNS.get(role, role)
 
 
+def name_failure(cause: Cause) -> str:
+    """Return a role's failure without its counts, such as `executors ran out of memory`."""
+    return f"{name_role(cause.role)}s {_VERBS[cause.kind][1]}"
+
+
 def describe_failure(totals: RoleTotals, failure: RoleFailure) -> str:
     """Return a clause, such as `3 of 20 executors ran out of memory (limit 8 GiB)`."""
     noun, cause = name_role(totals.role), failure.cause

@@ -2,20 +2,26 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import product
 from operator import attrgetter
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from podlight.config.settings import Settings
 from podlight.config.tracker import Prices
-from podlight.explain.advice import Advice, NoAdvice, Sizing
+from podlight.explain.advice import Advice, NoAdvice, Sizing, WarmPool
 from podlight.explain.samples import DTYPE, AttemptSample, Samples, pack_sample, split_by_task
 from podlight.explain.sizing import WEEK_SECONDS, advise_deferral, size_task
 from podlight.explain.warm_workers import can_move, model_pool
 from podlight.model.cause import OOM_KINDS
+from podlight.model.facts.pod import LAUNCH_ROLES
+from podlight.model.pod_roles import RoleTotals
 from podlight.model.resources import PodInterval, find_main_interval
 from podlight.model.summary import Summary
-from podlight.tracker.cost.pricing import GIB, measure_interval, price_attempt
+from podlight.tracker.cost.charges import SHARED, UNKNOWN
+from podlight.tracker.cost.pricing import GIB, find_rates, measure_interval, price_attempt
 from podlight.tracker.schema import charges, days
 from podlight.tracker.scope import Scope, Selection
 from podlight.tracker.storage import hash_key
@@ -24,6 +30,8 @@ MAX_SAMPLES = 1_000_000
 """Beyond this the oldest are left out, but none of the last week and no OOM kill."""
 _ACTIVE_SECONDS = 6 * WEEK_SECONDS
 """A task with no attempt in this time is no longer mentioned."""
+_MOVED_SECONDS = 13 * WEEK_SECONDS
+"""A move to warm workers that is older is no longer compared with its advice."""
 _THROTTLED = 0.25
 _QUIET_CORES = 0.1
 _STARTING = ("unscheduled", "pull_and_init", "boot")
@@ -38,14 +46,51 @@ def _hash_names(*names: str) -> int:
 
 
 def take_sample(summary: Summary, prices: Prices) -> bytes | None:
-    """The packed sample, or None unless the work was done in a pod of the attempt's own."""
-    interval, now = find_main_interval(summary.intervals, ""), summary.ended_at or 0
+    """The packed samples of the attempt's own pod and of each role that it launched, if any."""
+    roles = [_sample_role(summary, one, prices) for one in summary.roles if _is_sized(one.role)]
+    return b"".join(filter(None, (_sample_own_pod(summary, prices), *roles))) or None
+
+
+def _is_sized(role: str) -> bool:
+    """The pods of a KubernetesJobOperator are sized as the task's own are, by its arguments."""
+    return role not in ("", "job")
+
+
+def _sample_role(summary: Summary, totals: RoleTotals, prices: Prices) -> bytes | None:
+    interval = next(one for one in reversed(summary.intervals) if one.launch_role == totals.role)
+    if totals.running or not totals.pod_seconds:
+        return None
+    rates, cpu = find_rates(prices, interval.node_labels), totals.cpu_seconds
+    attempt, peak = summary.attempt, totals.peak_memory_bytes
+    sample = AttemptSample(
+        _hash_names(summary.install, attempt.dag_id, attempt.task_id, totals.role),
+        _hash_names(summary.install, summary.context.queue),
+        summary.began_at,
+        operator=True,
+        succeeded=summary.state == "success",
+        oom=any(one.cause.kind == "oom_killed" for one in totals.failures),
+        held_seconds=totals.pod_seconds,
+        cores=math.nan if cpu is None else cpu / totals.pod_seconds,
+        peak_gib=peak / GIB if peak else math.nan,
+        request_cores=totals.requests.cores or 0,
+        request_gib=(totals.requests.memory_bytes or 0) / GIB,
+        limit_cores=totals.limits.cores or 0,
+        limit_gib=(totals.limits.memory_bytes or 0) / GIB,
+        core_rate=rates.core,
+        gib_rate=rates.gib,
+    )
+    return pack_sample(*sample)
+
+
+def _sample_own_pod(summary: Summary, prices: Prices) -> bytes | None:
+    own = [one for one in summary.intervals if not _is_sized(one.launch_role)]
+    interval, now = find_main_interval(own, ""), summary.ended_at or 0
     if not interval or interval.role == "shared" or interval.started_at is None:
         return None
     billed, phases = measure_interval(interval, prices, now), summary.phase_seconds()
     lifetime = max(billed.since + billed.seconds - interval.started_at, 1)
     waited, saving = _time_launcher(summary, interval, prices)
-    peak = interval.peak_memory_bytes
+    peak, cause = interval.peak_memory_bytes, summary.cause
     sample = AttemptSample(
         _hash_names(summary.install, summary.attempt.dag_id, summary.attempt.task_id),
         _hash_names(summary.install, summary.context.queue),
@@ -53,7 +98,7 @@ def take_sample(summary: Summary, prices: Prices) -> bytes | None:
         operator=interval.role == "operator",
         alone=len(summary.intervals) == 1 and interval.role == "executor",
         succeeded=summary.state == "success",
-        oom=summary.cause is not None and summary.cause.kind in OOM_KINDS,
+        oom=cause is not None and cause.kind in OOM_KINDS and not _is_sized(cause.role),
         throttled=(summary.used.throttled_ratio or 0) >= _THROTTLED,
         start_seconds=sum(seconds for name, seconds in phases.items() if name in _STARTING),
         run_seconds=phases.get("execution", 0),
@@ -104,11 +149,13 @@ def advise(connection: sa.Connection, settings: Settings, scope: Scope, until: f
         name: NoAdvice(install=name[0], dag_id=name[1], task_id=name[2], reason="no_own_pod")
         for name in sorted(tasks.values())
     }
-    deferrals = []
+    deferrals, of_roles = [], {}
     movable: defaultdict[int, dict[tuple[str, str, str], Samples]] = defaultdict(dict)
     for own in split_by_task(packed):
         latest, week = own.latest, own.where(own["arrived_at"] >= until - WEEK_SECONDS)
         if not (name := tasks.get(latest.task)):
+            if latest.operator:
+                of_roles[latest.task] = own
             continue
         sized[name] = size_task(name, own, until, tracker.min_samples)
         if deferral := advise_deferral(name, week):
@@ -121,6 +168,11 @@ def advise(connection: sa.Connection, settings: Settings, scope: Scope, until: f
             install, moved = next(iter(members))[0], sorted(name[1:] for name in members)
             pools.append(model_pool(install, queues[queue], moved, joined, tracker.warm_workers))
     sizing = [one for one in sized.values() if isinstance(one, Sizing)]
+    for name, role in product(tasks.values(), LAUNCH_ROLES) if of_roles else ():
+        if samples := of_roles.get(_hash_names(*name, role)):
+            advice = size_task(name, samples, until, tracker.min_samples)
+            if isinstance(advice, Sizing):
+                sizing.append(replace(advice, role=role, snippet=""))
     return Advice(
         currency=tracker.prices.currency,
         min_samples=tracker.min_samples,
@@ -129,6 +181,45 @@ def advise(connection: sa.Connection, settings: Settings, scope: Scope, until: f
         deferrals=sorted(deferrals, key=_BY_SAVING, reverse=True),
         no_advice=[one for one in sized.values() if isinstance(one, NoAdvice)],
     )
+
+
+def recall_pools(
+    connection: sa.Connection,
+    settings: Settings,
+    install: str,
+    queues: Mapping[tuple[str, str], str],
+    until: float,
+) -> Iterator[WarmPool]:
+    """Yield the advice that tasks had in their last week in pods of their own, for each queue.
+
+    *queues* has the queue on which each task now runs, by its DAG and id.
+    """
+    had_pods = days.c.install == install, days.c.size.not_in((SHARED, UNKNOWN, ""))
+    task = days.c.dag_id, days.c.task_id
+    latest = sa.select(*task, sa.func.max(days.c.day)).group_by(*task)
+    recent = days.c.day.between(until - _MOVED_SECONDS, until)
+    moved: defaultdict[str, dict[tuple[str, str], float]] = defaultdict(dict)
+    for dag_id, task_id, day in connection.execute(latest.where(recent, *had_pods)):
+        if (dag_id, task_id) in queues:
+            moved[queues[dag_id, task_id]][dag_id, task_id] = day
+    pool = settings.tracker.warm_workers
+    for queue, last_days in sorted(moved.items()):
+        names = {_hash_names(install, *name): name for name in last_days}
+        select = sa.select(charges.c.sample).where(
+            charges.c.at >= min(last_days.values()) - WEEK_SECONDS,
+            charges.c.at < min(max(last_days.values()) + 2 * 86400, until),
+            charges.c.install == install,
+            charges.c.sample.is_not(None),
+        )
+        weeks = {
+            name: own.where(own["arrived_at"] >= own.latest.arrived_at - WEEK_SECONDS)
+            for own in split_by_task(b"".join(connection.scalars(select)))
+            if (name := names.get(own.latest.task)) and can_move(own, pool)
+        }
+        if sum(map(len, weeks.values())) >= settings.tracker.min_samples:
+            joined = Samples.join(list(weeks.values()))
+            if advice := model_pool(install, queue, sorted(weeks), joined, pool):
+                yield advice
 
 
 def _load_samples(connection: sa.Connection, selection: Selection, until: float) -> bytearray:

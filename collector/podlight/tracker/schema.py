@@ -72,6 +72,20 @@ shared_intervals = Table(
 )
 """Each `SharedPodInterval` that is over, as MessagePack."""
 
+worker_hours = Table(
+    "worker_hours",
+    metadata,
+    Column("key", LargeBinary, primary_key=True),
+    *(Column(name, Text, nullable=False) for name in ("pod", "install", "queue")),
+    *(
+        Column(name, Double, nullable=False)
+        for name in ("at", "starts", "start_seconds", "seconds", "idle_seconds")
+    ),
+    Index("worker_hours_at", "at"),
+    Index("worker_hours_pod", "pod", "at"),
+)
+"""How each shared worker spent each hour. `queue` is that of most of its tasks then."""
+
 allocations = Table(
     "allocations",
     metadata,

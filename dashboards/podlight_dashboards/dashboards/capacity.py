@@ -1,6 +1,6 @@
 """The Capacity dashboard shows what the pods use, and whether new ones find room."""
 
-from podlight.model.metrics import Metric
+from podlight.model.metrics import Metric, launched
 from podlight.model.metrics import attempts as metrics
 from podlight_dashboards.dashboards.layout import DashboardSpec
 from podlight_dashboards.dashboards.panels import bar_chart, line_chart, point_chart, stat_panel
@@ -8,6 +8,7 @@ from podlight_dashboards.dashboards.queries import (
     increase_in_step,
     max_in_step,
     max_of,
+    or_zero,
     quantile,
     sum_of,
 )
@@ -19,6 +20,10 @@ _RUNNING, _TASKS = 'phase="Running"', 'component="task"'
 def _per_pod(metric: Metric) -> dict[str, str]:
     pods = sum_of(metrics.PODS, _RUNNING, by="component")
     return {"{{component}}": f"{sum_of(metric, by='component')} / ({pods} > 0)"}
+
+
+def _counts(**by_legend: Metric) -> dict[str, str]:
+    return {legend: or_zero(increase_in_step(metric)) for legend, metric in by_legend.items()}
 
 
 def _spread(metric: Metric) -> dict[str, str]:
@@ -144,6 +149,27 @@ DASHBOARD = DashboardSpec(
                 "short",
                 {"{{phase}}": sum_of(metrics.PODS, _TASKS, by="phase")},
                 stacked=True,
+            ),
+        ],
+        "Launched pods and warm workers",
+        [
+            bar_chart(
+                "Pods of Spark, Ray and Jobs",
+                "Counted as their attempts settle.",
+                "short",
+                _counts(launched=launched.LAUNCHED_PODS, failed=launched.LAUNCHED_FAILURES),
+            ),
+            bar_chart(
+                "Cold starts and scale-downs",
+                "Shared workers that started, and attempts that died as theirs was deleted.",
+                "short",
+                _counts(started=launched.WORKER_STARTS, killed=launched.SCALE_DOWN_KILLS),
+            ),
+            point_chart(
+                "Workers' time",
+                "For how long shared workers held nodes, and ran no task. Counted once an hour.",
+                "s",
+                _counts(held=launched.WORKER_SECONDS, idle=launched.WORKER_IDLE_SECONDS),
             ),
         ],
     ],

@@ -117,6 +117,8 @@ def _start_api():
         kubelet_client_certificate=CERT,
         kubelet_client_key=KEY,
         kubelet_preferred_address_types="InternalIP",
+        # With this etcd, the feature makes the API refuse the watches of Spark's client.
+        **({"feature_gates": "WatchList=false"} if os.environ.get("WITH_SPARK") else {}),
     )
 
 

@@ -18,7 +18,7 @@ def airflow(kube, podlight, loki):
     kube.create(manifest("ServiceAccount", "spark", "jobs"))
     kube.grant("jobs", "jobs/spark", ["pods", "configmaps", "services", "persistentvolumeclaims"])
     spark = {"conn_type": "spark", "host": f"k8s://{API}", "extra": {"deploy-mode": "cluster"}}
-    everywhere = {"AIRFLOW_CONN_SPARK": json.dumps(spark)}
+    everywhere = {"AIRFLOW_CONN_SPARK": json.dumps(spark), "KUBERNETES_API": API}
     components = {"api-server": {"PODLIGHT_LOKI__URL": loki.url}, "scheduler": {}}
     dags = Path(__file__).with_name("dags")
     with run_airflow(kube, "payments", dags, everywhere, components, others=["jobs"]) as airflow:

@@ -28,8 +28,9 @@ from podlight.tracker.cost.charges import (
 )
 from podlight.tracker.cost.pricing import HOUR, measure_interval
 from podlight.tracker.cost.store import BEGAN, DETAIL, CostStore, count_difference, read_charges
-from podlight.tracker.schema import allocations, charges, shared_intervals
+from podlight.tracker.schema import allocations, charges, shared_intervals, worker_hours
 from podlight.tracker.storage import hash_key, keep_first_time, read_time, write_time
+from podlight.tracker.workers import count_hours, measure_hour, read_counts
 
 LAG_SECONDS = 300
 """A counter cannot fall, so an hour waits this long for its last facts before it is counted."""
@@ -150,6 +151,8 @@ class CostConsumer:
         recent = charges.select().filter_by(pod=key).where(charges.c.at >= min(hour, counted_to))
         saved = read_charges(connection, connection.execute(recent).all())
         old = {name: one for name, one in saved.items() if one.charge.at >= hour}
+        is_worker = pod.state and pod.state.component == "worker"
+        counted = read_counts(connection, key, counted_to) if is_worker else []
         new = self._divide_hours(connection, key, pod, hour, since, stop)
         self._store.replace(connection, old, new)
 
@@ -162,6 +165,8 @@ class CostConsumer:
             (one.charge for one in saved.values() if one.charge.at < counted_to),
             (one for one in after.values() if one.at < count_to),
         )
+        if counted:
+            increments += count_hours(pod.install, counted, read_counts(connection, key, count_to))
         self._ingest.count(transaction, increments)
         row = {"key": key, "charged_to": charged_to, "counted_to": count_to, "done": done}
         upsert(connection, allocations, [row])
@@ -175,13 +180,16 @@ class CostConsumer:
         since: float,
         until: float,
     ) -> dict[bytes, Charge]:
-        """Return the pod's charges from *hour* on."""
-        table, new = shared_intervals.c, {}
+        """Return the pod's charges from *hour* on, and save how a worker spent those hours."""
+        table, new, hours = shared_intervals.c, {}, []
         select = sa.select(table.usage).where(table.pod == key, table.until > hour)
         hosted = list(map(_decode_interval, connection.scalars(select)))
         while (start := max(hour, since)) < (end := min(hour + HOUR, until)):
             parts = divide_cost(pod, start, end, hosted, self._store.prices)
             for dimensions, totals in parts.items():
                 new[hash_key(key, hour, dimensions)] = Charge(start, dimensions, totals, pod=key)
+            if pod.state and pod.state.component == "worker":
+                hours.append(measure_hour(key, pod, start, end, hosted))
             hour += HOUR
+        upsert(connection, worker_hours, hours)
         return new

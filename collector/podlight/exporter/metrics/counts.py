@@ -4,7 +4,7 @@ from typing import get_args
 
 from podlight.ledger.counters import CounterUpdate, SeriesKey
 from podlight.model.cause import OOM_KINDS, STOP_KINDS, CauseKind
-from podlight.model.metrics import Metric
+from podlight.model.metrics import Metric, launched
 from podlight.model.metrics import attempts as metrics
 from podlight.model.record import AttemptRecord, PodRecord
 from podlight.model.states import OPEN_STATES, State
@@ -109,7 +109,10 @@ def count_attempt(
 def _list_outcomes(summary: Summary) -> list[_Amount]:
     task, install = name_task(summary), summary.install
     cause = summary.cause.kind if summary.cause else "unknown"
+    shared = bool(summary.intervals) and summary.intervals[-1].role == "shared"
+    scaled_down = shared and (summary.state, cause) == ("failed", "pod_deleted")
     return [
+        (launched.SCALE_DOWN_KILLS, (install,), 1 if scaled_down else None),
         (metrics.TASK_ATTEMPTS, (*task, summary.state), 1),
         (metrics.TASK_OOM_KILLS, task, 1 if cause in OOM_KINDS else None),
         (metrics.ATTEMPTS, (install, summary.state), 1),
@@ -129,6 +132,12 @@ def _list_totals(summary: Summary) -> list[_Amount]:
     for name, metric, labels in metrics.USED_TOTALS:
         key = task if "task_id" in metric.labels else (install,)
         amounts.append((metric, (*key, *labels), getattr(summary.used, name)))
+    for totals in summary.roles:
+        if totals.role:
+            amounts.append((launched.LAUNCHED_PODS, (install, totals.role), totals.pods))
+        for one in totals.failures:
+            labels = install, totals.role, one.cause.kind
+            amounts.append((launched.LAUNCHED_FAILURES, labels, one.pods))
     for phase, seconds in summary.phase_seconds().items():
         amounts.append((metrics.PHASE, (install, phase), seconds))
         if stage := _STAGES.get(phase):

@@ -214,6 +214,7 @@ def trim_tracker(ledger: Ledger) -> None:
         charges: (charges.c.at < cutoff) & (unneeded | sa.tuple_(*charges.c[task]).in_(frequent)),
         days: days.c.day < oldest,
         schema.shared_intervals: schema.shared_intervals.c.until < cutoff,
+        schema.worker_hours: schema.worker_hours.c.at < cutoff,
         schema.allocations: ~sa.exists().where(pods.c.key == schema.allocations.c.key),
         schema.notices: schema.notices.c.raised_at.is_(None)
         & ~sa.exists().where(attempts.c.key == schema.notices.c.attempt),

@@ -33,6 +33,7 @@ from podlight.tracker.run_lists import list_late_dags
 from podlight.tracker.schema import charges, days
 from podlight.tracker.scope import Scope, Selection, find_team
 from podlight.tracker.storage import read_time
+from podlight.tracker.workers import list_workers
 
 Key = TypeVar("Key", bound=Hashable)
 Entry = tuple[CostDimensions, Totals]
@@ -103,6 +104,7 @@ def build_report(
         airflow_versions=total_by(attrgetter("version")),
         advice=advise(connection, settings, scope, min(period.until, now)),
         glue=build_glue_report(connection, settings, reader.selection, period, entries),
+        workers=list_workers(connection, settings, scope, period, entries),
         late_dags=list_late_dags(connection, settings, scope, period, now),
         slowed_tasks=list_slowed_tasks(connection, settings, scope, period),
         new_errors=list_new_errors(connection, settings, scope, *period, now),

@@ -32,6 +32,7 @@ from podlight.explain.report import (
     name_previous_period,
 )
 from podlight.explain.run_sentences import describe_late_dag
+from podlight.explain.workers import describe_workers
 from podlight.model import units
 from podlight.model.units import format_money
 from podlight.tracker.message import Message, Text
@@ -91,6 +92,7 @@ def _load_template() -> jinja2.Template:
         saving=describe_saving,
         outcome=describe_outcome_name,
         late_dag=describe_late_dag,
+        workers=describe_workers,
         number=units.format_number,
         bytes=units.format_bytes,
         seconds=units.format_seconds,

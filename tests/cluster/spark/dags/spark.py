@@ -1,5 +1,7 @@
 """A Spark job in the namespace `jobs`, one of whose executors runs out of memory, and a Job."""
 
+import os
+
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 from airflow.providers.cncf.kubernetes.operators.job import KubernetesJobOperator
 from airflow.sdk import DAG
@@ -9,6 +11,7 @@ CONF = {
     "spark.kubernetes.namespace": "jobs",
     "spark.kubernetes.container.image": "spark:test",
     "spark.kubernetes.authenticate.driver.serviceAccountName": "spark",
+    "spark.kubernetes.driver.master": os.environ["KUBERNETES_API"],  # Its certificate has no name.
     "spark.executor.instances": 2,
     "spark.task.maxFailures": 1,
     "spark.scheduler.minRegisteredResourcesRatio": 1,
