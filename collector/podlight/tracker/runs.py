@@ -82,6 +82,10 @@ class LoadedRun:
     def summary(self) -> RunSummary:
         return compare_run(self._uncompared, self.usual_runs, self._now)
 
+    def assume_summary(self, summary: RunSummary) -> None:
+        """Take the stored summary of a run that has ended, to spare working it out again."""
+        self._uncompared = self.summary = summary
+
     def make_finder(self, end: float | None = None) -> PathFinder:
         """The path ends at *end*, by default the run's end or the present."""
         run = self._uncompared
@@ -299,6 +303,7 @@ class RunExplainer:
                 if sum(len(one.record.attempts) for one in found) < _USUAL_ATTEMPTS and (
                     other := load_run(self._connection, run.name, self._now, run.execution)
                 ):
+                    other.assume_summary(run)
                     found.append(other)
             self._usual[name] = found
         return self._usual[name]
