@@ -62,10 +62,10 @@ class Demo:
         return subprocess.check_output(command, cwd=self._cwd, env=env, text=True)
 
     def list_airflows_attempts(self):
-        """(task, map index, try, state) of each attempt, from Airflow's own database."""
-        sql = "select task_id, region_index, try_number, state from task_instance"
+        """(task, map index, try, state) of each attempt of the DAG `demo`, as Airflow has them."""
+        sql = "select task_id, region_index, try_number, state from task_instance where dag_id = ?"
         with closing(sqlite3.connect(self.folder / "airflow/airflow.db")) as database:
-            return sorted(database.execute(sql))
+            return sorted(database.execute(sql, ["demo"]))
 
     def read_airflows_log(self, task, map_index, try_number):
         """The messages in the log file that Airflow itself wrote for an attempt."""

@@ -60,13 +60,14 @@ def test_prometheus_counts_what_airflow_counts(demo, tmp_path):
     with prometheus(tmp_path, {"podlight": demo.settings.exporter.listen}) as server:
 
         def count():
-            series = server.query('podlight_task_attempts_total{install="demo"} > 0')
+            series = server.query('podlight_task_attempts_total{dag_id="demo"} > 0')
             return Counter({(labels["task_id"], labels["state"]): n for labels, n in series})
 
         wait_for(lambda: count().total() >= expected.total(), "every attempt to be counted")
         assert count() == expected
         for name in ("duration_seconds_total", "cpu_seconds_total", "peak_memory_bytes"):
-            tasks = {labels["task_id"] for labels, _ in server.query(f"podlight_task_{name} > 0")}
+            series = server.query(f'podlight_task_{name}{{dag_id="demo"}} > 0')
+            tasks = {labels["task_id"] for labels, _ in series}
             assert tasks == {task for task, _ in expected}
 
 

@@ -1,6 +1,7 @@
 """The whole pipeline on a real Airflow, from one command."""
 
 import json
+import shlex
 import signal
 import socket
 
@@ -8,6 +9,7 @@ import pytest
 
 from podlight.demo.run import PASSWORD
 from tests.demo.running import start_demo
+from tests.support.exporter import run_command
 
 pytestmark = pytest.mark.xdist_group("demo")
 
@@ -40,7 +42,7 @@ def test_the_table_has_a_row_for_every_attempt(demo):
 
 
 def test_every_attempt_has_airflows_state_and_its_figures(demo):
-    found = json.loads(demo.podlight("attempts", "--json"))
+    found = json.loads(demo.podlight("attempts", "demo", "--json"))
     keys = sorted(
         (one["task_id"], one["map_index"], one["try_number"], one["state"]) for one in found
     )
@@ -58,11 +60,22 @@ def test_the_killed_tasks_log_has_its_last_line_and_its_cause(demo):
 
 
 def test_the_commands_that_it_advises_work(demo):
-    advised = [line.partition("podlight ")[2] for line in demo.output.splitlines()]
-    advised = [line.split() for line in advised if line]
+    advised = demo.output.partition("Look closer")[2].splitlines()
+    advised = [shlex.split(line)[1:] for line in advised if "podlight " in line]
     assert len(advised) >= 3
     for arguments in advised:
         assert demo.podlight(*arguments)
+
+
+def test_it_shows_a_late_run_and_a_shared_error(demo):
+    assert "later than usual. `load` " in demo.output
+    assert "3 failures in 3 tasks of 3 DAGs" in demo.output
+    shared, killed = json.loads(demo.podlight("errors", "--json"))
+    assert (shared["pattern"], shared["count"]) == ("the warehouse hung up on session <*>", 3)
+    assert shared["example"]["frames"][-1] in ("example.py:flaky", "history.py:extract")
+    assert killed["cause"] == "killed"
+    assert "New error." in demo.podlight("logs", "demo", "killed")
+    assert "Also hit 2 other tasks since" in demo.podlight("logs", "--grep", "Also hit")
 
 
 def test_it_ends_with_a_report_of_the_run(demo):
@@ -87,6 +100,21 @@ def test_ctrl_c_while_it_starts_leaves_no_process(tmp_path):
         assert demo.wait() == 130
     assert demo.list_survivors() == []
     assert "Traceback" not in demo.output
+
+
+@pytest.mark.parametrize(
+    ("options", "problem"),
+    [
+        (["--runs", "2"], "--runs needs --dags"),
+        (["--dags", "missing"], "--dags missing is not a folder"),
+        (["--dags", ".podlight/airflow"], "which the demo empties"),
+    ],
+)
+def test_wrong_options_are_refused_before_anything_is_deleted(tmp_path, options, problem):
+    (tmp_path / ".podlight/airflow").mkdir(parents=True)
+    result = run_command("demo", *options, cwd=tmp_path)
+    assert (result.returncode, problem in result.stderr) == (1, True)
+    assert (tmp_path / ".podlight/airflow").exists()
 
 
 def test_a_taken_port_is_one_line(tmp_path):

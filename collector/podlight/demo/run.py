@@ -10,36 +10,57 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-import urllib3
+from typing import NamedTuple
+from urllib.parse import quote
 
 from podlight.config.load import load_settings
 from podlight.config.settings import Settings
+from podlight.demo.dag_runs import LATE_DAG_ID, DagRunner
 from podlight.demo.folder import CONFIG, INSTALL, claim_folder, pass_stores, write_config
 from podlight.demo.pod_log import name_pod_log
 from podlight.demo.processes import Processes
 from podlight.demo.small_airflow import SmallAirflow, inherit_environment
-from podlight.explain.attempt import name_task
-from podlight.explain.fields import decode_attempts
-from podlight.model.attempt import AttemptId
 from podlight.model.errors import PodlightError
-from podlight.model.summary import Summary
-from podlight.stores.registry import open_reader
 
-DAG_ID = "demo"
 PASSWORD = "correct-horse-battery-staple"
 """Made up. One task prints it, to show that it reaches no store."""
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_EXAMPLE_COMMANDS = (
+    "logs demo killed",
+    "logs demo secret",
+    "logs --grep warehouse",
+    "explain demo killed",
+    "explain demo mapped",
+    "explain nightly load",
+)
+_OWN_DAGS_OPTIONS = {
+    "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "False",
+    "AIRFLOW__CORE__PARALLELISM": "8",
+}
+"""No schedule starts a run, and a few waiting sensors leave room for the tasks they wait for."""
 
 
-def run_demo(given: Settings, folder: Path, port: int, once: bool) -> None:
+class OwnDags(NamedTuple):
+    """A user's folder of DAGs, and how often to run each."""
+
+    folder: Path
+    runs: int
+
+
+def run_demo(
+    given: Settings, folder: Path, port: int, once: bool, own: OwnDags | None = None
+) -> None:
     """Of the *given* settings, the demo takes the cluster's name, the stores and the plugin's."""
+    if own and not own.folder.is_dir():
+        raise PodlightError(f"--dags {own.folder} is not a folder")
+    if own and own.folder.resolve().is_relative_to(folder.resolve()):
+        raise PodlightError(f"--dags is inside {folder}, which the demo empties: move the DAGs")
     shown = False
     try:
         with claim_folder(folder), Processes() as processes, _interruptible():
-            demo = _Demo(processes, given, folder, port)
+            demo = _Demo(processes, given, folder, port, own)
             demo.start()
-            demo.run_tasks()
+            demo.run_dags()
             demo.show(once)
             shown = True
             if not once:
@@ -52,7 +73,11 @@ def run_demo(given: Settings, folder: Path, port: int, once: bool) -> None:
 class _Demo:
     """The steps of one demo, in the order in which they run."""
 
-    def __init__(self, processes: Processes, given: Settings, folder: Path, port: int) -> None:
+    def __init__(
+        self, processes: Processes, given: Settings, folder: Path, port: int, own: OwnDags | None
+    ) -> None:
+        self._own = own
+        self._dag_id = ""
         self._began = time.monotonic()
         self._processes = processes
         self._shown_config = folder / CONFIG
@@ -61,10 +86,15 @@ class _Demo:
         self._stores = pass_stores(given)
         env = {**self._env, "AIRFLOW_VAR_WAREHOUSE_PASSWORD": PASSWORD}
         dags = Path(__file__).with_name("dags")
+        if own:
+            passed = ("AIRFLOW_CONN_", "AIRFLOW_VAR_")
+            secrets = {name: one for name, one in os.environ.items() if name.startswith(passed)}
+            env, dags = self._env | secrets | _OWN_DAGS_OPTIONS, own.folder.resolve()
         self._airflow = SmallAirflow(processes, folder / "airflow", dags, env, port)
         write_config(folder, given, self._airflow.url)
         self._settings = load_settings(environ=self._env)
         self._exporter_url = self._settings.agent.exporter_url
+        self._airflow.env["PODLIGHT_EXPORTER__URL"] = self._exporter_url
 
     def start(self) -> None:
         self._print_step("Starting the exporter and the agent")
@@ -76,53 +106,42 @@ class _Demo:
         self._airflow.boot()
         log = name_pod_log(self._folder / "pods", INSTALL, "scheduler", "scheduler")
         self._airflow.start("scheduler", "--skip-serve-logs", pod_log=log)
+        if self._own:
+            log = name_pod_log(self._folder / "pods", INSTALL, "triggerer", "triggerer")
+            self._airflow.start("triggerer", "--skip-serve-logs", pod_log=log)
         self._airflow.wait_until_serving()
 
-    def run_tasks(self) -> None:
-        self._print_step(
-            f"Running the DAG `{DAG_ID}`: watch it at {self._airflow.url}/dags/{DAG_ID}"
-        )
-        runs = f"dags/{DAG_ID}/dagRuns"
-        self._airflow.call("POST", runs, {"dag_run_id": "first", "logical_date": None})
-        ended: set[AttemptId] = set()
-
-        def is_over() -> bool:
-            over = self._airflow.call("GET", f"{runs}/first")["state"] in ("success", "failed")
-            for summary in self._list_attempts():
-                if summary.ended_at and (attempt := summary.attempt) not in ended:
-                    ended.add(attempt)
-                    self._print_step(
-                        f"  {name_task(attempt)}, try {attempt.try_number}: {summary.state}"
-                    )
-            return over
-
-        self._processes.wait_for(is_over, "the tasks")
-        tasks = self._airflow.call("GET", f"{runs}/first/taskInstances")["task_instances"]
-        tries = sum(task["try_number"] for task in tasks)
-        self._processes.wait_for(lambda: is_over() and len(ended) >= tries, "the last attempts")
-        self._print_step("Waiting for the exporter to close each log")
-        self._processes.wait_for(lambda: self._count_closed_logs() >= tries, "the closing lines")
+    def run_dags(self) -> None:
+        runner = DagRunner(self._airflow, self._settings, self._print_step)
+        if self._own:
+            self._dag_id = runner.run_own(self._own.runs)[0]
+        else:
+            runner.run_examples()
 
     def show(self, once: bool) -> None:
-        print(flush=True)
-        self._run_command("attempts")
-        print(flush=True)
-        self._run_command("report", "--output", str(self._shown_config.with_name("report.html")))
-        podlight = shlex.quote(_name_command())
+        report = str(self._shown_config.with_name("report.html"))
+        shown = [["attempts"], ["runs"], ["errors"], ["report", "--output", report]]
+        advised = [["explain", self._dag_id], ["logs", self._dag_id], ["errors"]]
+        if not self._own:
+            shown.insert(2, ["explain", LATE_DAG_ID])
+            advised = [line.split() for line in _EXAMPLE_COMMANDS]
+        for arguments in shown:
+            print(flush=True)
+            self._run_command(*arguments)
         lines = [
             "",
             "Look closer" + (":" if once else ", in another terminal:"),
             f"  export PODLIGHT_CONFIG={shlex.quote(str(self._shown_config))}",
-            f"  {podlight} logs demo killed",
-            f"  {podlight} logs demo secret",
-            f"  {podlight} explain demo killed",
-            f"  {podlight} explain demo mapped",
-            f"  {podlight} report",
+            *(f"  {shlex.join([_name_command(), *one])}" for one in (*advised, ["report"])),
         ]
         if not once:
+            page = (
+                f"dags/{quote(self._dag_id)}" if self._own else "dags/demo/runs/first/tasks/killed"
+            )
             lines += [
                 "",
-                f"Airflow's log view  {self._airflow.url}/dags/demo/runs/first/tasks/killed",
+                f"Podlight's pages    {self._airflow.url}/plugin/podlight",
+                f"Airflow's log view  {self._airflow.url}/{page}",
                 f"Task metrics        {self._exporter_url}/metrics",
                 f"The agent's own     http://{self._settings.agent.listen}/metrics",
                 "",
@@ -134,18 +153,6 @@ class _Demo:
         command = [sys.executable, "-m", "podlight", *args]
         if subprocess.run(command, env=self._env, check=False).returncode:
             raise PodlightError(f"the demo's `podlight {args[0]}` failed")
-
-    def _list_attempts(self) -> list[Summary]:
-        try:
-            reply = urllib3.request("GET", f"{self._exporter_url}/v1/attempts", timeout=30)
-        except urllib3.exceptions.HTTPError:
-            return []
-        return decode_attempts(reply.data).attempts if reply.status == 200 else []
-
-    def _count_closed_logs(self) -> int:
-        assert self._settings.local
-        reader = open_reader(self._settings.local)
-        return len({line.source for line in reader.read({"component": "exporter"}, 0, 2**62)})
 
     def _print_step(self, text: str) -> None:
         print(f"{time.monotonic() - self._began:5.1f} s  {text}", flush=True)

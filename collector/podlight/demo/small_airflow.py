@@ -26,6 +26,14 @@ _OPTIONS = {
 }
 
 
+class AirflowRefused(PodlightError):
+    """Airflow's API answered with an error. `detail` is its own text."""
+
+    def __init__(self, message: str, detail: str) -> None:
+        super().__init__(message)
+        self.detail = detail
+
+
 def inherit_environment() -> dict[str, str]:
     """Our environment, less what would point a process at the user's own Airflow or stores."""
     env = {
@@ -107,5 +115,6 @@ class SmallAirflow:
         except urllib3.exceptions.HTTPError:
             raise PodlightError(f"Airflow does not answer: see the logs in {self.home}") from None
         if reply.status >= 300:
-            raise PodlightError(f"Airflow answered {reply.status} to {path}: see {self.home}")
+            problem = f"Airflow answered {reply.status} to {path}: see {self.home}"
+            raise AirflowRefused(problem, reply.data.decode(errors="replace")[:500])
         return reply.json()

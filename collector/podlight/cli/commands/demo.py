@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from podlight.cli.options import Config
+from podlight.model.errors import PodlightError
 
 
 def command(
@@ -16,14 +17,22 @@ def command(
     port: Annotated[
         int, typer.Option(min=0, max=65535, help="The port of Airflow's UI. 0 is any free one.")
     ] = 0,
+    dags: Annotated[
+        Path | None, typer.Option(help="Run the DAGs in this folder, instead of the examples.")
+    ] = None,
+    runs: Annotated[
+        int | None, typer.Option(min=1, help="With --dags: how often to run each. Default: once.")
+    ] = None,
     config: Config = None,
 ) -> None:
-    """Run a real Airflow, agent and exporter on this machine, with example tasks."""
+    """Run a real Airflow, agent and exporter on this machine, with example DAGs or your own."""
     import importlib.util
 
+    if runs and not dags:
+        raise PodlightError("--runs needs --dags FOLDER")
     if not importlib.util.find_spec("airflow"):
         raise ModuleNotFoundError(name="airflow")
     from podlight.config.load import load_settings
-    from podlight.demo.run import run_demo
+    from podlight.demo.run import OwnDags, run_demo
 
-    run_demo(load_settings(config), folder, port, once)
+    run_demo(load_settings(config), folder, port, once, OwnDags(dags, runs or 1) if dags else None)

@@ -34,7 +34,7 @@ def mapped(region: str) -> None:
 @task(retries=1, retry_delay=timedelta(seconds=1))
 def flaky(ti: Any = None) -> None:
     if ti.try_number == 1:
-        raise ConnectionError("the warehouse hung up")
+        raise ConnectionError(f"the warehouse hung up on session {os.getpid()}")
     print("the warehouse answered this time")
 
 
