@@ -208,6 +208,7 @@ def _find_end(server):
         "podlight_component_cost_total > 0",
         "podlight_dag_schedule_delay_seconds",
         "podlight_runs_total > 0",
+        "podlight_error_groups > 0",
         "podlight_task_slow_attempts_total > 0",
         "podlight_deadlines_at_risk > 0",
         "podlight_deadlines_total > 0",

@@ -24,7 +24,8 @@ def follow(title, link, **values):
 
 @pytest.mark.servers
 def test_every_query_parses_with_grafanas_grammar():
-    selections = (CHOSEN, {"cluster": "prod", "install": "pay"}, CHOSEN | {"run_id": 'a" | b'})
+    odd = {"run_id": 'a" | b', "search": '`"\\}} |'}
+    selections = (CHOSEN, {"cluster": "prod", "install": "pay"}, CHOSEN | odd)
     queries = [
         fill("logs", one.target["expr"], s) for one in list_queries("loki") for s in selections
     ]
@@ -36,7 +37,7 @@ def test_every_query_parses_with_grafanas_grammar():
         env=os.environ | {"NODE_PATH": str(ROOT / ".tools" / "logql" / "node_modules")},
     )
 
-    assert len(queries) == 12
+    assert len(queries) == 15
     assert json.loads(output) == [broken]
 
 
@@ -52,6 +53,14 @@ def test_lines_are_chosen_by_their_metadata_and_never_by_their_text():
         r' | dag_id=~"etl" | task_id=~"group\\.load" | run_id="manual__2027-01-02T12:00:00+00:00"'
         ' | map_index="3" | try_number="2" | loop="1"'
     )
+
+
+def test_the_search_box_takes_any_text_as_text():
+    (query,) = [one for one in list_queries("loki") if "hold the text" in one.panel["title"]]
+
+    filled = fill("logs", query.target["expr"], CHOSEN | {"search": 'a"`\\ +}'})
+    assert 'contains (urldecode "a%22%60%5C%20%2B%7D") __line__' in filled
+    assert "run_id" not in filled
 
 
 def test_a_failed_attempt_links_to_its_lines():

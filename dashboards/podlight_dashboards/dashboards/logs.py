@@ -31,6 +31,7 @@ _BOXES = {
 }
 _ATTEMPT = ("dag_id", "task_id", *_BOXES)
 _MAX_LINES = 5000
+_MAX_FOUND = 500
 _TO_ATTEMPT = link_row("podlight-logs", ", ".join(("install", *_ATTEMPT))) + (
     "&${loki:queryparam}&${traces:queryparam}&${__url_time_range}"
 )
@@ -44,6 +45,11 @@ def _select_lines(components: str) -> str:
 
 _LINES = _select_lines("task|exporter") + "".join(
     f" | {name}=${{{name}:doublequote}}" for name in _BOXES
+)
+# Percent-encoding is the one format of Grafana's that escapes quotes, backticks and backslashes.
+_SEARCH = _select_lines("task|exporter") + (
+    ' | label_format found=`{{ contains (urldecode "${search:percentencode}") __line__ }}`'
+    ' | found="true"'
 )
 _OUTCOMES = _select_lines("exporter") + ' | json state="state", cause="cause", outcome="event"'
 
@@ -150,18 +156,33 @@ def _link_splunk() -> Panel:
     ).height(4)
 
 
-def _show_lines() -> Panel:
+def _show_attempt() -> Panel:
+    return _show_lines(
+        "Lines",
+        f"The first {_MAX_LINES:,} lines of the attempt in the range, with its closing lines. "
+        "`podlight logs` prints a log of any length.",
+        _query(_LINES, _MAX_LINES).direction(LokiQueryDirection.FORWARD),
+    )
+
+
+def _show_search() -> Panel:
+    return _show_lines(
+        "Lines that hold the text",
+        f"The last {_MAX_FOUND} lines of the chosen DAGs and tasks, in any run, that hold the text "
+        "in the Search box. Case counts. `podlight logs --grep` prints them all.",
+        _query(_SEARCH, _MAX_FOUND),
+    ).height(12)
+
+
+def _show_lines(title: str, description: str, query: loki.Dataquery) -> logs.Panel:
     return (
         logs.Panel()
-        .title("Lines")
-        .description(
-            f"The first {_MAX_LINES:,} lines of the attempt in the range, with its closing lines. "
-            "`podlight logs` prints a log of any length."
-        )
+        .title(title)
+        .description(description)
         .unit("string")
         .height(20)
         .datasource(_LOKI)
-        .with_target(_query(_LINES, _MAX_LINES).direction(LokiQueryDirection.FORWARD))
+        .with_target(query)
         .show_time(True)
         .wrap_log_message(True)
         .enable_log_details(True)
@@ -175,7 +196,7 @@ def _list_variables() -> list[Variable]:
         .label(label)
         .default_value(value)
         .current(model.VariableOption(True, value, value))
-        for name, (label, value) in _BOXES.items()
+        for name, (label, value) in {**_BOXES, "search": ("Search", "")}.items()
     ]
     named = list_values("loki_name", select(INSTALL_INFO), "loki_datasource")
     return [
@@ -196,7 +217,9 @@ DASHBOARD = DashboardSpec(
         [_list_attempts("Recent failed attempts", "attempts that failed", 'state="failed"')],
         "The selected attempt",
         [_link_airflow(), _find_trace(), _link_splunk()],
-        [_show_lines()],
+        [_show_attempt()],
+        "Search",
+        [_show_search()],
         "Every attempt",
         [_list_attempts("Recent attempts", "attempts that ended", 'state!=""')],
     ],

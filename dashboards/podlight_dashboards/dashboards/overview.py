@@ -2,7 +2,7 @@
 
 from podlight.model.cause import OOM_KINDS
 from podlight.model.metrics import attempts as metrics
-from podlight.model.metrics import baselines, runs
+from podlight.model.metrics import baselines, errors, runs
 from podlight_dashboards.dashboards.layout import TASK_LINKS, WHOLE_INSTALLS, DashboardSpec
 from podlight_dashboards.dashboards.panels import (
     TableColumn,
@@ -166,6 +166,22 @@ DASHBOARD = DashboardSpec(
                     "s",
                     f"{increase_in_range(runs.RUN_SECONDS, by=_DAG)} / ({_RUNS} > 0)",
                 ),
+            ),
+        ],
+        [
+            line_chart(
+                "Errors",
+                "Error groups with a failure in the last 24 hours. `podlight errors` lists them."
+                + WHOLE_INSTALLS,
+                "short",
+                {"{{status}}": sum_of(errors.ERROR_GROUPS, by="status")},
+                stacked=True,
+            ),
+            line_chart(
+                "Tasks that share one error",
+                "The most tasks that one error hit in the last hour." + WHOLE_INSTALLS,
+                "short",
+                {"{{install}}": max_of(errors.ERROR_TASKS, by="install")},
             ),
         ],
         [
