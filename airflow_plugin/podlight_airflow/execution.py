@@ -2,6 +2,7 @@
 
 import os
 import time
+import traceback
 from base64 import b32encode
 from collections.abc import Callable
 from datetime import datetime
@@ -65,6 +66,7 @@ class TaskFinished(msgspec.Struct, frozen=True, tag=True):
     error: str = ""
     timed_out: bool = False
     sent_span: bool = False
+    error_frames: tuple[str, ...] = ()
 
 
 class EncodedFact(msgspec.Struct, frozen=True, tag=True):
@@ -151,6 +153,9 @@ class TaskExecution:
                     error=mask_text(remove_pod_dump(str(error)), MAX_EVENT_CHARACTERS),
                     timed_out=any(kind.__name__ in _TIMEOUTS for kind in type(error).__mro__),
                 )
+            with suppress_errors("list the error's frames"):
+                frames = _list_own_frames(error)
+                self._finished = msgspec.structs.replace(self._finished, error_frames=frames)
                 stopped = self._finished.timed_out or self._finished.error_type == _TERMINATED
                 if self._sampler and stopped:
                     self._sampler.record_error(error)
@@ -164,6 +169,17 @@ class TaskExecution:
             self._sampler.close()
         if self.trace and self.trace.close():
             self.send(msgspec.structs.replace(self._finished, sent_span=True))
+
+
+def _list_own_frames(error: BaseException) -> tuple[str, ...]:
+    """Name where the task's own code raised. A line number would change with every edit."""
+    from podlight.model.cause import MAX_FRAMES
+    from podlight_airflow.stacks.frames import locate
+
+    codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+    raw = [(one.co_filename, one.co_qualname, 0) for one in codes]
+    own = [one for one in locate(tuple(reversed(raw))).frames if one.own][:MAX_FRAMES]
+    return tuple(mask_text(f"{one.file}:{one.function}", 200) for one in reversed(own))
 
 
 def to_seconds(date: datetime | None) -> float | None:

@@ -192,6 +192,7 @@ class AttemptReporter:
             error_type=finished.error_type,
             error=mask_text(finished.error, MAX_ERROR_CHARACTERS),
             timed_out=timed_out,
+            error_frames=finished.error_frames,
             sent_span=finished.sent_span,
             end_date=end_date,
             intervention=self.intervention or "",

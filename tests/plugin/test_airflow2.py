@@ -25,6 +25,7 @@ def test_a_task_ends_and_keeps_its_lines_under_gevent(run_case, airflow, tmp_pat
     (tmp_path / "sitecustomize.py").write_text("from gevent import monkey\nmonkey.patch_all()\n")
     printed = run_case("gevent", PYTHONPATH=f"{tmp_path}:{airflow.env['PYTHONPATH']}")
     assert printed.ended().error == "raised ***"
+    assert printed.ended().error_frames == ("cases.py:speak",)
     assert [printed.events().count(line) for line in ("printed ***", "child ***")] == [1, 1]
 
 

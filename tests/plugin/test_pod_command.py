@@ -82,6 +82,7 @@ def test_the_end_fact_comes_last_with_the_state_and_the_masked_error(spoken):
     assert ended.started_at == spoken.started().started_at
     assert ended.state == spoken.state_in_airflow == "failed"
     assert (ended.error_type, ended.error, ended.signal) == ("ValueError", "raised ***", None)
+    assert ended.error_frames == ("cases.py:speak",)
 
 
 def test_airflows_own_log_file_is_kept_and_holds_nothing_of_ours(spoken, airflow):

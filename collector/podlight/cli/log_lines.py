@@ -18,8 +18,6 @@ from podlight.stores.reading import CLOCK_SKEW, SECOND, LineSource, Match, Store
 from podlight.stores.records import parse_records, to_datetime
 from podlight.stores.searching import InstallsReader
 from podlight.stores.tail import Tail
-from podlight.tracker.client import ApiClient
-from podlight.tracker.log_reader import ExporterReader
 from podlight.tracker.log_requests import MAX_TEXT, choose_installs
 
 _LIKELY_TYPOS = (
@@ -36,6 +34,9 @@ def choose_reader(
     """Read the stores themselves if these settings can, and otherwise through the exporter."""
     places = (settings, *settings.installs.values())
     if settings.exporter.url and not any(map(list_readable, places)):
+        from podlight.tracker.client import ApiClient
+        from podlight.tracker.log_reader import ExporterReader
+
         return ExporterReader(ApiClient(settings.exporter), team, kind)
     if team:
         return InstallsReader(settings, choose_installs(settings, install, team), kind)
@@ -130,7 +131,11 @@ def _explain_nothing(reader: StoreReader, match: Match, start: int) -> str:
         if wider in tried:
             continue
         tried.append(wider)
-        if near := reader.find_newest(wider, start, time.time_ns()):
+        try:
+            near = reader.find_newest(wider, start, time.time_ns())
+        except PodlightError:
+            continue  # The exporter may refuse a request that names no install.
+        if near:
             values = {name: getattr(near.source, name) for name in names if match.get(name)}
             other = {name: one or "(none)" for name, one in values.items() if one != match[name]}
             return f"{text}; it has some with {_list_values(other)}"

@@ -21,7 +21,7 @@ _CODE = re.compile(
         (?:{_HTTP_STATUS})\b(?!\ (?:rows|records|items|bytes|files|columns|lines))
     | \b(?:{_HTTP_REPLY.replace(" ", "[ ]")}|[45]\d\d\ (?:client|server)\ error)
     | ^(?:{_HTTP_STATUS})(?=[,:]|\ (?:get|put|post|patch|delete)\b)
-    | [(\[](?:{_HTTP_STATUS})[)\]]
+    | (?:^|\b(?:occurred|response)\ )[(\[](?:{_HTTP_STATUS})[)\]]
     | ^\(\d{{3,4}}, | ^\d{{4,6}}\ \(\w{{5}}\) | \b(?-i:ORA|PLS|TNS|DPY)-\d{{4,5}}\b
     """,
     re.I | re.X,

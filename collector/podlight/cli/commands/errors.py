@@ -27,7 +27,13 @@ def command(
     """List failures grouped by error, and say which errors are new."""
     import msgspec
 
-    from podlight.cli.client import convert_options, fetch_answer
+    from podlight.cli.client import (
+        convert_options,
+        explain_absence,
+        fetch_answer,
+        fetch_attempts,
+        make_request,
+    )
     from podlight.cli.error_views import format_errors
     from podlight.config.load import load_settings
     from podlight.explain.errors import ErrorList
@@ -52,5 +58,10 @@ def command(
         print_json(msgspec.to_builtins(found.groups))
     else:
         print(*format_errors(found, all_tasks=bool(group)), sep="\n")
+    if not found.total and (dag or owner or install) and not team:
+        names = {"install": request.install, "owner": owner, "dag_id": dag, "task_id": task}
+        attempts = make_request(**names, limit=1)
+        if not fetch_attempts(settings, attempts):
+            print_note(explain_absence(settings, attempts))
     if (rest := found.total - len(found.groups)) > 0:
         print_note(f"there are {rest:,} more: raise --limit, or filter")
