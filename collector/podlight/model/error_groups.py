@@ -6,10 +6,12 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from podlight.model.attempt import AttemptId
 from podlight.model.cause import Cause, CauseKind
 from podlight.model.error_masking import mask_message
+from podlight.model.pod_roles import name_failure
 from podlight.model.summary import Summary
 
 _OF_THE_CLUSTER: tuple[CauseKind, ...] = (
@@ -111,6 +113,8 @@ def sign_attempt(summary: Summary) -> ErrorSignature | None:
     if summary.state != "failed" or summary.ended_at is None or summary.unconfirmed:
         return None
     cause = summary.cause or Cause("unknown", "Airflow gave no reason")
+    if cause.role:  # Its text has counts, which differ between attempts.
+        cause = replace(cause, text=name_failure(cause))
     return sign_failure(summary.install, summary.attempt, cause)
 
 

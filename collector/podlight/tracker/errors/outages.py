@@ -69,7 +69,7 @@ def _write_message(group: ErrorGroup, since: str, example: Notice) -> Message:
         lines.append(Text(f"And {rest:,} more."))
     attempt = example.attempt
     lines.append(Text(f"For example {attempt.dag_id}.{attempt.task_id}: {example.lines[0]}"))
-    lines += [Text("Open in Airflow", example.link)] if example.link else []
+    lines += example.list_links()
     lines.append(
         Text(
             "While this error goes on, this route gets one message a day about it. "
