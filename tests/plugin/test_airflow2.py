@@ -6,6 +6,7 @@ import socket
 import pytest
 
 from podlight.model.log_format import DUPLICATE_SUFFIX
+from tests.plugin.conftest import DAGS
 from tests.plugin.consoles import CANARY, Printed
 
 ONLY_VERSION = "2.11"
@@ -14,8 +15,8 @@ ONLY_VERSION = "2.11"
 @pytest.fixture(scope="module")
 def run_case(airflow):
     """Runs the pod command of one of this module's cases."""
-    cases = ["gevent", "elasticsearch", "unstarted"]
-    tasks = ["speak", "speak", "impersonated"]
+    cases = ["gevent", "elasticsearch", "unstarted", "unfollowed"]
+    tasks = ["speak", "speak", "impersonated", "speak"]
     runs = airflow.queue("pods", list(zip(tasks, cases, strict=True)))
     commands = dict(zip(cases, runs, strict=True))
     return lambda case, **env: Printed(airflow.run_pod(commands[case], **env).stdout)
@@ -53,3 +54,16 @@ def test_a_process_that_dies_before_it_reaches_the_task_has_both_facts(run_case,
     printed = run_case("unstarted", PATH=f"{tmp_path}:{airflow.env['PATH']}")
     assert printed.started().start_date
     assert (printed.ended().state, printed.ended().exit_code) == ("failed", 7)
+
+
+def test_a_shared_console_gets_no_raw_output_if_the_job_cannot_follow_its_task(run_case, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import wrapt\n"
+        "def change(module):\n"
+        "    module.AttemptReporter.prepare = None\n"
+        "wrapt.register_post_import_hook(change, 'podlight_airflow.reporter')\n"
+    )
+    path = f"{tmp_path}:{DAGS}"
+    printed = run_case("unfollowed", PYTHONPATH=path, AIRFLOW_IS_K8S_EXECUTOR_POD="False")
+    assert b"Running <TaskInstance: pods.speak" in printed.data
+    assert CANARY.encode() not in printed.data

@@ -120,6 +120,7 @@ def _run_job(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     options, ti = args
     with ExitStack() as stack:
         if not options.interactive:
+            stack.enter_context(raw_task.protect_shared_console())
             with suppress_errors("follow the task"):
                 _ChannelReader.current = reader = _ChannelReader(ti)
                 stack.callback(suppress_errors("report the task's end")(reader.close))

@@ -10,6 +10,7 @@ import msgspec
 from podlight_airflow import versions
 from podlight_airflow.airflow2.channel import ChannelWriter
 from podlight_airflow.airflow2.handlers import send_records
+from podlight_airflow.console import is_executor_pod
 from podlight_airflow.execution import TaskContext, TaskExecution, to_seconds
 from podlight_airflow.guard import suppress_errors
 
@@ -17,6 +18,21 @@ _VARIABLE = "_PODLIGHT_TASK_CONTEXT"
 
 _inherited: list[ChannelWriter] = []
 """Holds the job's writer in the job and its forks, but not in a process that sudo started."""
+_unmasked_fds: list[int] = []
+"""In a job on a shared console and in its forks: where a child process's output would go."""
+
+
+@contextmanager
+def protect_shared_console() -> Iterator[None]:
+    """In the job: if no channel can be set up, have the task's process discard its raw output.
+
+    The worker has announced that its console is masked, and a child process's output would not be.
+    """
+    _unmasked_fds.extend(() if is_executor_pod() else (1, 2))
+    try:
+        yield
+    finally:
+        _unmasked_fds.clear()
 
 
 @contextmanager
@@ -52,6 +68,8 @@ def run_task(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
 
 def _start_execution(ti: Any, stack: ExitStack) -> TaskExecution | None:
     if not (encoded := os.environ.pop(_VARIABLE, None)):
+        for fd in _unmasked_fds:
+            os.dup2(stack.enter_context(open(os.devnull, "wb")).fileno(), fd)  # noqa: SIM115
         return None
     context, token = msgspec.json.decode(encoded, type=tuple[TaskContext, str])
     if _inherited:
