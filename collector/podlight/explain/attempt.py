@@ -146,20 +146,17 @@ def _with_notes(text: str, notes: list[str]) -> str:
     return f"{text} ({', '.join(notes)})" if notes else text
 
 
-def describe_log(log: LogStatus, launched: bool = False) -> str:
-    """Whether the log is complete, and which containers' lines are not stored.
-
-    With *launched*, the attempt has pods such as Spark's, in which the plugin does not run.
-    """
+def describe_log(log: LogStatus) -> str:
+    """Whether the log is complete, and which containers' lines are not stored."""
     sidecars = [
         f"Not stored: {format_count(lines, 'line')} of container {name}, which Airflow does not "
         "mask. Add the container to `ship_unmasked` to store them."
         for name, lines in sorted(log.withheld_sidecars.items())
     ]
-    return " ".join([_describe_completeness(log, launched), *sidecars])
+    return " ".join([_describe_completeness(log), *sidecars])
 
 
-def _describe_completeness(log: LogStatus, launched: bool) -> str:
+def _describe_completeness(log: LogStatus) -> str:
     if log.state == "complete":
         return f"Log complete: {format_count(log.lines, 'line')}."
     if log.state == "empty":
@@ -172,12 +169,9 @@ def _describe_completeness(log: LogStatus, launched: bool) -> str:
         lost = format_count(sum(log.lost.values()), "line")
         parts.append(f"Log incomplete: {lost} lost ({reasons}).")
     if log.withheld:
-        remedy = "Install Podlight's plugin in the task's image, or set `ship_unmasked`."
-        if launched:
-            remedy = "Add the launched pods' containers to `ship_unmasked` to store them."
         parts.append(
             f"{format_count(log.withheld, 'line')} withheld, as Airflow had not masked them. "
-            + remedy
+            "Install Podlight's plugin in the task's image, or set `ship_unmasked`."
         )
     if log.doubt:
         parts.append(f"Whether the log is complete is unknown: {log.doubt}.")

@@ -39,9 +39,8 @@ def compose_lines(summary: Summary) -> list[ClosingLine]:
     if used := " ".join(filter(None, (describe_time(summary), describe_usage(summary)))):
         lines.append(ClosingLine("usage", "info", used, describe_usage(summary) or "time"))
     lines += compose_role_lines(summary)
-    log = describe_log(summary.log, any(one.role for one in summary.roles))
     whole = summary.log.state in ("complete", "empty", "shipping")
-    return [*lines, ClosingLine("log", "info" if whole else "warning", log)]
+    return [*lines, ClosingLine("log", "info" if whole else "warning", describe_log(summary.log))]
 
 
 def _choose_level(summary: Summary) -> Literal["info", "warning", "error"]:

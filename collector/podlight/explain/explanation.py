@@ -72,7 +72,6 @@ def explain_attempt(summary: Summary, now: float) -> Explanation:
     attempt, cause = summary.attempt, summary.cause
     execution = f", execution {summary.execution}" if summary.execution else ""
     outcome = describe_outcome(summary, now) + _RETRY[summary.will_retry]
-    log = describe_log(summary.log, any(one.role for one in summary.roles))
     return Explanation(
         title=f"{attempt.dag_id}.{name_task(attempt)}, run {attempt.run_id}{execution}, "
         f"try {attempt.try_number} (install {summary.install})",
@@ -85,7 +84,7 @@ def explain_attempt(summary: Summary, now: float) -> Explanation:
         usage=list_usage(summary) + list_roles(summary),
         context=_list_context(summary),
         pods=_list_pods(summary.intervals),
-        log=log if summary.ended_at is not None or summary.log.lost else "",
+        log=describe_log(summary.log) if summary.ended_at is not None or summary.log.lost else "",
     )
 
 

@@ -13,6 +13,7 @@ from podlight.model.facts.pod import LAUNCH_ROLES
 from podlight.model.facts.reading import is_plausible
 from podlight.model.origin import Component
 
+OPERATOR_LABEL = "kubernetes_pod_operator"
 INHERITED_ANNOTATION = "podlight/inherited"
 """The exporter sets this in its copy of a pod, with the annotations of the pod's parent."""
 WORKER_ANNOTATION = "podlight/worker"
@@ -51,7 +52,7 @@ class Role(NamedTuple):
 def find_role(pod: Metadata) -> Role | None:
     """Return the role, or None for a pod that is not Airflow's."""
     labels = pod.labels
-    if labels.get("kubernetes_pod_operator") == "True":
+    if labels.get(OPERATOR_LABEL) == "True":
         return Role("operator", "task", _read_attempt(pod))
     if labels.get("kubernetes_executor") == "True" or "airflow-worker" in labels:
         # The executor also starts pods for callbacks, which have no attempt.
@@ -83,9 +84,7 @@ def find_parent(pod: Metadata) -> str:
 def find_launch_role(pod: Metadata) -> str:
     """Return what a launched pod is in its job. Empty for one that an operator created itself."""
     labels = pod.labels
-    if "kubernetes_pod_operator" in labels and not any(
-        one.kind == "Job" for one in pod.owner_references
-    ):
+    if OPERATOR_LABEL in labels and not any(one.kind == "Job" for one in pod.owner_references):
         return ""
     named = next((labels[key].lower() for key in _ROLE_LABELS if key in labels), "")
     if not named and _SUBMITTER_LABEL in labels:

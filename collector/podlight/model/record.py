@@ -183,6 +183,11 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
         return bool(self.attempts)
 
     @property
+    def foreign(self) -> bool:
+        """It was measured in case its owner is a task's pod, and so far that is not so."""
+        return bool(self.state and self.state.inherits and not self.attempts)
+
+    @property
     def owners(self) -> tuple[tuple[float, AttemptId], ...]:
         """The attempts that it served, each since when. Only another try can attach to it."""
         if not (self.attachments and self.attempts):

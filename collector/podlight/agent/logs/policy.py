@@ -11,6 +11,7 @@ from podlight.config.settings import Settings
 from podlight.kube.pod import ContainerStatus, Metadata, Pod
 from podlight.kube.pod_facts import find_main_container
 from podlight.kube.roles import (
+    OPERATOR_LABEL,
     WORKER_ANNOTATION,
     Role,
     covers_namespace,
@@ -104,11 +105,17 @@ def choose_for_pod(settings: Settings, node: str, log: LogId, pod: Pod) -> Shipp
     is_main = log.container == main.name
     if role.kind == "operator" and log.container in notes.get(RELAYED_ANNOTATION, "").split(","):
         return ShippingPolicy(origin, "plain", "relayed")
+    if role.kind == "operator" and OPERATOR_LABEL not in labels:
+        # No operator could copy these lines, so the task's own log is complete without them.
+        included = matches_any(settings.agent.include, pod.metadata)
+        policy = (
+            ShippingPolicy(origin, "plain") if included else _choose_for_sidecar(settings, origin)
+        )
+        return policy._replace(java="spark-role" in labels and not policy.withheld)
     if role.kind != "component" and not is_main:
         return _choose_for_sidecar(settings, origin)
     if role.kind == "operator":
-        java = "spark-role" in labels and not masked_only
-        return ShippingPolicy(origin, "plain", "unmasked" * masked_only, java=java)
+        return ShippingPolicy(origin, "plain", "unmasked" * masked_only)
     major = labels.get("airflow_version", "").partition(".")[0]
     masks_itself = major.isdecimal() and len(major) < 4 and int(major) >= 3
     if role.kind == "executor":

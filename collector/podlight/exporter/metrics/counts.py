@@ -60,9 +60,9 @@ def prepare_task(counters: CounterUpdate, summary: Summary) -> None:
 
 def count_pod(counters: CounterUpdate, old: PodRecord | None, new: PodRecord) -> None:
     """Count what *new* is the first record of the pod to show."""
-    if not new.state or (new.state.inherits and not new.attempts):
+    if not new.state or new.foreign:
         return
-    if old and old.state and old.state.inherits and not old.attempts:
+    if old and old.foreign:
         old = None  # It was not yet known to be a task's.
     prepare_install(counters, new.install)
     if new.state.component != "task":

@@ -99,7 +99,7 @@ def _sample_pods(pods: Iterable[PodRecord], installs: set[str], now: float) -> I
     oldest = dict.fromkeys(installs, now)
     totals = {(install, "task"): [0.0] * 5 for install in installs}
     for pod in pods:
-        if not (state := pod.state):
+        if not (state := pod.state) or pod.foreign:
             continue
         pending = state.phase == "Pending"
         phases[pod.install, state.component, "Pending" if pending else "Running"] += 1
