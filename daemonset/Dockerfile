@@ -9,7 +9,7 @@ COPY dashboards dashboards
 RUN pip wheel --no-deps --wheel-dir /wheel . \
     && python -m venv --without-pip /opt/podlight \
     && pip --python /opt/podlight/bin/python install --constraint requirements.txt \
-        "$(ls /wheel/*.whl)[collector]"
+        "$(ls /wheel/*.whl)[collector,aws]"
 
 FROM python:3.11-slim
 # That image has no compiled standard library, and on a read-only root every start would compile it.

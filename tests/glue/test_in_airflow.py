@@ -108,7 +108,9 @@ def test_each_mode_joins_its_run_to_its_attempt(facts, stand_in, tmp_path, monke
             job: (task, 1) for job, task in JOBS.items()
         }
         lines = exporter.glue_lines()
-        assert sum("succeeded: ran 15 min; 10 G.1X workers; about 1.10" in one for one in lines) == 4
+        assert (
+            sum("succeeded: ran 15 min; 10 G.1X workers; about 1.10" in one for one in lines) == 4
+        )
         assert sum("Glue job returns is running" in one for one in lines) == 1
         assert sum("Try 1 started it" in one for one in lines) == 1
         exporter.wait(600)

@@ -76,10 +76,12 @@ def check_routes(settings: Settings, active: Collection[str] = ()) -> Iterator[F
 
 
 def _list_unknown(settings: Settings, route: Route, active: Collection[str]) -> list[str]:
-    """While no install is known, any name may be a namespace's."""
+    """While no install is known, any name may be a namespace's. Any team may be a Glue job's."""
     teams = {install.team for install in settings.installs.values()}
+    teams |= set(route.teams if settings.glue else ())
     known = {*settings.installs, *settings.only_installs, *active} or set(route.installs)
     installs = set(route.installs) - {name for name in known if settings.collects_install(name)}
+    installs -= {one.install or f"glue.{name}" for name, one in settings.glue.items()}
     return [
         *(f"install {name}" for name in installs),
         *(f"team {name}" for name in set(route.teams) - teams),

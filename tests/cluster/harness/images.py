@@ -51,7 +51,8 @@ def build():
     dockerfile = (CHART / "Dockerfile").read_text()
     project = tomllib.loads((REPO / "pyproject.toml").read_text())["project"]
     base = project["dependencies"]
-    extra = project["optional-dependencies"][re.search(r"\.whl\)\[(\w+)\]", dockerfile)[1]]
+    extras = re.search(r"\.whl\)\[([\w,]+)\]", dockerfile)[1].split(",")
+    extra = [one for name in extras for one in project["optional-dependencies"][name]]
 
     shell = _cached_layer("shell", layers.write_shell)
     python = _cached_layer("python", layers.write_python)

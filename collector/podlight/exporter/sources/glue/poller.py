@@ -20,6 +20,7 @@ _OVERLAP_SECONDS = 300
 _LOOK_SECONDS = 2
 _CLAIM_SECONDS = 600
 """For this long, a claim moves its job to the front."""
+_COMMIT_SECONDS = 60
 _NEW_JOB_SECONDS = 10
 _TAG_SECONDS = 600
 _RUNS_AT_ONCE = 50
@@ -127,7 +128,9 @@ class GluePoller:
         runs, claims = glue_runs.c, glue_claims.c
         newest = sa.select(sa.func.max(runs.started_at)).filter_by(account=self._name, job=job.name)
         claimed = sa.select(claims.run_id).filter_by(job=job.name)
-        claimed = claimed.where(claims.wanted_at >= self._read_at.get(job.name, 0))
+        # A claim is dated before its transaction commits, so the last poll may have missed it.
+        unseen_since = self._read_at.get(job.name, 0) - _COMMIT_SECONDS
+        claimed = claimed.where(claims.wanted_at >= unseen_since)
         with self._ledger.read() as connection:
             horizon = self._recorder.find_horizon(connection)
             since = max((connection.scalar(newest) or 0) - _OVERLAP_SECONDS, horizon)
