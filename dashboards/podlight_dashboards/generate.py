@@ -13,6 +13,7 @@ from podlight_dashboards.dashboards import (
     capacity,
     cost,
     database,
+    glue,
     logs,
     overview,
     pipeline,
@@ -34,7 +35,7 @@ from podlight_dashboards.rules import (
 
 ROOT = GENERATED.parents[2]
 CHART = ROOT / "daemonset"
-_MODULES = (overview, task, logs, capacity, scheduler, database, pipeline, cost)
+_MODULES = (overview, task, logs, capacity, scheduler, database, pipeline, cost, glue)
 
 
 class HelmInputs:

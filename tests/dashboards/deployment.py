@@ -12,6 +12,7 @@ from podlight.model.facts.scheduler import Scheduled
 from podlight_dashboards.export import GENERATED, RULES
 from tests.exporter.databases.airflow_tables import Metadata, ago
 from tests.servers.databases import run_pgbouncer, run_postgres
+from tests.servers.glue import REGION, Glue
 from tests.servers.loki import Loki
 from tests.servers.prometheus import prometheus
 from tests.support.exporter import run_exporter
@@ -150,10 +151,14 @@ def run_deployment(folder):
         common = {"cluster": CLUSTER, "loki": {"url": loki.url, "grafana_datasource": "Pay"}}
         _store_quick_runs(folder / "exporter" / "state")
         deadlines = [{"install": "search", "dag": "etl", "within": age} for age in ("1s", "1h")]
+        glue = enter(Glue())
+        account = {"region": REGION, "install": "pay", "poll_seconds": 1}
         exporter = enter(
             run_exporter(
                 folder / "exporter",
                 exporter={"scrape_seconds": 1.5},
+                prefix=("env", f"AWS_ENDPOINT_URL={glue.url}"),
+                glue={"main": account},
                 kubernetes={"url": node.api.url},
                 tracker={"deadlines": deadlines},
                 installs={"pay": pay, "search": {"splunk": splunk}},
@@ -176,6 +181,8 @@ def run_deployment(folder):
 
         start = time.time()
         see("count(up == 1) == 2")
+        for state in ("SUCCEEDED", "FAILED", "RUNNING"):
+            glue.add_run("sales", state, seconds=900)
         still_open = _list_open()
         for facts in still_open:
             node.api.put(facts.pod)
@@ -189,6 +196,7 @@ def run_deployment(folder):
         )
         operator.print("unmasked")
         see("podlight_runs_total == 1")
+        see("sum(podlight_glue_runs_total) == 2")
         see("sum(podlight_attempts_total) == 6 and sum(podlight_task_attempts_total) == 6")
 
         # Components are costed as the exporter starts, and every figure must survive that.
@@ -206,6 +214,7 @@ def _find_end(server):
     signs = (
         "count(up == 1) == 2",
         "podlight_component_cost_total > 0",
+        "podlight_glue_job_recent_cost > 0",
         "podlight_dag_schedule_delay_seconds",
         "podlight_runs_total > 0",
         "podlight_error_groups > 0",

@@ -139,11 +139,18 @@ def test_the_scheduler_and_the_database_are_shown_as_they_are(read):
     assert read("database", "Tasks that hold most", "task_id") == {"leaky": 3}
 
 
+def test_glue_runs_are_shown_as_they_are(read):
+    assert read("glue", "Open runs") == read("glue", "Failed runs") == 1
+    assert read("glue", "DPU-hours", "worker_type") == {"G.1X": pytest.approx(5)}
+    costs = read("glue", "Costliest jobs, last 24 hours", "glue_job")
+    assert costs == {"sales": pytest.approx(2.20)} == {"sales": read("glue", "Estimated cost")}
+
+
 def test_cost_is_that_of_the_ledgers_attempts(deployment, read):
     ended = [one for one in deployment.attempts if one.ended_at]
     tasks = sum(sum(price_attempt(one, Tracker().prices)) for one in ended)
     parts = [read("cost", f"{part} ($currency)") for part in ("Used", "Idle", "Start-up", "Failed")]
-    whole = tasks + read("cost", "Components ($currency)")
+    whole = tasks + read("cost", "Components ($currency)") + read("glue", "Estimated cost")
 
     assert sum(parts) == pytest.approx(tasks)
     assert read("cost", "Estimated cost ($currency)") == pytest.approx(whole)

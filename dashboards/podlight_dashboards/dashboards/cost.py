@@ -54,7 +54,7 @@ DASHBOARD = DashboardSpec(
     "What does it all cost, and how much of that is waste? Every amount is an estimate.",
     [
         [
-            _part("Estimated cost", "Tasks and Airflow's own pods, over the range."),
+            _part("Estimated cost", "Tasks, Airflow's own pods and Glue runs, over the range."),
             _part("Used", "The CPU, memory and GPUs that tasks used.", 'part="used"'),
             _part("Idle", "What was requested and not used.", 'part="idle"'),
             _part(
