@@ -77,7 +77,7 @@ def facts(stand_in, moto, tmp_path_factory):
         airflow.start_component("triggerer")
         airflow.trigger("glue_jobs")
         airflow.wait_for_run("glue_jobs")
-        assert airflow.query("select distinct state from task_instance") == [("success",)]
+        assert airflow.query("select state from dag_run") == [("success",)]
         with Node(folder / "node") as node:
             agent = {"logs_dir": str(airflow.logs_dir)}
             node.start(agent=agent, kubernetes=False, local={"path": str(folder / "store")})
