@@ -129,11 +129,11 @@ class TaskExecution:
     @suppress_errors("report the task's dependencies")
     def report_dependencies(self, ti: Any) -> None:
         """Call this before the task's own code runs."""
+        dependencies.report_dependencies(ti, self.attempt, self.send_fact)
 
-        def report(fact: ConsoleBody) -> None:
-            self.send(EncodedFact(b32encode(msgspec.json.encode(fact)).decode()))
-
-        dependencies.report_dependencies(ti, self.attempt, report)
+    def send_fact(self, fact: ConsoleBody) -> None:
+        """Have the parent print a fact that holds only ids."""
+        self.send(EncodedFact(b32encode(msgspec.json.encode(fact)).decode()))
 
     def traceparent(self) -> str:
         """The span under which a child process or a pod should put its own."""

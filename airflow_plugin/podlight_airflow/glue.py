@@ -3,12 +3,11 @@
 from typing import Any
 from urllib.parse import unquote
 
-import msgspec
 import wrapt
 
 from podlight.model.facts.glue import GlueRunFollowed
 from podlight_airflow import versions
-from podlight_airflow.execution import EncodedFact, TaskExecution
+from podlight_airflow.execution import TaskExecution
 from podlight_airflow.guard import suppress_errors
 
 
@@ -22,5 +21,5 @@ def _report_run(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     if execution := TaskExecution.current:
         with suppress_errors("report a Glue run"):
             fact = GlueRunFollowed(job=unquote(kwargs["job_name"]), run_id=kwargs["job_run_id"])
-            execution.send(EncodedFact(msgspec.json.encode(fact)))
+            execution.send_fact(fact)
     return wrapped(*args, **kwargs)
