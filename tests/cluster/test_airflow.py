@@ -111,7 +111,7 @@ def test_a_task_whose_processes_are_all_killed_at_once_keeps_every_line(airflow,
 
     view = wait_in_view(airflow, "deaths", "killed", "^Log complete")
     assert numbered(view) == read_console(consoles["killed"])
-    assert any(line.startswith("Killed: its container received SIGKILL.") for line in view)
+    assert any(line.startswith("Killed: its container received SIGKILL") for line in view)
 
 
 def test_a_task_whose_pod_is_deleted_says_so(airflow, consoles):
@@ -121,7 +121,7 @@ def test_a_task_whose_pod_is_deleted_says_so(airflow, consoles):
 
     view = wait_in_view(airflow, "deaths", "deleted", "^Log complete")
     assert numbered(view) == read_console(consoles["deleted"])
-    assert any(line.startswith("Killed: its pod was deleted.") for line in view)
+    assert any(line.startswith("Killed: its pod was deleted") for line in view)
 
 
 def test_an_oom_killed_and_deleted_pod_has_its_whole_log_and_its_cause(airflow):
@@ -130,7 +130,7 @@ def test_an_oom_killed_and_deleted_pod_has_its_whole_log_and_its_cause(airflow):
     view = wait_in_view(airflow, "deaths", "out_of_memory", "^Log complete")
     assert numbered(view) == count_to(500)[1]
     (verdict,) = [line for line in view if line.startswith("Killed")]
-    assert re.match(r"Killed: out of memory\. Peak \d+ MiB of a 512 MiB limit\.", verdict)
+    assert re.match(r"Killed: out of memory(, .*)?\. Peak \d+ MiB of a 512 MiB limit\.", verdict)
 
 
 def test_that_oom_kill_fires_its_alert(airflow, prometheus):
@@ -144,7 +144,7 @@ def test_that_oom_kill_fires_its_alert(airflow, prometheus):
 def test_an_evicted_task_says_so(airflow):
     airflow.wait_for_end("deaths", "evicted")
 
-    wait_in_view(airflow, "deaths", "evicted", r"^Killed: its pod was evicted\..*scratch")
+    wait_in_view(airflow, "deaths", "evicted", r"^Killed: its pod was evicted\b.*scratch")
 
 
 def test_a_failing_init_containers_output_is_in_the_attempts_log(airflow):
@@ -358,6 +358,68 @@ def test_another_tenants_pod_cannot_join_an_attempt_even_with_its_launch_id(
     (attempt,) = wait_for_attempts(podlight, "launched", "executor_elsewhere")
     assert (attempt["state"], list_pods(attempt)) == ("success", [("executor", "jobs")])
     assert "forged claim" not in airflow.log_view("launched", "executor_elsewhere")
+
+
+def explain(podlight, dag_id, task_id):
+    command = ["podlight", "explain", dag_id, task_id, "--install=payments"]
+    return podlight.kube.execute(podlight.pod("exporter"), *command)
+
+
+@pytest.fixture(scope="module")
+def stuck(airflow):
+    """These begin late: a hung task holds a slot, and an earlier test counts the OOM alerts."""
+    airflow.trigger("hangs")
+    airflow.trigger("grows")
+
+
+@pytest.mark.parametrize(
+    ("function", "wait"),
+    [
+        ("on_socket", "waiting on 127.0.0.1:5432"),
+        ("on_lock", "waiting on a lock"),
+        ("on_sleep", "sleeping"),
+        ("on_child", "waiting on the child process `sleep`"),
+    ],
+)
+def test_a_hung_task_names_its_function_while_it_runs_and_once_it_is_killed(
+    airflow, podlight, stuck, function, wait
+):
+    def is_idle():
+        found = podlight.attempts("payments", "hangs").get(function, {})
+        where = found.get("location")
+        return (
+            where
+            and (where["function"], where["activity"]) == (function, "idle")
+            and where["waiting_on"]
+        )
+
+    place = rf"in `{function}` \(stuck.py:\d+\), {wait}\."
+    poll(is_idle, f"the stack of {function}")
+    assert re.search(
+        rf"Running\. No output for .*\. Idle {place}", explain(podlight, "hangs", function)
+    )
+
+    kill_all_processes(*airflow.pods("hangs", function))
+    wait_in_view(airflow, "hangs", function, f"Killed: .*SIGKILL, (last seen )?{place}")
+
+
+def test_a_task_that_times_out_names_its_function(airflow, stuck):
+    wait_in_view(airflow, "hangs", "timed_out", r"Failed: .*execution_timeout, .*in `on_sleep`")
+
+
+@pytest.mark.parametrize("killed", ["", "_container"])
+@pytest.mark.parametrize("shape", ["slowly", "at_once", "in_numpy", "in_child", "in_thread"])
+def test_an_oom_kill_names_its_function(airflow, podlight, stuck, shape, killed):
+    function = "slowly" if shape == "in_thread" else shape
+    place = rf"out of memory, [a-z ]*in `{function}` \(stuck.py:\d+\)"
+    wait_in_view(airflow, "grows", shape + killed, place)
+    wait_in_view(airflow, "grows", shape + killed, "^Log complete")
+    (attempt,) = wait_for_attempts(podlight, "grows", shape + killed)
+
+    assert re.search(place, text := explain(podlight, "grows", shape + killed)), text
+    assert attempt["reported"] == (not killed)
+    if function == "slowly":  # The others may end before they have three samples.
+        assert "limit 768 MiB" in text.partition("Over time")[2]
 
 
 def test_the_doctor_finds_nothing_wrong_in_airflow_the_agent_or_the_exporter(airflow, podlight):

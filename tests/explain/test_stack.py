@@ -62,7 +62,7 @@ def test_a_killed_child_is_placed_by_the_stack_near_the_limit_and_not_by_a_later
     add_stack(pod, 19, function="later").ended().exited().used(oom_kills=1)
     assert describe(pod).startswith(
         "Succeeded, but a child process was killed, out of memory, "
-        f"while the task was {PLACE}, waiting for its child process `sort`."
+        f"while the task was {PLACE}, waiting on the child process `sort`."
     )
 
 
@@ -76,7 +76,7 @@ def test_a_virtualenv_or_bash_task_names_its_child_and_says_that_no_more_is_know
     fields = {"own": False, "external": "process", "child": "python3"}
     text = describe(add_stack(PodFacts().out_of_memory(), 19, "memory", **fields))
     assert "`python3`" in text
-    assert text.endswith("The work runs in a child process, where no stack can be seen.")
+    assert text.endswith("The stack of a child process cannot be seen.")
     assert "load_all" not in text
 
 

@@ -92,8 +92,8 @@ def test_explain_shows_the_stack_the_profile_and_the_curves(sqlite_exporter, exp
 
     text = explain().output
     assert "Stack, from 1 s before its end\n  load_all  etl.py:88, calling json.loads\n" in text
-    assert "Memory grew most while `parse` (etl.py:20) ran, by 300 MiB." in text
-    assert "  fetch (etl.py:40)  20%, 2 s, waiting\n" in text
+    assert "Memory grew most in `parse` (etl.py:20), by 300 MiB." in text
+    assert "  20%, 2 s  `fetch` (etl.py:40), waiting\n" in text
     assert f"  memory, peak 512 MiB\n  │{'┄' * 50}{'█' * 10} limit 512 MiB\n" in text
     assert "█ request 256 MiB\n" in text
     assert "  connections, peak 2\n" in text
@@ -129,6 +129,13 @@ def test_an_attempt_with_no_profile_says_why_and_writes_nothing(sqlite_exporter,
     finish(sqlite_exporter, succeed(parse=1))
     assert "over 5 s" in str(explain("--profile", str(tmp_path / "load.json")).exception)
     assert not (tmp_path / "load.json").exists()
+
+
+def test_the_kernels_peak_is_drawn_at_the_kill_and_not_after_it(sqlite_exporter):
+    curves = make_curves(NOON + 14, [100, 200, 300, 400, 1, 1])
+    finish(sqlite_exporter, PodFacts().out_of_memory().used(curves=curves))
+    memory = ask(sqlite_exporter, ProfileRequest()).curves.series[0]
+    assert [point / MIB for point in memory.points] == [100, 200, 300, 512, 1, 1]
 
 
 def test_curves_go_on_across_an_agents_restart_with_a_gap(sqlite_exporter):

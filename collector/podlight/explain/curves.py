@@ -59,7 +59,8 @@ def build_curves(
     requests, limits, peak = summary.requests, summary.limits, summary.used.peak_memory_bytes
     if pod and cause and cause.kind == "oom_killed" and peak and any(memory):
         # The last rise may come between two samples, but the kernel's peak has it.
-        memory[-1] = max(memory[-1] or 0, min(peak, limits.memory_bytes or peak))
+        place = min(max(int(((summary.ended_at or 0) - start) / step), 0), len(memory) - 1)
+        memory[place] = max(memory[place] or 0, min(peak, limits.memory_bytes or peak))
     series = [
         Curve(
             name="memory", points=memory, request=requests.memory_bytes, limit=limits.memory_bytes

@@ -126,11 +126,11 @@ def compose_profile_section(
         sentences.append(EXTERNAL_NOTES[profile.external])
     if grower and grower.grown_bytes >= _NOTABLE_GROWTH:
         grown = format_bytes(grower.grown_bytes)
-        sentences.append(f"Memory grew most while {_name(grower)} ran, by {grown}.")
+        sentences.append(f"Memory grew most in {_name(grower)}, by {grown}.")
     rows = [
         (
-            f"{one.function} ({one.file}:{one.line})",
-            f"{_format_share(one, profile)}, {_round_seconds(one.seconds)}, {_describe_kind(one)}",
+            f"{_format_share(one, profile)}, {_round_seconds(one.seconds)}",
+            f"{_name(one)}, {_describe_kind(one)}",
         )
         for one in listed
         if one.seconds >= profile.seconds / 200
@@ -146,6 +146,8 @@ def compose_profile_section(
 
 
 def _name(one: FunctionTime) -> str:
+    if one.function.startswith("airflow.CommsDecoder."):
+        return "calls to Airflow's API"
     return name_function(one.function, one.file, one.line)
 
 

@@ -11,8 +11,8 @@ _FRESH_SECONDS = 5
 """A task may well have moved on from an older stack."""
 _WAITS = {"lock": "waiting on a lock", "sleep": "sleeping", "next_poke": "between pokes"}
 EXTERNAL_NOTES = {
-    "process": "The work runs in a child process, where no stack can be seen.",
-    "pod": "The work runs in the operator's pod, where no stack can be seen.",
+    "process": "The stack of a child process cannot be seen.",
+    "pod": "The work runs in the operator's pod, whose stack cannot be seen.",
 }
 
 
@@ -34,10 +34,10 @@ def describe_place(location: Location) -> str:
 
 def _describe_wait(location: Location) -> str:
     if location.external == "pod":
-        return "waiting for its pod"
+        return "waiting on its pod"
     if location.waiting_on == "child" or location.external:
-        child = f"its child process `{location.child}`" if location.child else "a child process"
-        return f"waiting for {child}"
+        child = f"the child process `{location.child}`" if location.child else "a child process"
+        return f"waiting on {child}"
     if location.waiting_on == "socket":
         return f"waiting on {location.address or 'a socket'}"
     return _WAITS.get(location.waiting_on, "")
@@ -125,7 +125,7 @@ def compose_stack_section(stack: StackSampled, summary: Summary, now: float) -> 
     rows = []
     for thread in stack.threads:
         if len(stack.threads) > 1:
-            rows.append(("main thread:" if thread.main else "another thread:", ""))
+            rows.append(("Main thread:" if thread.main else "Another thread:", ""))
         for frame in thread.frames:
             calling = thread.calling if frame is thread.frames[0] else ""
             place = f"{frame.file}:{frame.line}{calling and f', calling {calling}'}"

@@ -62,7 +62,7 @@ def build():
         pins = re.findall(r"^\S+==\S+", Path(other).read_text(), re.M)
         airflow = _cached_layer(Path(other).parent.name, layers.write_packages, *base, *pins)
     else:
-        airflow = _cached_layer("airflow", layers.write_packages, *pinned, *_AIRFLOW)
+        airflow = _cached_layer("airflow", layers.write_packages, *pinned, *_AIRFLOW, "numpy")
     podlight = _write_layer(RUN / "tmp/podlight.tar", layers.write_podlight)
     path = "PATH=/usr/bin:/bin"
     airflow_settings = {"User": "50000:0", "Env": [f"PATH={layers.ENVIRONMENT}/bin:/bin"]}

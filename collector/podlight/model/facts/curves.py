@@ -1,7 +1,5 @@
 """Memory, CPU and connections over time, in a fixed number of points that preserve the peaks."""
 
-import math
-
 import msgspec
 from msgspec.structs import replace
 
@@ -53,7 +51,7 @@ class CurveBuilder:
             for points in self._series:
                 points[:] = [max(points[at : at + 2]) for at in range(0, len(points), 2)]
         values = (
-            memory_bytes and math.ceil(memory_bytes / 2**20),
+            memory_bytes and round(memory_bytes / 2**20),
             None if cores is None else round(cores * 1000),
             connections,
         )
