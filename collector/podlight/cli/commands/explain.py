@@ -27,6 +27,7 @@ def command(
     config: Config = None,
 ) -> None:
     """Say why a run was late or failed, or where an attempt's time went and why it died."""
+    from msgspec import to_builtins
     from msgspec.structs import replace
 
     from podlight.cli.attempt_views import format_explanation, format_mapped_task
@@ -84,7 +85,7 @@ def command(
         write_profile(profile, inside, explanation.title)
         print_note(f"wrote {profile}, which speedscope opens")
     if json:
-        added = {one.name: one.data for one in sections if one.data is not None}
+        added = {one.name: to_builtins(one.data) for one in sections if one.data is not None}
         added |= name_profile_fields(inside)
         print_json(name_fields(summary) | added | ({"instances": mapped.states} if mapped else {}))
         return
