@@ -64,7 +64,7 @@ class ServedPage:
             reply = site.serve_page(page, query or urlencode(parameters, safe="+"), viewer)
             return b'data-refresh="1"' not in reply.body and reply
 
-        self.status, body, self.headers = wait_for(ask, "the whole page")
+        self.status, body, self.headers = wait_for(ask, "the whole page", 300)
         self.html = body.decode()
         self.text = read_text(self.html)
         figures = re.findall(r'data-figure="([^"]+)">(.*?)</(?:dd|span)>', self.html, re.S)

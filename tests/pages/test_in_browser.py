@@ -51,7 +51,7 @@ def start_airflow(processes, folder, version, exporter):
         airflow.env["AIRFLOW__WEBSERVER__WEB_SERVER_MASTER_TIMEOUT"] = "600"
         airflow.start("webserver", *address, "--workers", "1", "--worker-timeout", "600")
     else:
-        airflow.start("api-server", "--apps", "core")
+        airflow.start("api-server")
     airflow.run("dags", "reserialize")
     airflow.queue("orders", [("load", LATEST), ("audit", "live")])
 
@@ -238,6 +238,13 @@ def test_a_page_follows_airflows_theme_and_time_zone(setup):
     started = datetime.fromtimestamp(attempt.started_at, ZoneInfo(zone))
     user.see(f"{started:%Y-%m-%d %H:%M:%S}")
     assert user.wait("return page.defaultView.getComputedStyle(page.body).colorScheme") == "dark"
+
+
+def test_a_task_imports_nothing_of_the_pages(setup):
+    (command,) = setup.airflow.queue("reports", [("check_imports", "imports")])
+    done = setup.airflow.run_pod(command)
+    states = setup.airflow.query("select state from task_instance where task_id = 'check_imports'")
+    assert states == [("success",)], done.stdout + done.stderr
 
 
 def list_paths(dag_id, task_id):

@@ -1,17 +1,26 @@
-"""The DAGs whose facts `tests.pages.seeding` gives. Airflow only lists them, and runs no task."""
+"""The DAGs whose facts `tests.pages.seeding` gives. Airflow runs only `check_imports`."""
+
+import sys
 
 import airflow
 
 if airflow.__version__.startswith("2."):
     from airflow import DAG
+    from airflow.decorators import task
     from airflow.operators.bash import BashOperator
 else:
     from airflow.providers.standard.operators.bash import BashOperator
-    from airflow.sdk import DAG
+    from airflow.sdk import DAG, task
 
 
 def add_tasks(*names):
     return [BashOperator(task_id=name, bash_command="true") for name in names]
+
+
+@task
+def check_imports():
+    assert "podlight_airflow.plugin" in sys.modules
+    assert [name for name in sys.modules if "podlight" in name and ".pages" in name] == []
 
 
 with DAG("orders", schedule=None, default_args={"owner": "ann"}, tags=["sales"]):
@@ -20,6 +29,7 @@ with DAG("orders", schedule=None, default_args={"owner": "ann"}, tags=["sales"])
 
 with DAG("reports", schedule=None, default_args={"owner": "bob"}):
     add_tasks("render", "compact")
+    check_imports()
 
 with DAG("payroll", schedule=None, default_args={"owner": "payroll_owner"}, tags=["payroll_tag"]):
     add_tasks("payroll_export")
