@@ -1,6 +1,6 @@
 """Builds the page of one attempt, or of all the instances of a mapped task."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -60,7 +60,8 @@ def build_attempt(visit: Visit, address: AttemptAddress) -> PageContent:
 
 def _build_one(visit: Visit, summary: Summary) -> PageContent:
     attempt = summary.attempt
-    own, ids = (attempt.dag_id,), asdict(attempt) | {"execution": summary.execution}
+    own = (attempt.dag_id,)
+    ids: dict[str, Any] = {**asdict(attempt), "execution": summary.execution}
     instance = {name: ids[name] for name in ("dag_id", "task_id", "run_id", "map_index")}
     sections_request, cost_request = SectionsRequest(**ids), CostRequest(dag_ids=own, **ids)
     tries_request = AttemptsRequest(dag_ids=own, limit=_MOST_TRIES, **instance)
