@@ -124,6 +124,8 @@ class Recommendation(NamedTuple):
     snippet: str = ""
     needs_memory: bool = False
     """The task was OOM-killed or is close to its limit, so this matters whatever it costs."""
+    task: tuple[str, str] | None = None
+    """The DAG and the id of the task, if it is about one."""
 
 
 def raise_limit(killed_at_mib: int) -> int:
@@ -214,8 +216,9 @@ def _describe_sizing(sizing: Sizing) -> Recommendation:
         title = (
             f"{title}, with more memory" if sizing.weekly_saving > 0 else f"Give {task} more memory"
         )
+    ids = sizing.dag_id, sizing.task_id
     return Recommendation(
-        sizing.install, title, sizing.weekly_saving, details, sizing.snippet, needs_memory
+        sizing.install, title, sizing.weekly_saving, details, sizing.snippet, needs_memory, ids
     )
 
 
@@ -244,5 +247,10 @@ def _describe_deferral(deferral: Deferral) -> Recommendation:
     detail = f"Its launcher's pod only waited: {waited} in {format_count(count, 'attempt')}."
     title = f"Defer {deferral.dag_id}.{deferral.task_id}"
     return Recommendation(
-        deferral.install, title, deferral.weekly_saving, [detail], "deferrable=True,"
+        deferral.install,
+        title,
+        deferral.weekly_saving,
+        [detail],
+        "deferrable=True,",
+        task=(deferral.dag_id, deferral.task_id),
     )
