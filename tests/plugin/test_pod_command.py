@@ -13,6 +13,7 @@ from podlight.model.connection_tag import format_tag
 from podlight.model.facts.task import Ended, MemoryGrew
 from podlight.model.log_format import DUPLICATE_SUFFIX
 from podlight.model.trace import parse_traceparent
+from podlight_airflow.fingerprints import hash_dag_file
 from tests.plugin.consoles import CANARY, Printed
 
 SPOKEN = ["printed ***", "logged ***", "child ***", "child error ***"]
@@ -73,6 +74,9 @@ def test_the_start_fact_describes_the_task(spoken, version):
     assert (started.pool, started.queue, started.run_type) == ("default_pool", "default", "manual")
     assert started.airflow_version.startswith(version or "3.")
     assert started.run_after or started.logical_date
+    assert started.python_version.startswith("3.")
+    assert started.dag_hash == hash_dag_file(str(Path(__file__).parent / "dags" / "cases.py")) != ""
+    assert re.fullmatch(r"(\w{6}):\w{12} \1:\w{12}", f"{started.params_hash} {started.conf_hash}")
     assert started.started_at < started.executing_at < spoken.ended().ended_at
 
 

@@ -2,7 +2,13 @@
 
 import pytest
 
-from podlight.ledger.task_runs import TaskName, load_task_runs, trim_task_runs
+from podlight.ledger.task_runs import (
+    TaskName,
+    TaskRun,
+    load_task_runs,
+    save_task_runs,
+    trim_task_runs,
+)
 from podlight.tracker.requests import SectionsRequest
 from tests.support.facts import MIB, NOON, PodFacts, make_attempt
 
@@ -102,6 +108,22 @@ def test_a_mapped_task_has_one_row_a_run_and_its_long_instance_is_usual(in_proce
     with in_process.ledger.read() as connection:
         runs = load_task_runs(connection, LOAD, in_process.now)
     assert [(run.attempts, run.longest_seconds) for run in runs] == [(4, 200)] * 5 + [(6, 900)]
+
+
+def test_a_frequent_task_is_compared_with_its_time_of_day_beyond_the_latest_runs(in_process):
+    times = range(int(NOON) - 6 * DAY, int(NOON), 600)
+    runs = [
+        TaskRun(f"old{at}", at, at, at + 400, 1, took, took, None, None, False, None, None)
+        for at in times
+        for took in [300 if at % DAY == NOON % DAY else 30]
+    ]
+    with in_process.ledger.write() as transaction:
+        save_task_runs(transaction.connection, [(LOAD, run) for run in runs])
+    finish(in_process, make_pod(0, 300))
+    finish(in_process, make_pod(0.125, 240))
+    assert list_comparisons(in_process) == [
+        "Slower than usual: 4 min, against 30 s. No change was seen since the last usual run."
+    ]
 
 
 def test_history_outlives_the_attempts_within_its_bounds(in_process, monkeypatch):

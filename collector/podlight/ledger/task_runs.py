@@ -1,11 +1,13 @@
 """Stores a row for each run in which a task succeeded. Baselines are worked out from these."""
 
+import math
 from collections.abc import Collection, Iterable
+from itertools import groupby
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from podlight.ledger.database import upsert
+from podlight.ledger.database import KEYS, upsert
 from podlight.ledger.retention import read_horizon
 from podlight.ledger.schema import metadata
 from podlight.ledger.writer import Ledger
@@ -81,6 +83,11 @@ _SELECT_SAME_TIME = _NEWEST.where((_AGE + 7200) % 86400 <= 14400).limit(2000)
 _SELECT_SHORTEST = sa.select(
     sa.func.min(_NEWEST.with_only_columns(_c.seconds).limit(RECENT_RUNS).subquery().c.seconds)
 )
+_SELECT_SHORTEST_EVER = (
+    sa.select(_c.task_id, sa.func.min(_c.seconds))
+    .where(*_OF_TASK[:2], _c.task_id.in_(KEYS))
+    .group_by(_c.task_id)
+)
 
 
 def load_task_runs(
@@ -110,6 +117,18 @@ def find_shortest(connection: sa.Connection, task: TaskName, before: float) -> f
         _SELECT_SHORTEST, {**task._asdict(), "before": before}
     )
     return shortest
+
+
+def find_shortest_ever(
+    connection: sa.Connection, tasks: Iterable[TaskName]
+) -> dict[TaskName, float]:
+    """Return each task's least duration, or infinity if it has none, with one query a DAG."""
+    found = dict.fromkeys(tasks, math.inf)
+    for (install, dag_id), some in groupby(sorted(found), lambda task: task[:2]):
+        values = {"install": install, "dag_id": dag_id, "keys": [task.task_id for task in some]}
+        for task_id, seconds in connection.execute(_SELECT_SHORTEST_EVER, values):
+            found[TaskName(install, dag_id, task_id)] = seconds
+    return found
 
 
 def save_task_runs(connection: sa.Connection, runs: Iterable[tuple[TaskName, TaskRun]]) -> None:

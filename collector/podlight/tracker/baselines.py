@@ -183,13 +183,23 @@ def list_changes(
     return {key: tuple(c.name for c in one.changes or ()) for key, one in found.items() if one}
 
 
+def _cache_shortest(connection: sa.Connection, changes: Sequence[Change]) -> dict[TaskName, float]:
+    """Spare `BaselineReader.is_slow` a query for most of these attempts. Return the cache."""
+    cache: dict[TaskName, float] = connection.info.setdefault(_SHORTEST, {})
+    if len(cache) > _MAX_CACHED:
+        cache.clear()
+    tasks = (identify_task(change.summary) for change in changes)
+    cache |= task_runs.find_shortest_ever(connection, [one for one in tasks if one not in cache])
+    return cache
+
+
 def list_comparison_lines(
     transaction: Transaction,
     settings: Settings,
     changes: Sequence[Change],
-    reader: BaselineReader | None = None,
 ) -> Iterator[tuple[bytes, ClosingLine]]:
-    reader = reader or BaselineReader(transaction.connection, settings)
+    reader = BaselineReader(transaction.connection, settings)
+    _cache_shortest(transaction.connection, changes)
     for change in changes:
         summary = change.summary
         wanted = summary.state == "failed" or (
@@ -213,14 +223,14 @@ def record_successes(
     connection: sa.Connection, settings: Settings, changes: Sequence[Change]
 ) -> list[Summary]:
     """Add the attempts that settle as successes to their tasks' runs. Return the slow ones."""
-    if len(cache := connection.info.setdefault(_SHORTEST, {})) > _MAX_CACHED:
-        cache.clear()
+    changes = [change for change in changes if change.settles]
+    cache = _cache_shortest(connection, changes)
     reader, slow = BaselineReader(connection, settings), []
     runs: dict[tuple[TaskName, str], TaskRun] = {}
     for change in changes:
         summary, seconds = change.summary, change.summary.duration
         ran = summary.intervals or summary.reported or seconds
-        if not (change.settles and summary.state == "success" and ran) or seconds is None:
+        if not (summary.state == "success" and ran) or seconds is None:
             continue
         attempt, used, environment = summary.attempt, summary.used, read_environment(summary)
         run = TaskRun(
@@ -245,7 +255,7 @@ def record_successes(
             if old and old.ended_at >= (summary.context.run_started_at or -math.inf):
                 run = _merge_runs(old, run, environment)
         runs[name] = run
-        cache[name[0]] = min(cache.get(name[0], 0), run.seconds)
+        cache[name[0]] = min(cache[name[0]], run.seconds)
     task_runs.save_task_runs(connection, [(task, run) for (task, _), run in runs.items()])
     return slow
 
