@@ -8,7 +8,7 @@ import sys
 import time
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from podlight.cli.app import build_app
 from tests.support.exporter import run_command, run_exporter

@@ -1,5 +1,5 @@
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from podlight.cli.app import build_app
 from podlight.config.stores import Local

@@ -5,7 +5,7 @@ import sys
 
 import msgspec
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from podlight.cli.app import build_app
 from podlight.config.stores import Local

@@ -5,7 +5,7 @@ import subprocess
 from importlib.metadata import version
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from podlight.cli.app import build_app
 from podlight.config.stores import Local
@@ -53,11 +53,11 @@ def test_a_terminal_obeys_nothing_in_an_error():
     assert "configuration \\x1b[31m:" in run_command("logs", "a", "--config", "\x1b[31m").stderr
 
 
-def test_the_agent_starts_without_typer(tmp_path):
+def test_the_agent_starts_without_click(tmp_path):
     env = {"PYTHONPROFILEIMPORTTIME": "1"}
     done = run_command("agent", "--config", tmp_path / "absent.yaml", env=env)
     assert "cannot read the configuration" in done.stderr
-    assert "typer" not in done.stderr
+    assert "click" not in done.stderr
 
 
 def test_the_help_cuts_no_summary_short():

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from podlight.cli.app import build_app
 from podlight.config.exporter import Exporter

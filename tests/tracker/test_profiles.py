@@ -4,7 +4,7 @@ import json
 from itertools import permutations
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from podlight.cli.app import build_app
 from podlight.ledger.records import load_attempts, make_key

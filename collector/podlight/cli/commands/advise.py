@@ -1,21 +1,29 @@
 """`podlight advise`."""
 
-from typing import Annotated
+from pathlib import Path
 
-from typer import Argument
+import click
 
-from podlight.cli.options import Config, InstallName, Json, Owner, Team
+from podlight.cli import options
 from podlight.cli.text import print_json, split_task
 
 
+@click.command(cls=options.Command)
+@options.argument("dag", default="", help="The DAG's id. Default: every DAG.")
+@options.argument("task", default="", help="The task's id. Default: every task.")
+@options.install
+@options.team
+@options.owner
+@options.json
+@options.config
 def command(
-    dag: Annotated[str, Argument(help="The DAG's id. Default: every DAG.")] = "",
-    task: Annotated[str, Argument(help="The task's id. Default: every task.")] = "",
-    install: InstallName = None,
-    team: Team = None,
-    owner: Owner = None,
-    json: Json = False,
-    config: Config = None,
+    dag: str,
+    task: str,
+    install: str | None,
+    team: str | None,
+    owner: str | None,
+    json: bool,
+    config: Path | None,
 ) -> None:
     """Say which tasks to resize, to move to warm workers or to defer, and what that saves."""
     import msgspec

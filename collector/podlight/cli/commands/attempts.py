@@ -2,37 +2,61 @@
 
 import time
 from datetime import UTC, datetime
-from typing import Annotated
+from pathlib import Path
 
-from typer import Argument, Option
+import click
 
-from podlight.cli.options import Config, ExecutionNumber, InstallName, Json, Owner, Team
+from podlight.cli import options
 from podlight.cli.text import print_json, print_note, split_task
 
 
+@click.command(cls=options.Command)
+@options.argument("dag", required=False, help="The DAG's id. Default: every DAG.")
+@options.argument("task", required=False, help="The task's id. Default: every task.")
+@click.option("--run", help="The run's id.")
+@click.option("--map-index", type=int, help="The index of a mapped task.")
+@click.option("--try", "try_number", type=int, help="The try's number.")
+@options.execution
+@options.install
+@options.team
+@options.owner
+@click.option(
+    "--state", help="waiting, running, deferred, success, failed, skipped, stopped or unknown."
+)
+@click.option("--cause", help="Such as oom_killed, evicted or exception.")
+@click.option(
+    "--since",
+    default="",
+    help="Those that began since a date, a time, or an age such as 90m or 30d.",
+)
+@click.option("--until", default="", help="Those that began before a date, a time or an age.")
+@click.option(
+    "--sort",
+    default="began",
+    show_default=True,
+    help="began, duration, cpu or memory; greatest first.",
+)
+@click.option("--limit", default=50, show_default=True, help="At most this many, up to 10,000.")
+@options.json
+@options.config
 def command(
-    dag: Annotated[str | None, Argument(help="The DAG's id. Default: every DAG.")] = None,
-    task: Annotated[str | None, Argument(help="The task's id. Default: every task.")] = None,
-    run: Annotated[str | None, Option(help="The run's id.")] = None,
-    map_index: Annotated[int | None, Option(help="The index of a mapped task.")] = None,
-    try_number: Annotated[int | None, Option("--try", help="The try's number.")] = None,
-    execution: ExecutionNumber = None,
-    install: InstallName = None,
-    team: Team = None,
-    owner: Owner = None,
-    state: Annotated[
-        str | None,
-        Option(help="waiting, running, deferred, success, failed, skipped, stopped or unknown."),
-    ] = None,
-    cause: Annotated[str | None, Option(help="Such as oom_killed, evicted or exception.")] = None,
-    since: Annotated[
-        str, Option(help="Those that began since a date, a time, or an age such as 90m or 30d.")
-    ] = "",
-    until: Annotated[str, Option(help="Those that began before a date, a time or an age.")] = "",
-    sort: Annotated[str, Option(help="began, duration, cpu or memory; greatest first.")] = "began",
-    limit: Annotated[int, Option(help="At most this many, up to 10,000.")] = 50,
-    json: Json = False,
-    config: Config = None,
+    dag: str | None,
+    task: str | None,
+    run: str | None,
+    map_index: int | None,
+    try_number: int | None,
+    execution: int | None,
+    install: str | None,
+    team: str | None,
+    owner: str | None,
+    state: str | None,
+    cause: str | None,
+    since: str,
+    until: str,
+    sort: str,
+    limit: int,
+    json: bool,
+    config: Path | None,
 ) -> None:
     """List attempts, with their state, wait, duration, CPU and peak memory."""
     from podlight.cli.attempt_views import format_attempts

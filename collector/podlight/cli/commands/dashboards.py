@@ -2,24 +2,27 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option, Typer
+import click
 
+from podlight.cli import options
 from podlight.model.errors import PodlightError
 
-command = Typer(no_args_is_help=True, help="Install the Grafana dashboards and the alert rules.")
+command = click.Group(help="Install the Grafana dashboards and the alert rules.")
 
-ValuesOption = Annotated[
-    Path | None, Option(help="A file of chart values, whose `alerts` set the thresholds and links.")
-]
+_values = click.option(
+    "--values",
+    type=options.PATH,
+    help="A file of chart values, whose `alerts` set the thresholds and links.",
+)
 
 
-@command.command()
-def export(
-    folder: Annotated[Path, Argument(metavar="DIR", help="Where to write. It is made if new.")],
-    values: ValuesOption = None,
-) -> None:
+@command.command(cls=options.Command)
+@options.argument(
+    "folder", type=options.PATH, metavar="DIR", help="Where to write. It is made if new."
+)
+@_values
+def export(folder: Path, values: Path | None) -> None:
     """Write the dashboards, Prometheus' rule file and an Alertmanager example."""
     from podlight_dashboards.export import export_files
     from podlight_dashboards.rules import read_values
@@ -27,23 +30,36 @@ def export(
     print(*export_files(folder, read_values(values)), sep="\n")
 
 
-@command.command()
+@command.command(cls=options.Command)
+@click.option(
+    "--url", required=True, show_envvar=True, envvar="GRAFANA_URL", help="Grafana's address."
+)
+@click.option(
+    "--token-file",
+    default="",
+    help="A file with a service account's token. Default: $GRAFANA_TOKEN.",
+)
+@click.option("--ca-file", default="", help="A PEM bundle to trust instead of the system's.")
+@click.option(
+    "--folder", default="", help="A folder's title or uid. Default: where they are, or Podlight."
+)
+@click.option(
+    "--alerts", is_flag=True, help="Also install the rules, as alerts that Grafana manages."
+)
+@click.option(
+    "--datasource",
+    default="",
+    help="The Prometheus that those query, by name or uid, if there are several.",
+)
+@_values
 def push(
-    url: Annotated[str, Option(envvar="GRAFANA_URL", help="Grafana's address.")],
-    token_file: Annotated[
-        str, Option(help="A file with a service account's token. Default: $GRAFANA_TOKEN.")
-    ] = "",
-    ca_file: Annotated[str, Option(help="A PEM bundle to trust instead of the system's.")] = "",
-    folder: Annotated[
-        str, Option(help="A folder's title or uid. Default: where they are, or Podlight.")
-    ] = "",
-    alerts: Annotated[
-        bool, Option("--alerts", help="Also install the rules, as alerts that Grafana manages.")
-    ] = False,
-    datasource: Annotated[
-        str, Option(help="The Prometheus that those query, by name or uid, if there are several.")
-    ] = "",
-    values: ValuesOption = None,
+    url: str,
+    token_file: str,
+    ca_file: str,
+    folder: str,
+    alerts: bool,
+    datasource: str,
+    values: Path | None,
 ) -> None:
     """Put the dashboards into Grafana, or bring them up to date."""
     from podlight.config.base import read_secret

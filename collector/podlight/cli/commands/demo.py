@@ -1,29 +1,37 @@
 """`podlight demo`."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from podlight.cli.options import Config
+from podlight.cli import options
 from podlight.model.errors import PodlightError
 
 
+@click.command(cls=options.Command)
+@click.option("--once", is_flag=True, help="Exit after the table of attempts.")
+@click.option(
+    "--folder",
+    default=Path(".podlight"),
+    show_default=True,
+    type=options.PATH,
+    help="Where the demo keeps its files. Each start replaces them.",
+)
+@click.option(
+    "--port",
+    default=0,
+    type=click.IntRange(0, 65535),
+    help="The port of Airflow's UI. 0 is any free one.",
+)
+@click.option(
+    "--dags", type=options.PATH, help="Run the DAGs in this folder, instead of the examples."
+)
+@click.option(
+    "--runs", type=click.IntRange(1), help="With --dags: how often to run each. Default: once."
+)
+@options.config
 def command(
-    once: Annotated[bool, typer.Option("--once", help="Exit after the table of attempts.")] = False,
-    folder: Annotated[
-        Path, typer.Option(help="Where the demo keeps its files. Each start replaces them.")
-    ] = Path(".podlight"),
-    port: Annotated[
-        int, typer.Option(min=0, max=65535, help="The port of Airflow's UI. 0 is any free one.")
-    ] = 0,
-    dags: Annotated[
-        Path | None, typer.Option(help="Run the DAGs in this folder, instead of the examples.")
-    ] = None,
-    runs: Annotated[
-        int | None, typer.Option(min=1, help="With --dags: how often to run each. Default: once.")
-    ] = None,
-    config: Config = None,
+    once: bool, folder: Path, port: int, dags: Path | None, runs: int | None, config: Path | None
 ) -> None:
     """Run a real Airflow, agent and exporter on this machine, with example DAGs or your own."""
     import importlib.util

@@ -1,28 +1,39 @@
 """`podlight errors`."""
 
-from typing import Annotated
+from pathlib import Path
 
-from typer import Argument, Option
+import click
 
-from podlight.cli.options import Config, InstallName, Json, Owner, Team
+from podlight.cli import options
 from podlight.cli.text import print_json, print_note
 
 
+@click.command(cls=options.Command)
+@options.argument("dag", required=False, help="The DAG's id. Default: every DAG.")
+@options.argument("task", required=False, help="The task's id. Default: every task.")
+@options.install
+@options.team
+@options.owner
+@click.option("--group", help="One group's id, to list its tasks.")
+@click.option("--status", help="new, returned or ongoing.")
+@click.option("--since", help="A date, a time, or an age such as 90m. Default: 7d.")
+@click.option("--until", help="A date, a time or an age.")
+@click.option("--limit", default=50, show_default=True, help="At most this many groups, up to 500.")
+@options.json
+@options.config
 def command(
-    dag: Annotated[str | None, Argument(help="The DAG's id. Default: every DAG.")] = None,
-    task: Annotated[str | None, Argument(help="The task's id. Default: every task.")] = None,
-    install: InstallName = None,
-    team: Team = None,
-    owner: Owner = None,
-    group: Annotated[str | None, Option(help="One group's id, to list its tasks.")] = None,
-    status: Annotated[str | None, Option(help="new, returned or ongoing.")] = None,
-    since: Annotated[
-        str | None, Option(help="A date, a time, or an age such as 90m. Default: 7d.")
-    ] = None,
-    until: Annotated[str | None, Option(help="A date, a time or an age.")] = None,
-    limit: Annotated[int, Option(help="At most this many groups, up to 500.")] = 50,
-    json: Json = False,
-    config: Config = None,
+    dag: str | None,
+    task: str | None,
+    install: str | None,
+    team: str | None,
+    owner: str | None,
+    group: str | None,
+    status: str | None,
+    since: str | None,
+    until: str | None,
+    limit: int,
+    json: bool,
+    config: Path | None,
 ) -> None:
     """List failures grouped by error, and say which errors are new."""
     import msgspec

@@ -2,29 +2,40 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option
+import click
 
-from podlight.cli.options import Config, ExecutionNumber, Json
+from podlight.cli import options
 from podlight.cli.text import print_json, print_note, split_task
 from podlight.model.errors import PodlightError
 
 
+@click.command(cls=options.Command)
+@options.argument("dag", help="The DAG's id.")
+@options.argument("task", required=False, help="The task's id. Default: the whole run.")
+@click.option("--run", help="The run's id. Default: the latest.")
+@click.option("--map-index", type=int, help="Default: a summary of them all.")
+@click.option("--try", "try_number", type=int, help="Default: the latest.")
+@click.option("--loop", help="The pass of a looping task group.")
+@options.execution
+@click.option("--install", help="Default: the configured one, or any.")
+@click.option(
+    "--profile", type=options.PATH, metavar="FILE", help="Write its profile for speedscope."
+)
+@options.json
+@options.config
 def command(
-    dag: Annotated[str, Argument(help="The DAG's id.")],
-    task: Annotated[str | None, Argument(help="The task's id. Default: the whole run.")] = None,
-    run: Annotated[str | None, Option(help="The run's id. Default: the latest.")] = None,
-    map_index: Annotated[int | None, Option(help="Default: a summary of them all.")] = None,
-    try_number: Annotated[int | None, Option("--try", help="Default: the latest.")] = None,
-    loop: Annotated[str | None, Option(help="The pass of a looping task group.")] = None,
-    execution: ExecutionNumber = None,
-    install: Annotated[str | None, Option(help="Default: the configured one, or any.")] = None,
-    profile: Annotated[
-        Path | None, Option(metavar="FILE", help="Write its profile for speedscope.")
-    ] = None,
-    json: Json = False,
-    config: Config = None,
+    dag: str,
+    task: str | None,
+    run: str | None,
+    map_index: int | None,
+    try_number: int | None,
+    loop: str | None,
+    execution: int | None,
+    install: str | None,
+    profile: Path | None,
+    json: bool,
+    config: Path | None,
 ) -> None:
     """Say why a run was late or failed, or where an attempt's time went and why it died."""
     from msgspec import to_builtins

@@ -2,24 +2,23 @@
 
 import logging
 import sys
-from typing import Annotated
+from pathlib import Path
 
-from typer import Option
+import click
 
-from podlight.cli.options import Config
+from podlight.cli import options
 from podlight.model.errors import PodlightError
 
 
-def command(
-    backup: Annotated[
-        bool, Option("--backup", help="Only write a copy of the SQLite ledger to standard output.")
-    ] = False,
-    restore: Annotated[
-        bool,
-        Option("--restore", help="Only read such a copy from standard input, for the next start."),
-    ] = False,
-    config: Config = None,
-) -> None:
+@click.command(cls=options.Command)
+@click.option(
+    "--backup", is_flag=True, help="Only write a copy of the SQLite ledger to standard output."
+)
+@click.option(
+    "--restore", is_flag=True, help="Only read such a copy from standard input, for the next start."
+)
+@options.config
+def command(backup: bool, restore: bool, config: Path | None) -> None:
     """Keep the ledger of attempts, serve their metrics and write their closing lines."""
     from podlight.config.load import load_settings
     from podlight.ledger import backup as backups

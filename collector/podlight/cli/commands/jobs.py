@@ -1,27 +1,39 @@
 """`podlight jobs`."""
 
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from typer import Argument, Option
+import click
 
-from podlight.cli.options import Config, InstallName, Json, Team
+from podlight.cli import options
 from podlight.cli.text import format_table, print_json, print_note
 
 if TYPE_CHECKING:
     from podlight.model.glue import GlueRun
 
 
+@click.command(cls=options.Command)
+@options.argument("job", required=False, help="The job's name. Default: all.")
+@click.option("--state", help="Glue's state, such as running or failed.")
+@click.option("--dag", help="Only runs that this DAG's tasks started.")
+@click.option("--since", help="An age such as 24h, or a date.")
+@click.option("--until", help="The same.")
+@options.install
+@options.team
+@click.option("--limit", default=50, show_default=True, help="How many to list.")
+@options.json
+@options.config
 def command(
-    job: Annotated[str | None, Argument(help="The job's name. Default: all.")] = None,
-    state: Annotated[str | None, Option(help="Glue's state, such as running or failed.")] = None,
-    dag: Annotated[str | None, Option(help="Only runs that this DAG's tasks started.")] = None,
-    since: Annotated[str | None, Option(help="An age such as 24h, or a date.")] = None,
-    until: Annotated[str | None, Option(help="The same.")] = None,
-    install: InstallName = None,
-    team: Team = None,
-    limit: Annotated[int, Option(help="How many to list.")] = 50,
-    json: Json = False,
-    config: Config = None,
+    job: str | None,
+    state: str | None,
+    dag: str | None,
+    since: str | None,
+    until: str | None,
+    install: str | None,
+    team: str | None,
+    limit: int,
+    json: bool,
+    config: Path | None,
 ) -> None:
     """List the runs of AWS Glue jobs, with their state, workers and cost."""
     import msgspec

@@ -3,11 +3,12 @@
 import sys
 import time
 from collections.abc import Iterable
-from typing import Annotated, get_args
+from pathlib import Path
+from typing import get_args
 
-from typer import Argument, Option
+import click
 
-from podlight.cli.options import Config, ExecutionNumber, Json, Team
+from podlight.cli import options
 from podlight.cli.text import print_note, split_task
 from podlight.model.errors import PodlightError
 
@@ -15,29 +16,42 @@ _IDS = ("dag_id", "task_id", "run_id", "map_index", "try_number", "loop")
 """A component's own lines have none of these, though their text often names some."""
 
 
+@click.command(cls=options.Command)
+@options.argument("dag", required=False, help="The DAG's id.")
+@options.argument("task", required=False, help="The task's id. Default: every task.")
+@click.option("--run", help="The run's id. Default: the latest; with --grep, all.")
+@click.option("--map-index", type=int, help="Default: every index.")
+@click.option("--try", "try_number", type=int, help="Default: every try.")
+@click.option("--loop", help="The pass of a looping task group.")
+@options.execution
+@click.option("--component", help="Instead of a DAG: scheduler, worker, triggerer and so on.")
+@click.option("--install", help="Default: the configured one.")
+@options.team
+@click.option("--grep", help="Only the lines that hold this text, in every run. Case counts.")
+@click.option("--store", help="Its kind, such as loki, if several are set.")
+@click.option(
+    "--since", default="7d", show_default=True, help="A date, a time, or an age such as 90m."
+)
+@click.option("--follow", "-f", is_flag=True, help="Keep printing new lines.")
+@options.json
+@options.config
 def command(
-    dag: Annotated[str | None, Argument(help="The DAG's id.")] = None,
-    task: Annotated[str | None, Argument(help="The task's id. Default: every task.")] = None,
-    run: Annotated[
-        str | None, Option(help="The run's id. Default: the latest; with --grep, all.")
-    ] = None,
-    map_index: Annotated[int | None, Option(help="Default: every index.")] = None,
-    try_number: Annotated[int | None, Option("--try", help="Default: every try.")] = None,
-    loop: Annotated[str | None, Option(help="The pass of a looping task group.")] = None,
-    execution: ExecutionNumber = None,
-    component: Annotated[
-        str | None, Option(help="Instead of a DAG: scheduler, worker, triggerer and so on.")
-    ] = None,
-    install: Annotated[str | None, Option(help="Default: the configured one.")] = None,
-    team: Team = None,
-    grep: Annotated[
-        str | None, Option(help="Only the lines that hold this text, in every run. Case counts.")
-    ] = None,
-    store: Annotated[str | None, Option(help="Its kind, such as loki, if several are set.")] = None,
-    since: Annotated[str, Option(help="A date, a time, or an age such as 90m.")] = "7d",
-    follow: Annotated[bool, Option("--follow", "-f", help="Keep printing new lines.")] = False,
-    json: Json = False,
-    config: Config = None,
+    dag: str | None,
+    task: str | None,
+    run: str | None,
+    map_index: int | None,
+    try_number: int | None,
+    loop: str | None,
+    execution: int | None,
+    component: str | None,
+    install: str | None,
+    team: str | None,
+    grep: str | None,
+    store: str | None,
+    since: str,
+    follow: bool,
+    json: bool,
+    config: Path | None,
 ) -> None:
     """Print what a DAG's tasks logged, or search the logs."""
     from podlight.cli import log_lines

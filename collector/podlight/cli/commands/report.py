@@ -3,39 +3,50 @@
 import sys
 from json import dumps
 from pathlib import Path
-from typing import Annotated
 
-from typer import Option
+import click
 
-from podlight.cli.options import Config, InstallName, Json, Owner, Team
+from podlight.cli import options
 from podlight.cli.text import print_note
 from podlight.model.errors import PodlightError
 
 _FORMATS = ("text", "html", "json", "csv")
 
 
+@click.command(cls=options.Command)
+@click.option(
+    "--since",
+    default="",
+    help="A date, a time, or an age such as 30d. Default: 7 days before --until.",
+)
+@click.option("--until", default="", help="The first moment left out. Default: now.")
+@click.option("--month", default="", help="A calendar month, such as 2027-03.")
+@options.install
+@options.team
+@options.owner
+@click.option(
+    "--format",
+    "form",
+    default="",
+    help="text, html, json or csv. Default: as --output ends; or else "
+    "text on a terminal, and html elsewhere.",
+)
+@click.option(
+    "--output", "-o", type=options.PATH, help="The file to write. Default: standard output."
+)
+@options.json
+@options.config
 def command(
-    since: Annotated[
-        str, Option(help="A date, a time, or an age such as 30d. Default: 7 days before --until.")
-    ] = "",
-    until: Annotated[str, Option(help="The first moment left out. Default: now.")] = "",
-    month: Annotated[str, Option(help="A calendar month, such as 2027-03.")] = "",
-    install: InstallName = None,
-    team: Team = None,
-    owner: Owner = None,
-    form: Annotated[
-        str,
-        Option(
-            "--format",
-            help="text, html, json or csv. Default: as --output ends; or else "
-            "text on a terminal, and html elsewhere.",
-        ),
-    ] = "",
-    output: Annotated[
-        Path | None, Option("--output", "-o", help="The file to write. Default: standard output.")
-    ] = None,
-    json: Json = False,
-    config: Config = None,
+    since: str,
+    until: str,
+    month: str,
+    install: str | None,
+    team: str | None,
+    owner: str | None,
+    form: str,
+    output: Path | None,
+    json: bool,
+    config: Path | None,
 ) -> None:
     """Report what tasks cost in a period, how they ended, and what could be saved."""
     import msgspec

@@ -1,28 +1,39 @@
 """`podlight runs`."""
 
 import time
-from typing import Annotated, get_args
+from pathlib import Path
+from typing import get_args
 
-from typer import Argument, Option
+import click
 
-from podlight.cli.options import Config, InstallName, Json, Owner, Team
+from podlight.cli import options
 from podlight.cli.text import print_json, print_note
 
 
+@click.command(cls=options.Command)
+@options.argument("dag", required=False, help="The DAG's id. Default: all.")
+@click.option("--state", help="queued, running, success, failed or unknown.")
+@click.option("--late", is_flag=True, help="Only runs that took longer than usual.")
+@click.option("--since", help="An age such as 24h, or a date.")
+@click.option("--until", help="The same.")
+@options.install
+@options.team
+@options.owner
+@click.option("--limit", default=50, show_default=True, help="How many to list.")
+@options.json
+@options.config
 def command(
-    dag: Annotated[str | None, Argument(help="The DAG's id. Default: all.")] = None,
-    state: Annotated[
-        str | None, Option(help="queued, running, success, failed or unknown.")
-    ] = None,
-    late: Annotated[bool, Option("--late", help="Only runs that took longer than usual.")] = False,
-    since: Annotated[str | None, Option(help="An age such as 24h, or a date.")] = None,
-    until: Annotated[str | None, Option(help="The same.")] = None,
-    install: InstallName = None,
-    team: Team = None,
-    owner: Owner = None,
-    limit: Annotated[int, Option(help="How many to list.")] = 50,
-    json: Json = False,
-    config: Config = None,
+    dag: str | None,
+    state: str | None,
+    late: bool,
+    since: str | None,
+    until: str | None,
+    install: str | None,
+    team: str | None,
+    owner: str | None,
+    limit: int,
+    json: bool,
+    config: Path | None,
 ) -> None:
     """List DAG runs, with their state, duration and usual duration."""
     import msgspec
