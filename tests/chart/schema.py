@@ -20,7 +20,7 @@ from podlight.config.load import BOOLEANS
 from podlight.config.plugin import Plugin
 from podlight.config.settings import INSTALL_NAME, Install, Settings
 from podlight.config.stores import Otlp, Stores
-from podlight.config.tracker import Route, Tracker
+from podlight.config.tracker import DagDeadline, Route, Tracker
 from podlight_dashboards.alerts import Severity
 from podlight_dashboards.rules import ALERTS, INSTALL_THRESHOLDS, THRESHOLDS
 
@@ -51,7 +51,11 @@ def _text(pattern):
 _ACCOUNT = _text("^[^/]+/[^/]+$")
 _NETWORK = _text(r"^([0-9]+(\.[0-9]+){3}|[0-9A-Fa-f.]*(:[0-9A-Fa-f.]*){2,})(/[0-9.]+)?$")
 _HEADERS = {"propertyNames": _text("^[A-Za-z0-9_.-]+$")}
+_AGE = _text(r"(?i)^(|\s*([0-9]+(\.[0-9]+)? ?(s|min|m|h|d) ?)+\s*)$")
 _KEY_RULES = {
+    (DagDeadline, "by"): _text(r"^(|\s*([01]?[0-9]|2[0-3]):[0-5][0-9](\s.*)?)$"),
+    (DagDeadline, "within"): _AGE,
+    (DagDeadline, "max_age"): _AGE,
     (Exporter, "metrics_networks"): {"then": {"items": _NETWORK}, "else": _NETWORK},
     (Agent, "listen"): _text(f":{_PORT}$"),
     (Exporter, "listen"): _text(f":{_PORT}$"),
@@ -74,6 +78,12 @@ _KEY_RULES = {
 }
 _SECTION_RULES = {
     PodRule: {"minProperties": 1},
+    DagDeadline: {
+        "anyOf": [
+            {"required": [key], "properties": {key: {"type": "string", "minLength": 1}}}
+            for key in ("by", "within", "max_age")
+        ]
+    },
     Route: {
         "if": {"properties": {"report": {"const": True}}, "required": ["report"]},
         "then": {"properties": {"tags": {"maxItems": 0, "type": "array"}}},

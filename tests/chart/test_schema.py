@@ -15,10 +15,11 @@ URL = "http://host:1"
 SAMPLES = [
     *(None, True, 0, 1, 20, -1, 0.5, 2000, 10**10, "20", "0", "-1", "0.5", "No", "word", "Text"),
     *(URL, "host:1", "a/b", "a,b", ["word"], ["a/b"], [1], {"a": "b"}, [{"a": "b"}]),
+    *("1h 30min", "06:30 mon-fri", "25:00"),
 ]
 # The chart has no local store, and needs `cluster` as text.
 SECTIONS = [one for one in Settings.__struct_fields__ if one not in ("local", "cluster")]
-REQUIRED = {"url": URL, "labels": {}}
+REQUIRED = {"url": URL, "labels": {}, "dag": "etl"}
 
 
 def list_keys(kind, wrap=lambda value: value, path=""):
@@ -30,6 +31,8 @@ def list_keys(kind, wrap=lambda value: value, path=""):
                 base["url_file"] = "/url"
             if kind.cls.__name__ == "PodRule":
                 base["namespaces"] = ["a"]
+            if kind.cls.__name__ == "DagDeadline":
+                base["within"] = "2h"
             for field in kind.fields:
                 yield from list_keys(
                     field.type,

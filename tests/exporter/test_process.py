@@ -166,12 +166,14 @@ def test_a_stalled_ledger_refuses_more_facts_and_still_answers_probes_and_scrape
     ):
         address = "127.0.0.1", int(exporter.address.partition(":")[2])
         assert exporter.send(recent("before").up().facts) == 204
+        count_threads = psutil.Process(exporter.process.pid).num_threads
+        threads_before = count_threads()
         with closing(lock_ledger(tmp_path, ledger_url)):
             clients = [post(f"t{number}") for number in range(MAX_WAITING_REQUESTS + 20)]
             wait_for(lambda: len(waiting.select(0)) >= 20, "the refusals")
             assert exporter.request("GET", "/healthz", timeout=20).status == 200
             assert exporter.metric("open_attempts") == 1
-            assert psutil.Process(exporter.process.pid).num_threads() < 50
+            assert count_threads() < threads_before + 5
         statuses = [client.recv(12)[-3:] for client in clients]
         assert set(statuses) <= {b"204", b"503"}
         assert statuses.count(b"503") >= 20

@@ -21,7 +21,7 @@ def test_a_message_is_an_array():
 def test_a_notice_is_an_array():
     notice = Notice("failed", "pay", make_attempt(), "ann", ("tag",), "cause", ["line"], "link")
     stored = encode_notice(notice)
-    expected = ["failed", "pay", ATTEMPT, "ann", ["tag"], "cause", ["line"], "link"]
+    expected = ["failed", "pay", ATTEMPT, "ann", ["tag"], "cause", ["line"], "link", *[""] * 4]
     assert msgspec.msgpack.decode(stored) == expected
     assert decode_notice(stored) == notice
 
