@@ -2,36 +2,38 @@
 
 import json
 import shutil
-import sys
 
+from tests.benchmarks import image
 from tests.servers.process import tool
 from tests.support.waiting import free_port
 
 _IDS = ("dag_id", "task_id", "run_id", "map_index", "try_number")
 
 
-def podlight(store):
-    """With every default, facts and sampling included."""
+def podlight(store, **settings):
+    """With every default, facts and sampling included, but for the agent's *settings*."""
 
-    def prepare(logs, state, api, sink):
+    def prepare(logs, state, api, sink, ca_file):
         config = {
             "state_dir": str(state),
             "kubernetes": {"url": api.url},
-            store: {"url": sink.url, "token": "token"},
+            store: {"url": sink.url, "token": "token", "ca_file": ca_file},
             "agent": {
                 "node": "node-1",
                 "logs_dir": str(logs / "pods"),
                 "listen": f"127.0.0.1:{free_port()}",
-                "exporter_url": sink.url,
+                "exporter_url": api.url,
+                **settings,
             },
         }
         (state / "podlight.yaml").write_text(json.dumps(config))
-        return [sys.executable, "-m", "podlight", "agent", "--config", state / "podlight.yaml"], {}
+        command = [image.PYTHON, "-m", "podlight", "agent", "--config", state / "podlight.yaml"]
+        return command, {}
 
     return prepare
 
 
-def vlagent(logs, state, api, sink):
+def vlagent(logs, state, api, sink, ca_file):
     """Its native protocol, on one thread and with the fewest fields: its fastest settings."""
     kubeconfig = {
         "current-context": "only",
@@ -46,6 +48,7 @@ def vlagent(logs, state, api, sink):
         f"-httpListenAddr=127.0.0.1:{free_port()}",
         f"-tmpDataPath={state}",
         f"-remoteWrite.url={sink.url}/insert/native",
+        f"-remoteWrite.tlsCAFile={ca_file}",
         "-kubernetesCollector",
         f"-kubernetesCollector.logsPath={logs / 'containers'}",
         "-kubernetesCollector.includePodLabels=false",
@@ -59,7 +62,7 @@ def vlagent(logs, state, api, sink):
 def fluent_bit(store):
     """With gzip, an offset database and large buffers. None if it is not on the PATH."""
 
-    def prepare(logs, state, api, sink):
+    def prepare(logs, state, api, sink, ca_file):
         (state / "token").write_text("token")
         notes = [f"{name}=$kubernetes['annotations']['{name}']" for name in _IDS]
         names = ["pod=$kubernetes['pod_name']", "container=$kubernetes['container_name']"]
@@ -107,6 +110,7 @@ def fluent_bit(store):
                 "host 127.0.0.1",
                 f"port {sink.url.rpartition(':')[2]}",
                 "compress gzip",
+                *(["tls on", f"tls.ca_file {ca_file}"] if ca_file else []),
                 *output,
             ],
         }
