@@ -1,12 +1,13 @@
-"""A real exporter on one core, with 10,000 running pods and 300 attempts ending each second.
+"""A real exporter on one core, with 10,000 running pods and hundreds of attempts ending a second.
 
 The pods are in 50 installs, on 200 nodes, and run 5,000 distinct tasks. Each node's agent posts
 its facts every 0.4 s, a stand-in API sends every change of every pod to the exporter's own watch,
-closing lines go to a Loki that discards them, and /metrics is scraped every 10 s. `SCALE=0.1`
-in the environment makes all of those a tenth.
+closing lines go to a Loki that discards them, and /metrics is scraped every 10 s.
+
+The exporter takes larger batches the busier it is, so an attempt costs least near its ceiling.
 """
 
-import json
+import argparse
 import os
 import queue
 import statistics
@@ -16,25 +17,17 @@ import threading
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
-import msgspec
 import psutil
 import urllib3
 
-from podlight.model.facts.pod import PodState
-from podlight.model.facts.usage import Usage
-from tests.support.exporter import run_exporter
-from tests.support.facts import MIB, SAMPLES, PodFacts, encode_facts, make_attempt
+from tests.benchmarks.exporter_load import NODES, SHAPES, TICK, Workload
+from tests.servers.databases import run_postgres
+from tests.support.exporter import pick_series, run_exporter
 from tests.support.loopback import LoopbackServer
 from tests.support.waiting import wait_for
-
-SCALE = float(os.environ.get("SCALE", 1))
-PODS, INSTALLS, NODES, TASKS, RATE = (round(n * SCALE) for n in (10_000, 50, 200, 5000, 300))
-TICK = 0.4
-LIFE = PODS / RATE + 4
-"""A pod is Running for all but 3.5 s of it. The rest allows for ticks and facts under way."""
-USAGE_SECONDS = 60
 
 
 class FakeServices(LoopbackServer):
@@ -58,73 +51,16 @@ class FakeServices(LoopbackServer):
         return None
 
 
-class RecordedPod(PodFacts):
-    """Also keeps each state of its pod as a watch event of a real pod's size."""
-
-    def observe(self, at, deleted=False, **status):
-        super().observe(at, deleted, **status)
-        real = json.loads((SAMPLES / "success.json").read_text())
-        pod = self.snapshot()
-        pod["spec"] = {**real["spec"], "nodeName": "", **pod["spec"]}
-        pod["spec"]["containers"][0]["env"] = [{"name": "A" * 40, "value": "b" * 60}] * 30
-        event = {"type": "DELETED" if deleted else "MODIFIED", "object": pod}
-        self.events[len(self.facts) - 1] = msgspec.json.encode(event) + b"\n"
-        return self
-
-
-def write_script(start):
-    """For each tick of a pod's life, its agent's facts and its watch events, with blanks."""
-    pod_facts = RecordedPod(
-        make_attempt("@task", "@run"), install="@install", start=start, name="@pod"
-    )
-    pod_facts.events = {}
-    end = LIFE - 3
-    pod_facts.created(0).placed(0.1, "@node").container(
-        0.5, waiting={"reason": "ContainerCreating"}
-    )
-    pod_facts.shipped(1.7, lines=0, size_bytes=0, read=False, delivered=False).running(2)
-    pod_facts.started(
-        4, 5, operator="PythonOperator", owner="data", queue="default", tags=("daily",)
-    )
-    if_sampled = Usage(cpu_seconds=2.5, cores=0.2, memory_bytes=150 * MIB, connections=1)
-    pod_facts.sample_line = encode_facts(pod_facts.say(15, if_sampled).facts[-1:])
-    pod_facts.facts.pop()
-    pod_facts.ended(end).shipped(end + 0.6, delivered=False).exited(end + 0.5).shipped(end + 1)
-    pod_facts.used(end + 1.5, peak_cores=0.9, periods=300, throttled_periods=3, disk_read_bytes=MIB)
-    pod_facts.deleting(end + 2.5).deleted(end + 2.9)
-    script = defaultdict(lambda: [b"", b""])
-    for number, fact in enumerate(pod_facts.facts):
-        step = script[int((fact.at - start) / TICK)]
-        if not isinstance(fact.body, PodState) or fact.pod.node:
-            step[0] += encode_facts([fact])
-        step[1] += pod_facts.events.get(number, b"")
-    return script, pod_facts.sample_line
-
-
-def fill(text, number):
-    task = number % TASKS
-    for blank, value in (
-        (b"@install", b"team-%d" % (task % INSTALLS)),
-        (b"@task", b"transform_orders_%d" % task),
-        (b"@run", b"scheduled__2027-01-02T12:00:00+00:00-%d" % (number // TASKS)),
-        (b"@pod", b"etl-transform-orders-%08x" % (number * 2654435761 % 2**32)),
-        (b"@node", b"node-%d" % (number % NODES)),
-    ):
-        text = text.replace(blank, value)
-    return text
-
-
-class Load:
+class Agents:
     """Like an agent, a node has one request under way, and its next holds all that came since."""
 
-    def __init__(self, exporter, services):
+    def __init__(self, exporter, services, workload):
         self._services = services
+        self._workload = workload
         self._url = f"{exporter.url}/v1/facts"
         retries = urllib3.Retry(total=100, allowed_methods=None)
         self._http = urllib3.PoolManager(maxsize=NODES, retries=retries)
         self._threads = ThreadPoolExecutor(NODES)
-        self._script, self._sample = write_script(time.time() - LIFE)
-        self._each = round(RATE * TICK)
         self._spools = defaultdict(list)
         self._requests = {}
         self.facts = 0
@@ -132,15 +68,11 @@ class Load:
         """From the oldest fact of each request until it was acknowledged."""
 
     def play(self, tick):
-        now, events = time.monotonic(), []
-        for age, (facts, changes) in sorted(self._script.items()):
-            for number in range(max(tick - age, 0) * self._each, (tick - age + 1) * self._each):
-                self._spools[number % NODES].append((now, fill(facts, number)))
-                events.append(fill(changes, number))
-        middle = max(tick - 40, 0) * self._each
-        for number in range(middle, middle + round(PODS / USAGE_SECONDS * TICK)):
-            self._spools[number % NODES].append((now, fill(self._sample, number)))
-        self._services.changes.put(b"".join(events))
+        facts, events = self._workload.play(tick)
+        for node, lines in facts.items():
+            self._spools[node].append((time.monotonic(), lines))
+        if events:
+            self._services.changes.put(events)
 
     def send(self, wait=False):
         for node in list(self._spools):
@@ -170,49 +102,79 @@ def scrape(exporter, times, stopped):
         times.append(time.monotonic() - start)
 
 
-def measure(exporter, services, seconds):
-    process, load = psutil.Process(exporter.process.pid), Load(exporter, services)
-    warm = round((LIFE + TASKS / RATE) / TICK)
+def count_settled(exporter):
+    return sum(pick_series(exporter.metrics(), "attempts_total"))
+
+
+def measure(exporter, services, options):
+    rate, seconds = options.rate, options.seconds
+    warm_seconds = (options.pods + options.tasks) / rate + 4
+    sizes = rate, options.pods, options.tasks
+    workload = Workload(SHAPES[options.shape], time.time() - warm_seconds, *sizes, options.plain)
+    process, agents = psutil.Process(exporter.process.pid), Agents(exporter, services, workload)
+    warm = round(warm_seconds / TICK)
     for tick in range(warm):
-        load.play(tick)
+        agents.play(tick)
         if tick % 6 == 0:
-            load.send(wait=True)
-    load.drain()
+            agents.send(wait=True)
+    agents.drain()
     scrapes, stopped = [], threading.Event()
     threading.Thread(target=scrape, args=(exporter, scrapes, stopped), daemon=True).start()
-    ticks, facts, load.delays = round(seconds / TICK), load.facts, []
+    ticks, facts, agents.delays = round(seconds / TICK), agents.facts, []
     start, cpu = time.monotonic(), sum(process.cpu_times()[:2])
     for tick in range(ticks):
-        load.play(warm + tick)
-        load.send()
+        agents.play(warm + tick)
+        agents.send()
         time.sleep(max(start + (tick + 1) * TICK - time.monotonic(), 0))
-    load.drain()
-    cpu = sum(process.cpu_times()[:2]) - cpu
+    agents.drain()
+    cpu, elapsed = sum(process.cpu_times()[:2]) - cpu, time.monotonic() - start
     stopped.set()
-    ended = (warm + ticks - round(LIFE / TICK)) * round(RATE * TICK)
-    running = exporter.metric("pods", component="task", phase="Running")
-    wait_for(lambda: exporter.metric("attempts_total", state="success") >= ended, "the counts", 180)
-    peak = Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]
     text = exporter.metrics()
-    print(f"{running:.0f} running pods, {exporter.metric('tracked_tasks'):.0f} tasks")
-    print(f"{(load.facts - facts) / seconds:.0f} facts/s from agents, for {seconds} s")
-    delays = sorted(load.delays)
+    ended = (warm + ticks - round(workload.life / TICK) - 1) * workload.each
+    wait_for(lambda: count_settled(exporter) >= ended, "the counts", 180)
+    peak = Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]
+    running = sum(pick_series(text, "open_attempts", state="running"))
+    tasks, outbox = (sum(pick_series(text, one)) for one in ("tracked_tasks", "outbox_messages"))
+    events = max(pick_series(text, "exporter_events"), default=0)
+    delays, attempts = sorted(agents.delays), ticks * workload.each
+    print(f"{running:.0f} running attempts, {tasks:.0f} tasks")
+    print(f"{attempts / elapsed:.0f} attempts/s, {(agents.facts - facts) / elapsed:.0f} facts/s")
     print(f"acknowledged in: median {statistics.median(delays):.1f} s, most {delays[-1]:.1f} s")
-    print(f"CPU for each attempt: {cpu / seconds / RATE * 1000:.2f} ms")
-    print(f"CPU: {cpu / seconds:.2f} cores; peak memory: {int(peak) / 1024:.0f} MiB")
-    print(
-        f"scrape under load: median {statistics.median(scrapes):.2f} s, most {max(scrapes):.2f} s"
-    )
-    print(f"  of {text.count(chr(10)):,} lines")
+    print(f"left waiting: {events:.0f} events for the slowest consumer, {outbox:.0f} in the outbox")
+    print(f"CPU: {cpu / elapsed:.2f} cores; peak memory: {int(peak) / 1024:.0f} MiB")
+    print(f"attempts per CPU-second: {attempts / cpu:.0f} ({cpu / attempts * 1000:.2f} ms each)")
+    if scrapes:
+        median, lines = statistics.median(scrapes), text.count("\n")
+        print(f"scrape of {lines:,} lines: median {median:.2f} s, most {max(scrapes):.2f} s")
 
 
-def main(seconds=40):
+def parse_options():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rate", type=int, default=700, help="attempts that end each second")
+    parser.add_argument("--seconds", type=int, default=40)
+    parser.add_argument("--pods", type=int, default=10_000, help="attempts that run at a time")
+    parser.add_argument("--tasks", type=int, default=5000)
+    parser.add_argument("--shape", choices=SHAPES, default="pods")
+    parser.add_argument("--postgresql", action="store_true", help="its own CPU is not counted")
+    parser.add_argument("--python", default=sys.executable, help="runs the exporter that it has")
+    parser.add_argument("--plain", action="store_true", help="no graphs, profiles or curves")
+    return parser.parse_args()
+
+
+def main(options):
     core = ("taskset", "--cpu-list", str(max(os.sched_getaffinity(0))))
-    with tempfile.TemporaryDirectory() as folder, FakeServices() as services:
-        address = {"url": services.url}
-        with run_exporter(Path(folder), prefix=core, kubernetes=address, loki=address) as exporter:
-            measure(exporter, services, seconds)
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        services, settings = stack.enter_context(FakeServices()), {}
+        if options.postgresql:
+            server = stack.enter_context(run_postgres())
+            settings["ledger_url"] = server.url(server.create_database())
+        stores = {"kubernetes": {"url": services.url}, "loki": {"url": services.url}}
+        running = run_exporter(
+            folder, exporter=settings, prefix=core, python=options.python, **stores
+        )
+        measure(stack.enter_context(running), services, options)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(parse_options())

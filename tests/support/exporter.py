@@ -131,11 +131,11 @@ class InProcessExporter(_Measured):
 class Exporter(_Measured):
     """A real `podlight exporter`. It can be stopped and started again at the same address."""
 
-    def __init__(self, folder, exporter=None, prefix=(), **settings):
+    def __init__(self, folder, exporter=None, prefix=(), python=sys.executable, **settings):
         self.address = f"127.0.0.1:{free_port()}"
         self.url = f"http://{self.address}"
         self.config_file = folder / "exporter.yaml"
-        self._prefix = prefix
+        self._program = [*prefix, python, "-m", "podlight"]
         self._output = folder / "exporter.log"
         exporter = {"listen": self.address, "scrape_seconds": 0.1, **(exporter or {})}
         config = {"state_dir": str(folder / "state"), "kubernetes": False, **settings}
@@ -143,9 +143,9 @@ class Exporter(_Measured):
         self.config_file.write_text(json.dumps({**config, "exporter": exporter}))
 
     def launch(self):
-        command = [sys.executable, "-m", "podlight", "exporter", "--config", self.config_file]
+        command = [*self._program, "exporter", "--config", self.config_file]
         with self._output.open("a") as output:
-            self.process = subprocess.Popen([*self._prefix, *command], stdout=output, stderr=output)
+            self.process = subprocess.Popen(command, stdout=output, stderr=output)
 
     def start(self):
         self.launch()
