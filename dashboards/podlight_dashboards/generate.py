@@ -102,7 +102,7 @@ def build_files() -> dict[Path, str]:
         CHART / "templates" / "_rules.tpl": _write_helm_template(),
         **_replace_lines(CHART / "values.yaml", r"(?<=^  thresholds:\n)(?:    .*\n)+", thresholds),
         **_replace_lines(
-            ROOT / "docs" / "alerts.md", r"(?:^\| \[.*\n)+", [*map(_write_alert_row, ALERTS)]
+            ROOT / "docs" / "monitoring.md", r"(?:^\| \[.*\n)+", [*map(_write_alert_row, ALERTS)]
         ),
     }
     manual = runbooks.make_dashboard((ROOT / "docs" / "runbooks.md").read_text(encoding="utf-8"))

@@ -1,6 +1,7 @@
 """The configuration that the chart renders, as the real loader reads it."""
 
 import re
+from string import Template
 
 import pytest
 import yaml
@@ -219,7 +220,7 @@ def test_a_secret_that_is_written_out_is_refused_and_not_repeated(values, key):
 
 
 def test_the_manuals_values_files_render_and_load(load):
-    manual = (REPO / "docs/install.md").read_text()
+    manual = "".join(page.read_text() for page in REPO.glob("docs/*.md"))
     examples = re.findall(r"```yaml\n(# podlight-values\.yaml.*?)```", manual, re.S)
 
     assert len(examples) >= 2
@@ -228,11 +229,13 @@ def test_the_manuals_values_files_render_and_load(load):
         assert all(load(chart, part).stores() for part in PARTS)
 
 
-def test_airflows_values_leave_its_executor_alone_and_read_the_tenant_that_is_written():
-    examples = re.findall(r"```yaml\n(.*?)```", (REPO / "docs/install.md").read_text(), re.S)
-    airflow = [yaml.safe_load(one) for one in examples if one.startswith("# airflow-values")]
-    variables = {one["name"]: one["value"] for one in airflow[0]["apiServer"]["env"]}
-    written, read = yaml.safe_load(examples[0])["loki"], load_settings(None, variables).loki
+def test_the_readmes_values_point_airflow_at_the_exporter_and_leave_its_executor_alone(load):
+    readme = (REPO / "README.md").read_text()
+    variables = dict(re.findall(r"(\w+)=(\S+)", re.search(r"^REGISTRY=.*", readme, re.M)[0]))
+    files = re.findall(r"cat > \S+ <<EOF\n(.*?)^EOF", readme, re.S | re.M)
+    podlight, airflow = (yaml.safe_load(Template(one).substitute(variables)) for one in files)
+    chart = Rendered(podlight, release="podlight", namespace="podlight")
 
-    assert all(set(values) == {"images", "apiServer"} for values in airflow)
-    assert (read.url, read.tenant) == (written["url"], written["tenant"])
+    assert load(chart, "exporter").exporter.install_tokens_dir
+    assert set(airflow) == {"images", "apiServer"}
+    assert airflow["apiServer"]["env"][0]["value"] == load(chart, "agent").agent.exporter_url

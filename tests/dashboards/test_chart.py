@@ -44,7 +44,7 @@ def test_its_rules_are_the_exported_ones_for_its_own_cluster(alerts):
 
 
 def test_the_manuals_values_work_as_they_stand():
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("dashboards.md", "alerts.md"))
+    manual = (ROOT / "docs" / "monitoring.md").read_text()
     installing, tuning = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL))
 
     chart = render(**installing | {"alerts": installing["alerts"] | tuning["alerts"]})

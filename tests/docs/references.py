@@ -38,7 +38,7 @@ installs:
 
 METRICS = """\
 Every series also has a `cluster` label. None carries a run id, a map index or a task pod's name.
-[Attempts](attempts.md) says how series are bounded and how counters begin.
+[Attempts](attempts.md#metrics) says when an attempt is counted.
 """
 
 

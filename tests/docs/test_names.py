@@ -3,7 +3,6 @@
 import re
 
 import pytest
-import typer
 import yaml
 
 from podlight.cli.app import build_app
@@ -56,11 +55,9 @@ def test_every_make_target_exists():
     assert find_names(r"(?:^|`)make ([a-z][\w-]*)") - targets <= {"bench-NAME"}
 
 
-@pytest.mark.parametrize(
-    "name", ["advise", "attempts", "doctor", "explain", "exporter", "logs", "report"]
-)
+@pytest.mark.parametrize("name", sorted(build_app([]).commands.keys() - {"agent", "dashboards"}))
 def test_every_option_is_its_commands(name):
-    command = typer.main.get_command(build_app([name])).commands[name]
+    command = build_app([name]).commands[name]
     typed = " ".join(find_names(rf"\bpodlight {name}\b([^`#|\n]*)"))
     options = {option for one in command.params for option in one.opts}
     assert set(re.findall(r"--[a-z-]+", typed)) - options == set()

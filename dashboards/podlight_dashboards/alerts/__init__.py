@@ -20,7 +20,7 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
 
     name: str
     fires_when: str
-    """Its row in docs/alerts.md, with `$NAME` for each threshold."""
+    """Its row in docs/monitoring.md, with `$NAME` for each threshold."""
     topic: Topic
     """Alerts of one topic tend to have one cause, so they share a notification."""
     audience: Literal["team", "platform"]
