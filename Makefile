@@ -23,7 +23,7 @@ pins:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra demo --group dev \
 		--no-header --no-annotate pyproject.toml --output-file requirements.txt $(ARGS)
 
-$(VENV): requirements.txt pyproject.toml
+$(VENV): requirements.txt pyproject.toml daemonset/Chart.yaml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint requirements.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.txt

@@ -14,8 +14,8 @@ class Refused(Exception):
     """Helm's message for values that the chart does not accept."""
 
 
-def render_text(values, *options, release="podlight", namespace="podlight"):
-    command = [BIN / "helm", "template", release, CHART, "--namespace", namespace, "--values=-"]
+def render_text(values, *options, release="podlight", namespace="podlight", helm="helm"):
+    command = [BIN / helm, "template", release, CHART, "--namespace", namespace, "--values=-"]
     done = subprocess.run(
         [*command, *options], input=json.dumps(values), text=True, capture_output=True
     )

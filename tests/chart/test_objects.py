@@ -1,10 +1,10 @@
 """The objects that the chart renders."""
 
 import subprocess
-import tomllib
 
 import pytest
-import yaml
+from hatchling.metadata.core import ProjectMetadata
+from hatchling.plugin.manager import PluginManager
 
 from tests.chart.rendering import LOKI, Rendered, render_text
 from tests.cluster.harness.layout import BIN, CHART, REPO
@@ -32,11 +32,16 @@ def test_strict_lint_is_clean():
     assert "WARNING" not in done.stdout
 
 
-def test_the_chart_has_the_projects_version():
-    version = tomllib.loads((REPO / "pyproject.toml").read_text())["project"]["version"]
-    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+def test_the_chart_runs_the_image_of_the_wheels_version():
+    version = ProjectMetadata(str(REPO), PluginManager()).version
 
-    assert chart["version"] == chart["appVersion"] == version
+    assert Rendered({"loki": LOKI}).container("agent")["image"] == f"podlight:{version}"
+
+
+def test_helm_3_renders_the_same_objects():
+    old, new = (Rendered(EVERYTHING, "--kube-version=1.34", helm=one) for one in ("helm3", "helm"))
+
+    assert old.objects == new.objects
 
 
 def test_rendering_is_the_same_each_time():

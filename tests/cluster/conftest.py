@@ -78,7 +78,7 @@ def podlight(kube, values):
     kube.create_namespace("search")
     for name in ("payments", "jobs"):
         kube.create_namespace(name, security="privileged")  # The DAGs are on the host.
-    release = Release(kube, "podlight")
+    release = Release(kube, "podlight", helm="helm3")  # test_release.py has Helm 4.
     release.create_secret("hec", token="hec-token")
     release.create_secret("api", token=API_TOKEN)
     release.create_secret("teams", plain="token-for-plain", search="token-for-search")
@@ -91,6 +91,15 @@ def prometheus(kube, podlight, values, tmp_path_factory):
     chart = Rendered(values | {"podMonitor": {"enabled": True}, "alerts": {"enabled": True}})
     with monitor(kube, chart, tmp_path_factory.mktemp("prometheus")) as server:
         yield server
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process runs the tests that share `podlight`, in order, and a second runs the rest."""
+    for item in items:
+        if item.get_closest_marker("cluster"):
+            shares = "podlight" in item.fixturenames
+            item.add_marker(pytest.mark.xdist_group("podlight" if shares else "others"))
 
 
 @pytest.hookimpl(wrapper=True)

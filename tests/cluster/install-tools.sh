@@ -1,8 +1,9 @@
 #!/bin/bash
-# Usage: install-tools.sh helm|node|kernel FOLDER
+# Usage: install-tools.sh helm|base|node|kernel FOLDER
 #
-# Puts Helm, all that a Kubernetes node needs, or QEMU and a kernel in FOLDER. Debian's packages
-# are unpacked, never installed, so nothing outside FOLDER changes and no service starts.
+# Puts Helm, the files of a base image, all that a Kubernetes node needs, or QEMU and a kernel in
+# FOLDER. Debian's packages are unpacked, never installed, so nothing outside FOLDER changes and no
+# service starts.
 set -euo pipefail
 
 what=$1
@@ -35,12 +36,17 @@ debian() {
     for package in "$state"/archives/*.deb; do dpkg-deb --extract "$package" "$target"; done
 }
 
-# conda PACKAGE=VERSION...: conda-forge builds Kubernetes for x86-64 alone, so arm64 emulates it.
+# conda_create PREFIX OPTION... PACKAGE...
+conda_create() {
+    command -v micromamba > /dev/null || fail "micromamba is needed, to get programs from conda-forge"
+    rm -rf "$1"
+    micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@" > /dev/null
+}
+
+# conda NAME PACKAGE=VERSION...: conda-forge builds Kubernetes for x86-64 alone, so arm64 emulates it.
 conda() {
-    command -v micromamba > /dev/null || fail "micromamba is needed, to get Kubernetes and Helm from conda-forge"
-    rm -rf "${tools:?}/conda-$what"
-    micromamba create --quiet --yes --no-deps --override-channels --channel conda-forge \
-        --platform linux-64 --prefix "$tools/conda-$what" "$@" > /dev/null
+    local prefix=$tools/conda-$1
+    conda_create "$prefix" --no-deps --platform linux-64 "${@:2}"
     local emulator=
     if [ "$(uname -m)" != x86_64 ]; then
         [ -d "$tools/qemu" ] || debian trixie "$tools/qemu" download qemu-user libc6-amd64-cross
@@ -49,7 +55,8 @@ conda() {
         emulator="'$tools/qemu/usr/bin/qemu-x86_64' -L '$tools/qemu/usr/x86_64-linux-gnu' "
         emulator+="-E LD_LIBRARY_PATH=/lib "  # Its own libraries, before any that we have.
     fi
-    for program in "$tools/conda-$what"/bin/*; do
+    for program in "$prefix"/bin/*; do
+        rm -f "$tools/bin/${program##*/}"
         printf '#!/bin/sh\nexec %s%s "$@"\n' "$emulator" "'$program'" > "$tools/bin/${program##*/}"
         chmod +x "$tools/bin/${program##*/}"
     done
@@ -57,7 +64,9 @@ conda() {
 
 release=$(. /etc/os-release && echo "${VERSION_CODENAME:-}")
 if [ "$what" = helm ]; then
-    conda kubernetes-helm=4.2.0
+    conda helm3 kubernetes-helm=3.14.4  # The oldest that the chart supports.
+    mv "$tools/bin/helm" "$tools/bin/helm3"
+    conda helm kubernetes-helm=4.2.0
     exit
 fi
 
@@ -65,6 +74,32 @@ case $release in
     bookworm | trixie) ;;
     *) fail "the test cluster needs Debian 12 or 13" ;;
 esac
+if [ "$what" = base ]; then
+    # Like the Dockerfile's own base: Debian's C library, and an optimised CPython in /usr/local.
+    version=$(sed -n 's/^ARG BASE_IMAGE=python:\(.*\)-slim$/\1/p' "$(dirname "$0")/../../daemonset/Dockerfile")
+    base=$tools/base
+    rm -rf "$base"
+    mkdir -p "$base"/{etc,usr/{bin,lib,lib64}}
+    mkdir -m 1777 "$base/tmp"
+    debian "$release" "$scratch/root" download busybox-static libc6 libgcc-s1 libstdc++6 zlib1g
+    for folder in bin lib lib64; do
+        ln -s "usr/$folder" "$base/$folder"
+        for from in "$scratch/root"/{,usr/}"$folder"; do
+            [ ! -d "$from" ] || cp -a "$from/." "$base/usr/$folder"
+        done
+    done
+    for program in $("$base/bin/busybox" --list); do
+        [ -e "$base/bin/$program" ] || ln -s busybox "$base/bin/$program"
+    done
+    echo 'root:x:0:0::/root:/bin/sh' > "$base/etc/passwd"
+    echo 'root:x:0:' > "$base/etc/group"
+    echo 'hosts: files dns' > "$base/etc/nsswitch.conf"
+    conda_create "$base/usr/local" --relocate-prefix /usr/local --always-copy --no-pyc \
+        "python=$version.*=*_cp${version/./}" pip
+    rm -rf "$base"/usr/lib/*/gconv "$base"/usr/local/{conda-meta,include,man,share/{doc,man,terminfo}}
+    find "$base" \( -name __pycache__ -o -name '*.a' \) -prune -exec rm -rf {} +
+    exit
+fi
 if [ "$what" = kernel ]; then
     rm -rf "$tools/kernel"
     architecture=$(dpkg --print-architecture)
@@ -79,7 +114,7 @@ if [ "$what" = kernel ]; then
     debian "$release" "$tools/kernel" download "$image"
     exit
 fi
-conda kubernetes-{server,node,client}=1.34.3 coredns=1.8.4
+conda node kubernetes-{server,node,client}=1.34.3 coredns=1.8.4
 rm -rf "$tools/debian"
 debian "$release" "$tools/debian" download runc etcd-server containernetworking-plugins catatonit busybox-static
 debian "$release" "$tools/debian" install --reinstall iptables libseccomp2

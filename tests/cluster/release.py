@@ -14,7 +14,8 @@ API_TOKEN = "token-for-every-install"
 class Release:
     """The release `podlight`, in a namespace of its own, as docs/install.md sets it up."""
 
-    def __init__(self, kube, namespace):
+    def __init__(self, kube, namespace, helm="helm"):
+        self._helm = helm
         self.kube = kube
         self.namespace = namespace
         kube.create_namespace(namespace, security="privileged")
@@ -24,7 +25,7 @@ class Release:
         self.kube.create(manifest("Secret", name, self.namespace, stringData=values))
 
     def helm(self, verb, *arguments, values=None):
-        command = ["helm", verb, "podlight", *arguments, "--namespace", self.namespace]
+        command = [self._helm, verb, "podlight", *arguments, "--namespace", self.namespace]
         if values:
             command.append("--values=-")
         return run(*command, text=json.dumps(values))

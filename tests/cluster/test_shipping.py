@@ -56,7 +56,9 @@ def count_agents_holding(pod):
     holders = 0
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            if (process / "cmdline").read_bytes().endswith(b"podlight\0agent\0"):
+            is_agent = (process / "cmdline").read_bytes().endswith(b"podlight\0agent\0")
+            # The other release's agent has another state folder.
+            if is_agent and "/podlight.podlight " in (process / "mountinfo").read_text():
                 holders += any(pod["metadata"]["uid"] in to for to in open_files(process))
     return holders
 

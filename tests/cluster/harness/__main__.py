@@ -10,8 +10,10 @@ import os
 import signal
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
-from tests.cluster.harness import images, sandbox
+from tests.cluster.harness import dockerfile, images, sandbox
+from tests.cluster.harness.layout import RUN
 
 
 def _on_interruption(handler):
@@ -46,9 +48,14 @@ def main(action="", *command):
     keep = False
     try:
         sandbox.start(outlive=action == "up")
-        built = _step("Building the images", images.build)
+        archive = RUN / "tmp/image.tar"
+        with ThreadPoolExecutor() as background:
+            building = background.submit(dockerfile.build, archive)
+            built = _step("Building the tests' images", images.build)
+            _step("Building the Dockerfile", building.result)
         _step("Starting Kubernetes", sandbox.wait_until_ready)
-        _step("Loading the images", images.load, built)
+        _step("Loading Podlight's image", images.import_archive, archive)
+        _step("Loading the tests' images", images.load, built)
         keep = action == "up"
         return 0 if keep else sandbox.enter(command).returncode
     finally:

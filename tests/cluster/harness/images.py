@@ -1,8 +1,8 @@
-"""Builds the test images without Docker, and loads them into the node.
+"""Builds the images of the tests' own pods, and loads them into the node.
 
-Podlight's image takes its extras, user, environment and entry point from the Dockerfile.
 Airflow's has the project's pinned version, unless `AIRFLOW_PINS` names another list of pins.
 With `WITH_SPARK` set it has Spark too, and there is an image for Spark's own pods.
+With `RELEASED` set to the folder of an earlier release's sources, there is an image of that.
 """
 
 import hashlib
@@ -19,7 +19,7 @@ import tomllib
 from pathlib import Path
 
 from tests.cluster.harness import layers, sandbox
-from tests.cluster.harness.layout import CHART, REPO, RUN, TOOLS
+from tests.cluster.harness.layout import REPO, RUN, TOOLS
 
 _CACHE = TOOLS / "layers"
 _AIRFLOW = ("apache-airflow", "apache-airflow-providers-cncf-kubernetes")
@@ -48,16 +48,12 @@ def _cached_layer(name, write, *arguments):
 
 def build():
     """Each image's name, with its layers and its settings."""
-    dockerfile = (CHART / "Dockerfile").read_text()
     project = tomllib.loads((REPO / "pyproject.toml").read_text())["project"]
     base = project["dependencies"]
-    extras = re.search(r"\.whl\)\[([\w,]+)\]", dockerfile)[1].split(",")
-    extra = [one for name in extras for one in project["optional-dependencies"][name]]
 
     shell = _cached_layer("shell", layers.write_shell)
     python = _cached_layer("python", layers.write_python)
     pinned = ["--constraint", "requirements.txt", *base]
-    collector = _cached_layer("collector", layers.write_packages, *pinned, *extra)
     if other := os.environ.get("AIRFLOW_PINS"):
         pins = re.findall(r"^\S+==\S+", Path(other).read_text(), re.M)
         airflow = _cached_layer(Path(other).parent.name, layers.write_packages, *base, *pins)
@@ -74,20 +70,17 @@ def build():
         airflow_settings["Env"] += ["JAVA_HOME=/opt/java", f"SPARK_HOME={packages}/pyspark"]
         entry_point = {"Entrypoint": ["/opt/entrypoint.sh"], "WorkingDir": "/tmp"}
         others["spark:test"] = airflow_layers, airflow_settings | entry_point
+    if released := os.environ.get("RELEASED"):
+        version = tomllib.loads(Path(released, "pyproject.toml").read_text())["project"]["version"]
+        wanted = ["--constraint", f"{released}/requirements.txt", f"{released}[collector]"]
+        stack = [shell, python, _cached_layer("released", layers.write_packages, *wanted)]
+        others[f"podlight:{version}"] = stack, airflow_settings | {"Entrypoint": ["podlight"]}
     return others | {
         "pause:test": (
             [_cached_layer("pause", layers.write_pause)],
             {"Entrypoint": ["/pause", "-P"]},
         ),
         "shell:test": ([shell], {"Env": [path]}),
-        f"podlight:{project['version']}": (
-            [shell, python, collector, podlight],
-            {
-                "User": re.search(r"^USER (.+)", dockerfile, re.M)[1],
-                "Entrypoint": json.loads(re.search(r"^ENTRYPOINT (.+)", dockerfile, re.M)[1]),
-                "Env": re.findall(r"^ENV (.+)", dockerfile, re.M),
-            },
-        ),
         "airflow:test": (airflow_layers, airflow_settings),
     }
 
@@ -116,9 +109,13 @@ def load(images):
             names = [file.name for file in stack]
             manifest.append({"Config": f"{number}.json", "RepoTags": [name], "Layers": names})
         _add_json(tar, "manifest.json", manifest)
-    command = ["ctr", "--namespace=k8s.io", "images", "import", inside]
-    sandbox.enter(command, check=True, stdout=subprocess.DEVNULL)
+    import_archive(inside)
     archive.unlink()
+
+
+def import_archive(file):
+    command = ["ctr", "--namespace=k8s.io", "images", "import", file]
+    sandbox.enter(command, check=True, stdout=subprocess.DEVNULL)
 
 
 def _add_json(tar, name, value):

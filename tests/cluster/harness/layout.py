@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
+import yaml
+
 REPO = Path(__file__).resolve().parents[3]
 CHART = REPO / "daemonset"
+VERSION = yaml.safe_load((CHART / "Chart.yaml").read_text())["version"]
 TOOLS = REPO / ".tools/cluster"
 BIN = TOOLS / "bin"
 RUN = TOOLS / "run"
