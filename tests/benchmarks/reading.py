@@ -1,76 +1,139 @@
-"""What the log view's process spends on one long log, from each store.
+"""The CPU time of a real Airflow API server for one long log: from each store, and from its file.
 
-A real agent ships the log, whose middle 3,000 lines share one timestamp. A fresh process then views
-it twice and checks every line. Loki and Splunk are the stand-ins, whose own work is not counted.
+The requests are the log page's own: the whole log as NDJSON, compressed. Each log is viewed, and
+then refreshed twice, and every line is checked. Airflow's own FileTaskHandler reads the same lines
+in a server that has Podlight switched off. Loki and Splunk are the stand-ins, whose own work is not
+counted.
 """
 
+import argparse
 import gc
-import json
-import subprocess
-import sys
+import random
+import re
+import sqlite3
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import msgspec
+import psutil
+import urllib3
 
-from tests.stores.sample import KINDS, START, open_store
-from tests.support.node import Node, records
-from tests.support.waiting import wait_for
+from podlight.model.attempt import AttemptId
+from podlight.model.log_format import format_json
+from podlight.stores.records import to_datetime
+from tests.stores.sample import KINDS, SECOND, START, make_origin, open_store, write
+from tests.support.airflow import run_airflow
+
+STEP = 50_000
+DAG = """
+from airflow.sdk import DAG, task
+
+with DAG("etl", schedule=None):
+    for name in {names}:
+        task(lambda: None, task_id=name)()
+"""
 
 
-def measure(kind, count, folder):
-    """The figures of `long_log_viewer`, and how many lines its second view fetched."""
-    gc.disable()  # It would walk the stand-in's lines again and again.
-    try:
-        return _measure(kind, count, folder)
-    finally:
-        gc.enable()
+def make_lines(count, task_id, ti_id):
+    """As the plugin prints them: mostly `print`, and some from a logger, with fields."""
+    dice = random.Random(1)
+    context = {"dag_id": "etl", "task_id": task_id, "run_id": "r", "map_index": -1}
+    context |= {"try_number": 1, "ti_id": ti_id, "trace_id": "4b" * 16, "span_id": "f0" * 8}
+    for number in range(count):
+        event = f"line {number}: copied {dice.randrange(10**6)} rows of {dice.getrandbits(64):x}"
+        record = {"timestamp": to_datetime(START + number * STEP), "level": "info", "event": event}
+        if dice.random() < 0.7:
+            record["logger"] = "task.stdout"
+        else:
+            record |= {"logger": "etl", "filename": "etl.py", "lineno": 41, "rows": number}
+        yield format_json(record, context).decode()
 
 
-def _measure(kind, count, folder):
-    with open_store(kind, folder) as (store, server), Node(folder / "node") as node:
-        log = node.task("load")
-        burst = range(count // 2, count // 2 + 3000)
-        for first in range(0, count, 10_000):
-            numbers = range(first, min(first + 10_000, count))
-            times = (START + 100_000 * (burst[0] if one in burst else one) for one in numbers)
-            log.write(b"".join(map(records, map(_format_line, numbers), times)))
-        settings = msgspec.to_builtins(store)
+def finish_tasks(airflow, count):
+    """Record that each task has succeeded, and return the ids of their instances."""
+    airflow.call("POST", "dags/etl/dagRuns", {"dag_run_id": "r", "logical_date": None})
+    dates = [f"{to_datetime(at):%Y-%m-%d %H:%M:%S.%f}" for at in (START, START + count * STEP)]
+    with closing(sqlite3.connect(airflow.home / "airflow.db")) as database, database:
+        database.execute(
+            "update task_instance set state='success', try_number=1, start_date=?, end_date=?",
+            dates,
+        )
+    rows = airflow.call("GET", "dags/etl/dagRuns/r/taskInstances")["task_instances"]
+    return {row["task_id"]: row["id"] for row in rows}
+
+
+def view(airflow, task_id, count):
+    """Return the server's CPU seconds for one request."""
+
+    def read_cpu():
+        (server,) = (one for one in psutil.Process().children() if "api" in str(one.cmdline()))
+        return sum(sum(one.cpu_times()[:2]) for one in (server, *server.children(recursive=True)))
+
+    url = f"{airflow.url}/api/v2/dags/etl/dagRuns/r/taskInstances/{task_id}/logs/1"
+    token = urllib3.request("GET", f"{airflow.url}/auth/token", timeout=60).json()["access_token"]
+    headers = {"Accept": "application/x-ndjson", "Accept-Encoding": "gzip"}
+    headers["Authorization"] = f"Bearer {token}"
+    before = read_cpu()
+    text = urllib3.request("GET", url, headers=headers, timeout=600).data
+    spent = read_cpu() - before
+    assert list(map(int, re.findall(rb'"line (\d+):', text))) == list(range(count)), text[:1000]
+    return spent
+
+
+def measure(airflow, task_id, count):
+    """Return the CPU seconds of the first view, and of a refresh."""
+    view(airflow, "empty", 0)
+    first, *refreshes = (view(airflow, task_id, count) for _ in range(3))
+    return first, min(refreshes)
+
+
+def measure_store(airflow, kind, ti_id, count, folder):
+    with open_store(kind, folder) as (store, _):
         if kind == "splunk":
-            settings["field_names"] = []  # The stand-in is slow enough without them.
-            settings["read"]["timeout_seconds"] = 600
-        agent = node.start(**{kind: settings})
-        wait_for(lambda: agent.metric("lines_sent_total", store=kind) == count, "the agent", 600)
-        agent.stop()
-        viewer = [
-            sys.executable,
-            "-m",
-            "tests.plugin.logview.long_log_viewer",
-            json.dumps({kind: settings}),
-        ]
-        figures = json.loads(subprocess.check_output([*viewer, str(START)]))
-        return {**figures, "fetched_again": server.served - count if server else None}
+            # The stand-in is slow enough without the chart's field names.
+            read = msgspec.structs.replace(store.read, timeout_seconds=600)
+            store = msgspec.structs.replace(store, field_names=(), read=read)
+        origin = make_origin(AttemptId("etl", kind, "r", -1, 1))
+        write(store, list(make_lines(count, kind, ti_id)), step=STEP, origin=origin)
+        closing_origin = make_origin(origin.attempt, component="exporter")
+        ending = '{"level":"info","event":"Log complete: all lines."}'
+        write(store, [ending], start=START + count * STEP + SECOND, origin=closing_origin)
+        config = folder / f"{kind}.yaml"
+        config.write_bytes(msgspec.json.encode({"install": "airflow", kind: store}))
+        airflow.stop_component("api-server")
+        airflow.env |= {"PODLIGHT_ENABLED": "true", "PODLIGHT_CONFIG": str(config)}
+        airflow.start("api-server")
+        airflow.wait_until_serving()
+        return measure(airflow, kind, count)
 
 
-def _format_line(number):
-    record = {"timestamp": "2027-01-02T12:00:00.000000Z", "level": "info", "event": str(number)}
-    return msgspec.json.encode({**record, "logger": "task.stdout", "noise": hash(f"{number}.")})
-
-
-def main():
-    print("store    lines  first view, CPU s  refetch, CPU s  fetched again  memory, MiB")
-    for kind in KINDS:
-        for count in (50_000, 500_000):
-            with tempfile.TemporaryDirectory() as folder:
-                found = measure(kind, count, Path(folder))
-            assert found["in_order"] == [count, count]
-            first, again = found["cpu_seconds"]
-            print(
-                f"{kind:6} {count:7} {first:18.2f} {again:15.2f} {found['fetched_again']!s:>14}"
-                f" {found['growth_mib']:12.1f}",
-                flush=True,
+def main(count, kinds, folder):
+    gc.disable()  # It would walk the stand-ins' lines again and again.
+    dags = folder / "dags"
+    dags.mkdir()
+    (dags / "etl.py").write_text(DAG.format(names=["empty", "file", *KINDS]))
+    with run_airflow(folder, dags, env={"PODLIGHT_ENABLED": "false"}) as airflow:
+        ids = finish_tasks(airflow, count)
+        file = airflow.home / "logs/dag_id=etl/run_id=r/task_id=file/attempt=1.log"
+        file.parent.mkdir(parents=True)
+        file.write_text("".join(f"{line}\n" for line in make_lines(count, "file", ids["file"])))
+        own = measure(airflow, "file", count)
+        print(f"{count:,} lines of {file.stat().st_size // count} bytes")
+        print(f"{'':16}{'first view':>18}{'refresh':>18}   CPU-s, and as a share of Airflow's")
+        print(f"{'FileTaskHandler':16}", *(f"{one:9.2f}{'':8}" for one in own), flush=True)
+        for kind in kinds:
+            ours = measure_store(airflow, kind, ids[kind], count, folder)
+            cells = (
+                f"{one:9.2f} {one / theirs:6.2f}x" for one, theirs in zip(ours, own, strict=True)
             )
+            print(f"{kind:16}", *cells, flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--lines", type=int, default=500_000)
+    parser.add_argument("--stores", nargs="+", choices=KINDS, default=KINDS)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        main(arguments.lines, arguments.stores, Path(scratch))

@@ -10,14 +10,17 @@ import threading
 import time
 import weakref
 import zlib
+from bisect import bisect_right
 from collections import OrderedDict
 from collections.abc import Iterator
+from itertools import chain, groupby, islice, repeat
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
 
 from podlight.model.errors import PodlightError
-from podlight.stores.reading import LineSource, Match, StoredLine, StoreReader
+from podlight.stores.reading import LineSource, Match, StoredLine, StoreReader, make_lines
 from podlight.stores.tail import Tail
 
 MAX_LOGS = 64
@@ -28,8 +31,8 @@ IDLE_TIMEOUT_SECONDS = 8.0
 """How long a request waits for a store that sends nothing."""
 TOTAL_TIMEOUT_SECONDS = 60.0
 _OVERLAP_LINES = 100
-_BLOCK_CHARACTERS = 256 * 1024
-_decode = msgspec.msgpack.Decoder(list[tuple[int, str, int]]).decode
+_decode = msgspec.msgpack.Decoder(tuple[list[int], list[str], list[tuple[int, int]]]).decode
+"""A block: its times, its texts, and each source's number with how many lines in a row it has."""
 
 
 class _Block(NamedTuple):
@@ -51,8 +54,6 @@ class LineFile:
         weakref.finalize(self, self._file.close)
         self._sources: dict[LineSource, int] = {}
         self._blocks: list[_Block] = []
-        self._waiting: list[tuple[int, str, int]] = []
-        self._characters = 0
         self.size = 0
         """In bytes, on disk."""
 
@@ -61,33 +62,30 @@ class LineFile:
         """The time of the latest line that can be read, or zero."""
         return self._blocks[-1].newest if self._blocks else 0
 
-    def append(self, line: StoredLine) -> None:
-        source = self._sources.setdefault(line.source, len(self._sources))
-        self._waiting.append((line.time, line.text, source))
-        self._characters += len(line.text) + 32
-        if self._characters >= _BLOCK_CHARACTERS:
-            self.flush()
-
-    def flush(self) -> None:
-        if not self._waiting:
-            return
-        block = zlib.compress(msgspec.msgpack.encode(self._waiting), 1)
+    def append(self, lines: list[StoredLine]) -> None:
+        """Add some lines, which are in order of time and no older than those in the file."""
+        times, texts, sources = zip(*lines, strict=True)
+        numbers = [
+            (self._sources.setdefault(source, len(self._sources)), len(list(same)))
+            for source, same in groupby(sources)
+        ]
+        block = zlib.compress(msgspec.msgpack.encode((times, texts, numbers)), 1)
         self._file.write(block)
         self._file.flush()
-        newest = max(self.newest, max(at for at, _, _ in self._waiting))
-        self._blocks.append(_Block(self.size, len(block), newest))
+        self._blocks.append(_Block(self.size, len(block), times[-1]))
         self.size += len(block)
-        self._waiting, self._characters = [], 0
 
     def read(self, after: int, until: int) -> Iterator[StoredLine]:
         """The lines newer than *after*, up to and including the time *until*."""
-        blocks, sources = self._blocks.copy(), list(self._sources)
-        for block in blocks:
-            if block.newest > after:
-                data = zlib.decompress(os.pread(self._file.fileno(), block.size, block.offset))
-                for at, text, source in _decode(data):
-                    if after < at <= until:
-                        yield StoredLine(at, text, sources[source])
+        blocks = [block for block in self._blocks.copy() if block.newest > after]
+        return chain.from_iterable(self._read_block(block, after, until) for block in blocks)
+
+    def _read_block(self, block: _Block, after: int, until: int) -> Iterator[StoredLine]:
+        data = zlib.decompress(os.pread(self._file.fileno(), block.size, block.offset))
+        (times, texts, numbers), known = _decode(data), list(self._sources)
+        sources = chain.from_iterable(repeat(known[number], count) for number, count in numbers)
+        rows = zip(times, texts, sources, strict=True)
+        return make_lines(islice(rows, bisect_right(times, after), bisect_right(times, until)))
 
 
 class CachedLog:
@@ -101,7 +99,6 @@ class CachedLog:
         self._idle = threading.Event()
         self._idle.set()
         self._tail: Tail | None = None
-        self._newest = 0
         self._expires = self._last_line_at = self._began = 0.0
         self._problem = ""
         self.lines = LineFile()
@@ -146,7 +143,7 @@ class CachedLog:
     def _reload(self, end: int) -> None:
         """The old lines stay on view until the new are complete. A first read shows as it grows."""
         tail, lines = Tail(self._reader, self._match, self._start, _OVERLAP_LINES), LineFile()
-        self._tail, self._newest = None, 0
+        self._tail = None
         if not self.lines.size:
             self._tail, self.lines = tail, lines
         try:
@@ -159,15 +156,13 @@ class CachedLog:
 
     def _extend(self, tail: Tail, lines: LineFile, end: int) -> bool:
         """Append the new lines. False if one belongs before those that are there."""
-        try:
-            for line in tail.poll(end):
-                if line.time < self._newest:
-                    return False
-                self._newest, self._last_line_at = line.time, time.monotonic()
-                lines.append(line)
-                self._check_size(lines)
-        finally:
-            lines.flush()
+        for batch in tail.poll_batches(end):
+            batch.sort(key=attrgetter("time"))
+            if batch[0].time < lines.newest:
+                return False
+            self._last_line_at = time.monotonic()
+            lines.append(batch)
+            self._check_size(lines)
         return True
 
     def _check_size(self, lines: LineFile) -> None:

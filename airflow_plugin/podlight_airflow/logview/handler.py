@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from types import ModuleType
 from typing import Any
 
+import msgspec
 from airflow.utils.log import file_task_handler
 from airflow.utils.log.logging_mixin import ExternalLoggingMixin
 
@@ -29,6 +30,22 @@ _STREAMING = "is_podlight_stream"
 _RETURNED = {"::group::Pre Execute": False, "::group::Post Execute": True}
 """What Airflow 3 logs before and after a task's own code."""
 _TEXT_TIME = re.compile(r"\[(\d{4}-\d\d-\d\d[T ][\d:.,+Z-]{8,25})\]")
+
+
+_RECORDS_AT_ONCE = 32
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+
+class _JsonLines(str):
+    """Records as NDJSON. `read_log_stream` asks nothing of a message but its JSON.
+
+    A pydantic model for each record would double the time that a view takes.
+    """
+
+    __slots__ = ()
+
+    def model_dump_json(self) -> str:
+        return self
 
 
 def attach(log_reader: ModuleType) -> None:
@@ -97,8 +114,12 @@ class LogViewHandler(ExternalLoggingMixin):  # type: ignore[misc]
             texts = [*map(_to_text, opening), *stock, *map(_to_text, page.records)]
             return [[(ti.hostname, "\n".join(texts))]], [position]
         convert = file_task_handler.StructuredLogMessage.model_validate
-        log = itertools.chain(map(convert, opening), stock, map(convert, page.records))
-        if is_streaming and is_live:
+        if not is_streaming:
+            return itertools.chain(
+                map(convert, opening), stock, map(convert, page.records)
+            ), position
+        log = itertools.chain(map(convert, opening), stock, _to_json_lines(page.records))
+        if is_live:
             return self._stream_to_end(log, ti, try_number, dict(position)), position
         return log, position
 
@@ -112,7 +133,8 @@ class LogViewHandler(ExternalLoggingMixin):  # type: ignore[misc]
         """
         has_returned = False
         for message in log:
-            has_returned = _RETURNED.get(message.event, has_returned)
+            for event in _list_group_starts(message):
+                has_returned = _RETURNED.get(event, has_returned)
             yield message
         deadline = time.time_ns() + (CLOSING_WAIT if has_returned else 0)
         with suppress_errors("read the end of the log"):
@@ -158,6 +180,21 @@ class LogViewHandler(ExternalLoggingMixin):  # type: ignore[misc]
             return log or (), dict(position)
         # Airflow 2 gives, for each try, a list of hosts and their texts.
         return [line for _, text in log[0] for line in text.split("\n")], dict(position[0])
+
+
+def _to_json_lines(records: Iterable[Record]) -> Iterator[_JsonLines]:
+    """Long records go one by one, since Airflow holds 500 messages in memory at a time."""
+    rest = iter(records)
+    while some := list(itertools.islice(rest, _RECORDS_AT_ONCE)):
+        text = _encode_lines(some).decode()[:-1]
+        yield from map(_JsonLines, text.split("\n") if len(text) > 16_384 else [text])
+
+
+def _list_group_starts(message: Any) -> list[str]:
+    """The events of a message that may open a group."""
+    if isinstance(message, _JsonLines):
+        return re.findall(r'"event":"(::group::[^"]*)"', message)
+    return [message.event]
 
 
 def _read_time(entry: Any) -> int | None:

@@ -1,6 +1,8 @@
 """Decides what a log page shows. It knows nothing of Airflow's types."""
 
 import heapq
+import itertools
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from operator import attrgetter
@@ -117,7 +119,7 @@ class LogView:
             seen = max(seen, best.newest)
         closing = [line for line in best.closing if line.time > seen_closing]
         reached = {"task": seen, "exporter": closing[-1].time if closing else seen_closing}
-        records = _to_records(join_parts(heapq.merge(lines, closing, key=_BY_TIME)))
+        records = _to_records(join_parts(_insert_closing(lines, closing)))
         return LogPage(has_log, sources, warnings, records, reached, best.after)
 
     def _open_readers(self, install: str) -> dict[str, StoreReader]:
@@ -220,6 +222,17 @@ def _compare(target: LogTarget, stored: _Fetched, read_times: ReadTimes) -> tupl
         is_fuller,
         f"{last}; later lines {'are still' if missing else 'may still be'} on their way",
     )
+
+
+def _insert_closing(lines: Iterator[StoredLine], closing: list[StoredLine]) -> Iterator[StoredLine]:
+    """Merge by time. Nearly every line precedes the closing ones, and so can bypass the heap."""
+    first = closing[0].time if closing else math.inf
+    for line in lines:
+        if line.time > first:
+            lines = itertools.chain([line], lines)
+            break
+        yield line
+    yield from heapq.merge(lines, closing, key=_BY_TIME)
 
 
 def _to_records(lines: Iterable[StoredLine]) -> Iterator[Record]:

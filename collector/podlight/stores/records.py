@@ -13,9 +13,9 @@ Record = dict[str, Any]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # What the plugin adds to every line, and the reader knows already.
-_CONTEXT = frozenset(
-    {"dag_id", "task_id", "run_id", "map_index", "try_number", "loop", "ti_id"}
-    | {"prefix", "trace_id", "span_id"}
+_CONTEXT = (
+    *("dag_id", "task_id", "run_id", "map_index", "try_number", "loop", "ti_id"),
+    *("prefix", "trace_id", "span_id"),
 )
 # The plugin's text format, which is also Airflow 2's.
 _TEXT = re.compile(
@@ -36,6 +36,9 @@ class _Stack(msgspec.Struct):
     exc_value: str = ""
     exc_notes: list[str] | None = None
     exceptions: "list[_Stack] | None" = None
+
+
+_decode = msgspec.json.Decoder(Record).decode
 
 
 def parse_records(lines: Iterable[StoredLine]) -> Iterator[tuple[StoredLine, Record]]:
@@ -67,7 +70,7 @@ def _parse_json(text: str) -> Record | None:
     if not text.startswith("{"):
         return None
     try:
-        record = msgspec.json.decode(text)
+        record = _decode(text)
         if "error_detail" in record:
             msgspec.convert(record["error_detail"], list[_Stack])
     except (msgspec.MsgspecError, RecursionError):
@@ -76,7 +79,9 @@ def _parse_json(text: str) -> Record | None:
         return None
     if not isinstance(record["event"], str):
         record["event"] = msgspec.json.encode(record["event"]).decode()
-    return {key: value for key, value in record.items() if key not in _CONTEXT}
+    for key in _CONTEXT:
+        record.pop(key, None)
+    return record
 
 
 def _drop_prefix(text: str, prefix: str) -> str:
@@ -86,6 +91,8 @@ def _drop_prefix(text: str, prefix: str) -> str:
 def _parse_time(text: Any, otherwise: int) -> datetime:
     try:
         time = datetime.fromisoformat(text)
+        if time.tzinfo is UTC:
+            return time
         if time.tzinfo:
             return time.astimezone(UTC)
     except (TypeError, ValueError, OverflowError):

@@ -3,7 +3,6 @@
 import json
 import re
 import sys
-import time
 from pathlib import Path
 
 import msgspec
@@ -25,18 +24,16 @@ def main(stores, start):
     view = LogView(msgspec.json.decode(stores, type=Settings), "airflow")
     attempt = AttemptId("etl", "load", "manual__2027-01-02T12:00:00+00:00", -1, 1)
     target = LogTarget("default", "airflow", attempt, int(start), ended=None, is_live=True)
-    baseline, in_order, cpu_seconds = read_peak_mib(), [], []
+    baseline, in_order = read_peak_mib(), []
     for _ in range(2):
-        began = time.process_time()
         page = view.read(target, {})
         assert not page.warnings, page.warnings
         count = 0
         for count, record in enumerate(page.records, 1):
             assert record["event"] == str(count - 1)
         in_order.append(count)
-        cpu_seconds.append(time.process_time() - began)
     growth = read_peak_mib() - baseline
-    print(json.dumps({"in_order": in_order, "cpu_seconds": cpu_seconds, "growth_mib": growth}))
+    print(json.dumps({"in_order": in_order, "growth_mib": growth}))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import msgspec
 from podlight.config.stores import Local
 from podlight.model.errors import PodlightError
 from podlight.stores.local.database import locate, open_for_reading
-from podlight.stores.reading import LineSource, Match, StoredLine, StoreReader, is_match
+from podlight.stores.reading import LineSource, Match, StoredLine, StoreReader, is_match, make_lines
 
 _LINES_IN_MEMORY = 2000
 # An origin is named by its fields, as its id can pass to another once all its lines are dropped.
@@ -89,6 +89,5 @@ def _read_origin(
     query = f"{_LINES} AND ({holds}) ORDER BY time, checksum LIMIT {size}"
     after = (start, -1)
     while rows := connection.execute(query, [fields, *after, end, *texts]).fetchall():
-        for time, _, text in rows:
-            yield StoredLine(time, text.decode(errors="replace"), source)
+        yield from make_lines([(at, text.decode(errors="replace"), source) for at, _, text in rows])
         after = rows[-1][:2]

@@ -20,6 +20,7 @@ from podlight.stores.reading import (
     StoreReader,
     drop_repeats,
     is_match,
+    make_lines,
 )
 
 _LABELS = ("job", "cluster", "install", "namespace", "node", "component")
@@ -173,11 +174,8 @@ def _list_lines(stream: _Stream, match: Match, start: int, end: int) -> list[Sto
     if not is_match(stream.stream, match):
         return []
     source = LineSource.from_fields(stream.stream)
-    return [
-        StoredLine(time, text, source)
-        for at, text in stream.values
-        if start <= (time := int(at)) < end
-    ]
+    rows = [(time, text, source) for at, text in stream.values if start <= (time := int(at)) < end]
+    return list(make_lines(rows))
 
 
 def _lower_limit(limit: int, status: int, body: bytes) -> int:
