@@ -1,13 +1,18 @@
+import random
+
 import pytest
+import sqlalchemy as sa
 
 from podlight.ledger import queries
+from podlight.ledger.schema import attempts, metadata, records
 from podlight.model.query import Query
+from tests.support.exporter import InProcessExporter
 from tests.support.facts import MIB, NOON, PodFacts, make_attempt
 
 
 @pytest.mark.parametrize("recent", [0, 1, 2, 100])
 def test_filters_and_sorts(in_process, monkeypatch, recent):
-    monkeypatch.setattr(queries, "RECENT", recent)
+    monkeypatch.setattr(queries, "FIRST_SEARCHED", recent)
     in_process.merge(
         PodFacts(make_attempt("a"), start=NOON).whole(peak_rss_bytes=300 * MIB),
         PodFacts(make_attempt("b", map_index=0), start=NOON + 1).out_of_memory(),
@@ -58,3 +63,49 @@ def test_attempts_are_found_by_any_one_owner_and_by_several_installs(in_process)
 
     assert (find(owner="ann"), find(owner="an_"), find(owner="%")) == (["a", "b"], ["c"], [])
     assert (find(installs=("a", "c")), find(installs=())) == (["a", "c"], [])
+
+
+def test_whichever_index_is_used_the_answer_is_that_of_a_plain_sort(in_process, monkeypatch):
+    monkeypatch.setattr(queries, "FIRST_SEARCHED", 5)
+    dice = random.Random(1)
+    choices = {
+        **dict.fromkeys(("install", "dag_id", "task_id", "run_id", "owner"), "ab"),
+        "state": ["success", "success", "failed", "running"],
+        "cause": [None, None, "evicted"],
+    }
+    scales = {"began_at": 1, "duration": 1, "cpu_seconds": 1, "peak_memory_bytes": 20 * MIB}
+    rows = [
+        {name: dice.choice(values) for name, values in choices.items()}
+        | {"key": bytes([number]), "map_index": -1, "try_number": 1, "loop": ""}
+        for number in range(80)
+    ]
+    for name, scale in scales.items():
+        for row, figure in zip(rows, dice.sample(range(80), 80), strict=True):
+            row[name] = None if figure == 70 and name != "began_at" else figure * scale
+    with in_process.ledger.write() as transaction:
+        connection, blank = transaction.connection, {"progress": b"", "record": b""}
+        connection.execute(attempts.insert(), rows)
+        states = [{"key": row["key"], "open": row["state"] == "running", **blank} for row in rows]
+        connection.execute(records.insert(), states)
+        for _ in range(200):
+            given = {name: dice.choice(choices[name]) for name in choices if dice.random() < 0.2}
+            sort, column = dice.choice([*zip(queries._SORTS, scales, strict=True)])
+            since, until = dice.choice([0, 20]), dice.choice([50, 80])
+            query = Query(**given, since=since, until=until, sort=sort, limit=dice.choice([1, 9]))
+            wanted = [
+                row
+                for row in rows
+                if all(value in (None, row[name]) for name, value in given.items())
+                if since <= row["began_at"] < until
+            ]
+            wanted.sort(key=lambda row: -1 if row[column] is None else row[column], reverse=True)
+            found = queries._find_keys(connection, query)
+            assert found == [row["key"] for row in wanted[: query.limit]], query
+
+
+def test_each_partial_index_has_the_condition_that_queries_repeat(tmp_path):
+    with InProcessExporter(tmp_path) as exporter, exporter.ledger.read() as connection:
+        select = sa.text("SELECT name, sql FROM sqlite_master WHERE sql LIKE 'CREATE INDEX%WHERE%'")
+        created = {name: sql.partition(" WHERE ")[2] for name, sql in connection.execute(select)}
+    indexes = (index for table in metadata.tables.values() for index in table.indexes)
+    assert created == {index.name: index.info["where"] for index in indexes if index.info}

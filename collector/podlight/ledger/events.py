@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from podlight.ledger.database import KEYS, delete_rows, execute_in, upsert
-from podlight.ledger.schema import metadata
+from podlight.ledger.schema import metadata, partial_index
 from podlight.ledger.writer import ALL_INSTALLS, Transaction
 
 events = sa.Table(
@@ -53,12 +53,7 @@ closing_lines = sa.Table(
     sa.Column("key", sa.LargeBinary, primary_key=True),
     sa.Column("due_at", sa.Double),
     sa.Column("checksums", sa.LargeBinary, nullable=False),
-    sa.Index(
-        "closing_lines_due",
-        "due_at",
-        sqlite_where=sa.text("due_at IS NOT NULL"),
-        postgresql_where=sa.text("due_at IS NOT NULL"),
-    ),
+    partial_index("closing_lines_due", "due_at", where="due_at IS NOT NULL"),
     sqlite_with_rowid=False,
 )
 """Each attempt's `EmittedLines`. `checksums` is a MessagePack map."""

@@ -7,15 +7,25 @@ from typing import Any
 import sqlalchemy as sa
 
 from podlight.ledger.records import load_summaries
-from podlight.ledger.schema import attempts, pods, records
+from podlight.ledger.schema import (
+    IN_ANY_INSTALL,
+    IN_RARE_STATE,
+    IS_LARGE,
+    RARE_STATES,
+    attempts,
+    pods,
+    records,
+)
 from podlight.model.query import FailedFilter, Query
+from podlight.model.states import OPEN_STATES
 from podlight.model.summary import Summary
 
-RECENT = 30_000
-"""How many of the newest attempts are searched first."""
+FIRST_SEARCHED = 10_000
+"""How many of the newest or the largest attempts are searched before all of them."""
 _BOUNDS = {"since": operator.ge, "until": operator.lt}
 _OPEN_ATTEMPTS = sa.select(records.c.key).where(sa.text("open"))
 _SORTS = {
+    "began": attempts.c.began_at,
     "duration": attempts.c.duration,
     "cpu": attempts.c.cpu_seconds,
     "memory": attempts.c.peak_memory_bytes,
@@ -35,40 +45,71 @@ def find_attempts(connection: sa.Connection, query: Query) -> list[Summary]:
 
 def find_open_attempts(connection: sa.Connection, query: Query) -> list[Summary]:
     """Return all that match and have not ended, in no order. It reads no row of one that has."""
-    tests = _list_tests(query, attempts.c.began_at)
+    tests = _list_tests(query)
     matches = sa.exists().where(attempts.c.key == records.c.key, *tests)
     keys = connection.scalars(_OPEN_ATTEMPTS.where(matches)).all()
     return list(load_summaries(connection, keys).values())
 
 
 def _find_keys(connection: sa.Connection, query: Query) -> Sequence[bytes]:
-    began_at: sa.ColumnElement[float] = attempts.c.began_at
-    if query.sort == "began" and query.dag_id is None:
-        # The index on time finds common attempts at once. For rare ones a walk through all of it
-        # costs three times a scan of the table, which `+ 0` brings about.
-        newest = sa.select(began_at).order_by(began_at.desc())
-        if (edge := connection.scalar(newest.offset(RECENT).limit(1))) is not None:
-            keys = connection.scalars(_select_keys(query, began_at).where(began_at >= edge)).all()
-            if len(keys) == query.limit or (query.since or 0) >= edge:
-                return keys
-            began_at = began_at + 0
-    return connection.scalars(_select_keys(query, began_at)).all()
+    """Choose the index here: for a rare attempt, a database may walk all of a useless one."""
+    column, tests = _SORTS[query.sort], _list_tests(query)
+    by_time = query.sort == "began"
+
+    def fetch(order: sa.ColumnElement[Any], *conditions: sa.ColumnElement[Any]) -> Sequence[bytes]:
+        select = sa.select(attempts.c.key).where(*conditions).limit(query.limit)
+        return connection.scalars(select.order_by(order, attempts.c.try_number.desc())).all()
+
+    sorted_here = (column + 0).desc().nulls_last()  # No index has this order.
+    if query.state in OPEN_STATES:
+        return fetch(sorted_here, attempts.c.key.in_(_OPEN_ATTEMPTS), *tests)
+    if query.run_id is not None:
+        return fetch(sorted_here, *tests)
+    if (indexed := _choose_index(query)) is not None and by_time:
+        return fetch(column.desc(), indexed, *tests)
+    if query.task_id is None or query.dag_id is None:
+        # Common attempts are among the first that the order's own index gives.
+        first = _select_first(connection, query)
+        keys = fetch(column.desc(), first, *tests)
+        if len(keys) == query.limit:
+            return keys
+    return fetch(sorted_here, *tests, sa.true() if indexed is None else indexed)
 
 
-def _select_keys(query: Query, began_at: sa.ColumnElement[float]) -> sa.Select[Any]:
-    order = began_at.desc() if query.sort == "began" else _SORTS[query.sort].desc().nulls_last()
-    select = sa.select(attempts.c.key).where(*_list_tests(query, began_at))
-    return select.order_by(order, attempts.c.try_number.desc()).limit(query.limit)
+def _choose_index(query: Query) -> sa.ColumnElement[Any] | None:
+    """Return a condition under which an index gives just one filter's attempts, by time."""
+    if query.dag_id is not None:
+        return None if query.task_id is None else sa.true()
+    if query.cause:
+        return sa.true()
+    if query.state in RARE_STATES:
+        return sa.literal_column(IN_RARE_STATE)
+    if query.install or (query.installs and len(query.installs) == 1):
+        return sa.literal_column(IN_ANY_INSTALL)
+    return None
 
 
-def _list_tests(query: Query, began_at: sa.ColumnElement[float]) -> list[sa.ColumnElement[bool]]:
-    return [_make_test(name, value, began_at) for name, value in query.filters().items()]
+def _select_first(connection: sa.Connection, query: Query) -> sa.ColumnElement[bool]:
+    """Return the condition for about `FIRST_SEARCHED` attempts that come first in the order."""
+    column = _SORTS[query.sort]
+    within: sa.ColumnElement[Any] = sa.true()
+    if query.sort != "began":
+        within = sa.literal_column(IS_LARGE[column.name])
+    elif query.until is not None:
+        within = column < query.until
+    select = sa.select(column).where(within).order_by(column.desc())
+    edge = connection.scalar(select.offset(FIRST_SEARCHED).limit(1))
+    return within if edge is None else sa.and_(within, column >= edge)
 
 
-def _make_test(name: str, value: Any, began_at: sa.ColumnElement[float]) -> sa.ColumnElement[bool]:
+def _list_tests(query: Query) -> list[sa.ColumnElement[bool]]:
+    return [_make_test(name, value) for name, value in query.filters().items()]
+
+
+def _make_test(name: str, value: Any) -> sa.ColumnElement[bool]:
     test: sa.ColumnElement[bool]
     if name in _BOUNDS:
-        test = _BOUNDS[name](began_at, value)
+        test = _BOUNDS[name](attempts.c.began_at, value)
     elif name == "installs":
         test = attempts.c.install.in_(value)
     elif name == "dag_ids":
@@ -87,13 +128,13 @@ def has_owner(column: sa.ColumnElement[str], owner: str) -> sa.ColumnElement[boo
 
 
 def find_absence(connection: sa.Connection, query: Query) -> FailedFilter:
-    """One scan at most, however many filters *query* has."""
-    tests = _list_tests(query, attempts.c.began_at)
-    passed: sa.ColumnElement[int] = sa.literal(len(tests))
-    for number in range(len(tests) - 1, 0, -1):
-        passed = sa.case((tests[number], passed), else_=number)
-    select = sa.select(sa.func.max(passed)).select_from(attempts).where(*tests[:1])
-    return FailedFilter([*query.filters(), ""][connection.scalar(select) or 0])
+    """Add one filter at a time, until nothing matches."""
+    passed: dict[str, Any] = {}
+    for name, value in query.filters().items():
+        passed[name] = value
+        if not _find_keys(connection, Query(**passed, limit=1)):
+            return FailedFilter(name)
+    return FailedFilter("")
 
 
 def list_open_attempts(connection: sa.Connection, limit: int) -> tuple[list[bytes], int]:

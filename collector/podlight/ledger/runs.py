@@ -16,7 +16,7 @@ import sqlalchemy as sa
 
 from podlight.ledger.database import KEYS, delete_rows, execute_in, load_rows, upsert
 from podlight.ledger.retention import read_horizon
-from podlight.ledger.schema import attempts, metadata
+from podlight.ledger.schema import attempts, metadata, partial_index
 from podlight.ledger.writer import Ledger, Transaction
 from podlight.model.attempt import AttemptId
 from podlight.model.facts import Fact
@@ -82,7 +82,6 @@ due_runs = sa.Table(
 )
 """The runs whose summaries are out of date, or will be at `due_at`."""
 
-_has_target = sa.text("target IS NOT NULL")
 run_facts = sa.Table(
     "run_facts",
     metadata,
@@ -91,7 +90,7 @@ run_facts = sa.Table(
     sa.Column("at", sa.Double, nullable=False),
     sa.Column("target", sa.LargeBinary),
     sa.Column("fact", sa.LargeBinary, nullable=False),
-    sa.Index("run_facts_target", "target", sqlite_where=_has_target, postgresql_where=_has_target),
+    partial_index("run_facts_target", "target", where="target IS NOT NULL"),
     sa.Index("run_facts_at", "at"),
     sqlite_with_rowid=False,
 )

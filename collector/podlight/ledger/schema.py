@@ -1,7 +1,5 @@
 """The ledger's tables. Times are Unix seconds. A change here needs a migration."""
 
-from typing import Any
-
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -13,14 +11,17 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
-    text,
 )
 
 metadata = MetaData()
 
 
-def _only(condition: str) -> dict[str, Any]:
-    return {"sqlite_where": text(condition), "postgresql_where": text(condition)}
+def partial_index(name: str, *columns: str, where: str) -> Index:
+    """Declare an index of the rows *where* a condition holds. Its migration creates it.
+
+    The `postgresql_where` option would import that dialect in every command, which takes 40 ms.
+    """
+    return Index(name, *columns, info={"where": where})
 
 
 records = Table(
@@ -31,10 +32,22 @@ records = Table(
     Column("due_at", Double),
     Column("progress", LargeBinary, nullable=False),
     Column("record", LargeBinary, nullable=False),
-    Index("records_open", "open", **_only("open")),
-    Index("records_due", "due_at", **_only("due_at IS NOT NULL")),
+    partial_index("records_open", "open", where="open"),
+    partial_index("records_due", "due_at", where="due_at IS NOT NULL"),
 )
 """Each attempt's record, in the form that `stored` gives, and its `Progress`."""
+
+# The conditions of partial indexes. SQLite uses such an index only if a query repeats its text.
+RARE_STATES = ("failed", "skipped", "stopped", "unknown")
+IN_RARE_STATE = f"state IN {RARE_STATES}"
+IN_ANY_INSTALL = "install <> ''"
+"""It always holds. SQLite has no statistics, and would else prefer this index to better ones."""
+IS_LARGE = {
+    "duration": "duration >= 60",
+    "cpu_seconds": "cpu_seconds >= 60",
+    "peak_memory_bytes": "peak_memory_bytes >= 1073741824",
+}
+"""Only large figures are indexed, so the short tasks that come by the thousand cost no writes."""
 
 attempts = Table(
     "attempts",
@@ -61,10 +74,14 @@ attempts = Table(
     Column("run_started_at", Double),
     Column("pool", Text),
     Index("attempts_began", "began_at"),
-    Index("attempts_run", "dag_id", "run_id"),
-    Index("attempts_pool", "pool", "ended_at", **_only("pool IS NOT NULL")),
+    Index("attempts_run", "run_id", "dag_id"),
+    partial_index("attempts_pool", "pool", "ended_at", where="pool IS NOT NULL"),
     Index("attempts_task", "dag_id", "task_id", "began_at"),
-    Index("attempts_worker", "worker", "ended_at", **_only("worker IS NOT NULL")),
+    partial_index("attempts_worker", "worker", "ended_at", where="worker IS NOT NULL"),
+    partial_index("attempts_cause", "cause", "began_at", where="cause IS NOT NULL"),
+    partial_index("attempts_state", "state", "began_at", where=IN_RARE_STATE),
+    partial_index("attempts_install", "install", "began_at", where=IN_ANY_INSTALL),
+    *(partial_index(f"attempts_{name}", name, where=test) for name, test in IS_LARGE.items()),
 )
 """What attempts are filtered and sorted by, kept narrow so that a scan is quick.
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, LargeBinary, Table, Text, text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, LargeBinary, Table, Text
 
-from podlight.ledger.schema import metadata
+from podlight.ledger.schema import metadata, partial_index
 from podlight.tracker.cost.charges import FIGURES, CostDimensions
 
 
@@ -27,8 +27,6 @@ def _declare_amounts(name: str) -> Table:
     )
 
 
-_of_pod = text("pod IS NOT NULL")
-
 charges = Table(
     "charges",
     metadata,
@@ -39,7 +37,7 @@ charges = Table(
     Column("sample", LargeBinary),
     *_list_figures(),
     Index("charges_at", "at"),
-    Index("charges_pod", "pod", "at", sqlite_where=_of_pod, postgresql_where=_of_pod),
+    partial_index("charges_pod", "pod", "at", where="pod IS NOT NULL"),
 )
 """Each `Charge`, for as long as attempts are kept. An attempt's has that attempt's key.
 

@@ -2,9 +2,7 @@
 
 import sqlalchemy as sa
 
-from podlight.ledger.schema import metadata
-
-_due = sa.text("due_at IS NOT NULL")
+from podlight.ledger.schema import metadata, partial_index
 
 error_attempts = sa.Table(
     "error_attempts",
@@ -14,7 +12,7 @@ error_attempts = sa.Table(
     sa.Column("ended_at", sa.Double, nullable=False),
     sa.Column("due_at", sa.Double),
     sa.Index("error_attempts_entry", "entry", "ended_at"),
-    sa.Index("error_attempts_due", "due_at", sqlite_where=_due, postgresql_where=_due),
+    partial_index("error_attempts_due", "due_at", where="due_at IS NOT NULL"),
     sqlite_with_rowid=False,
 )
 """Each failed attempt, with its key in `error_tasks`.

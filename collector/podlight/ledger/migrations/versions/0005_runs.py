@@ -1,4 +1,4 @@
-"""Runs, their facts and their graphs. The runs of earlier attempts are marked as due."""
+"""Runs, their facts and graphs, and more indexes. The runs of earlier attempts become due."""
 
 from hashlib import blake2b
 from typing import Any
@@ -11,6 +11,13 @@ revision = "0005"
 down_revision = "0004"
 
 _NAME = ("install", "dag_id", "run_id")
+_PARTIAL_INDEXES = {
+    ("state", "began_at"): "state IN ('failed', 'skipped', 'stopped', 'unknown')",
+    ("install", "began_at"): "install <> ''",
+    ("duration",): "duration >= 60",
+    ("cpu_seconds",): "cpu_seconds >= 60",
+    ("peak_memory_bytes",): "peak_memory_bytes >= 1073741824",
+}
 
 
 def _declare_key() -> sa.Column[Any]:
@@ -26,8 +33,13 @@ def upgrade() -> None:
     op.add_column("attempts", sa.Column("will_retry", sa.Boolean))
     op.add_column("attempts", sa.Column("run_started_at", sa.Double))
     op.add_column("attempts", sa.Column("pool", sa.Text))
-    op.create_index("attempts_run", "attempts", ["dag_id", "run_id"])
+    op.create_index("attempts_run", "attempts", ["run_id", "dag_id"])
     _index_present("attempts_pool", "attempts", ["pool", "ended_at"])
+    _index_present("attempts_cause", "attempts", ["cause", "began_at"])
+    for columns, condition in _PARTIAL_INDEXES.items():
+        where = sa.text(condition)
+        name = f"attempts_{columns[0]}"
+        op.create_index(name, "attempts", columns, sqlite_where=where, postgresql_where=where)
     op.create_table(
         "runs",
         _declare_key(),
