@@ -122,6 +122,18 @@ def test_an_error_is_new_then_ongoing_then_returned(exporter):
     assert "New error." in format_plain(list_posted(exporter)[0])
 
 
+def test_the_notice_after_the_last_try_says_that_the_error_is_new(exporter):
+    started = exporter.now
+    for number, state in ((1, "up_for_retry"), (2, "failed")):
+        pod = PodFacts(make_attempt(try_number=number), start=exporter.now).up()
+        pod.started(run_started_at=started).ended(
+            state=state, error_type="OSError", error="no disk"
+        )
+        settle(exporter, pod.exited().used().shipped())
+    (notice,) = list_posted(exporter)
+    assert "New error." in format_plain(notice)
+
+
 def test_failures_give_one_history_in_any_order_and_over_any_tasks():
     rng = random.Random(1)
     for _ in range(300):

@@ -1,6 +1,6 @@
 """Groups of failures as the API and `--json` give them, and their sentences."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime, tzinfo
 from typing import Literal, NamedTuple
 
@@ -129,17 +129,21 @@ def judge_status(history: ErrorHistory, now: float) -> ErrorStatus:
 
 
 def describe_failure_history(
-    history: ErrorHistory, others: int, others_since: float, at: float, zone: tzinfo
+    history: ErrorHistory, own_times: Collection[float], others: int, since: float, zone: tzinfo
 ) -> str:
-    """Say whether the failure *at* that time is new, and how many *others* share it. Names none."""
+    """Say whether a failure's error is new, and how many *others* share it. It names none.
+
+    *own_times* are when it and its task's earlier tries and instances in that run had the error.
+    """
     parts = []
-    if at <= history.first_at:
+    if min(own_times) <= history.first_at:
         parts.append("New error.")
-    elif history.quiet_since is not None and at == history.returned_at:
-        parts.append(f"This error has returned after {format_seconds(at - history.quiet_since)}.")
+    elif history.quiet_since is not None and history.returned_at in own_times:
+        absence = format_seconds(history.returned_at - history.quiet_since)
+        parts.append(f"This error has returned after {absence}.")
     if others:
-        since = format_clock(others_since, zone)
-        parts.append(f"Also hit {format_count(others, 'other task')} since {since}.")
+        tasks = format_count(others, "other task")
+        parts.append(f"Also hit {tasks} since {format_clock(since, zone)}.")
     return " ".join(parts)
 
 

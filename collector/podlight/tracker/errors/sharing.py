@@ -51,15 +51,18 @@ class _Spread:
         bounds = {"since": at - SHARED_SECONDS, "until": at + 2 * _STEP_SECONDS}
         histories: dict[str, list[ErrorHistory]] = {}
         hits = []
+        self._of_task: dict[tuple[str, str, str], ErrorHistory] = {}
         dag_ids = None if scope.dag_ids is None else set(scope.dag_ids)
         for row in connection.execute(_SELECT_ENTRIES, {"group_id": group_id, **bounds}).all():
             if scope.installs and row.install not in scope.installs:
                 continue
             if dag_ids is not None and row.dag_id not in dag_ids:
                 continue
-            histories.setdefault(row.install, []).append(read_history(row))
+            task = row.install, row.dag_id, row.task_id
+            self._of_task[task] = read_history(row)
+            histories.setdefault(row.install, []).append(self._of_task[task])
             if row.hit_at is not None:
-                hits.append((row.hit_at, (row.install, row.dag_id, row.task_id)))
+                hits.append((row.hit_at, task))
         self._merged = {name: merge_histories(some) for name, some in histories.items()}
         self._hits = sorted(hits)
 
@@ -67,8 +70,11 @@ class _Spread:
         own = summary.install, summary.attempt.dag_id, summary.attempt.task_id
         since = next((at for at, task in self._hits if task != own), 0)
         history, others = self._merged[summary.install], max(len(self._hits) - 1, 0)
-        zone = settings.tracker.load_zone()
-        return describe_failure_history(history, others, since, summary.ended_at or 0, zone)
+        # The notice follows the last try, and must say what the first try's log says.
+        at, task = summary.ended_at or 0, self._of_task[own]
+        began = summary.context.run_started_at or at
+        times = [at, *(one for one in (task.first_at, task.returned_at) if began <= one < at)]
+        return describe_failure_history(history, times, others, since, settings.tracker.load_zone())
 
 
 def describe_failures(
