@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from podlight.model import cause as causes
+from podlight.model import diagnosis
 from podlight.model.attempt import AttemptId
-from podlight.model.cause import Cause, CauseKind
+from podlight.model.cause import Cause, CauseKind, describe_stop
 from podlight.model.facts.scheduler import Scheduled
 from podlight.model.facts.task import Ended
 from podlight.model.record import AttemptRecord, PodRecord, Process, TaskInstanceRow
@@ -72,7 +72,7 @@ def decide_outcome(record: AttemptRecord, pods: AttemptPods) -> Outcome:
     if outcome.ended_at is not None and not (row and _is_still_open(outcome, row)):
         return outcome
     if record.superseded_at is not None:
-        return Outcome("stopped", record.superseded_at, causes.describe_stop("deleted"))
+        return Outcome("stopped", record.superseded_at, describe_stop("deleted"))
     if record.abandoned_at >= record.last_at:
         return Outcome("unknown", record.abandoned_at)
     if row and (outcome.ended_at is not None or not (record.processes or pods.executors)):
@@ -98,7 +98,7 @@ def _add_final_row(record: AttemptRecord, outcome: Outcome, final: TaskInstanceR
         ended_at = outcome.ended_at
     timed_out = state == "failed" and row.heartbeat_lost
     if not timed_out and (stop := _find_stop(outcome, final)):
-        return Outcome("stopped", ended_at, causes.describe_stop(stop), outcome.reported)
+        return Outcome("stopped", ended_at, describe_stop(stop), outcome.reported)
     if state == "stopped":
         return outcome
     if outcome.reported and outcome.state != "stopped":
@@ -158,7 +158,7 @@ def _observe(record: AttemptRecord, pods: AttemptPods) -> Outcome:
         if pods.operators:
             return _observe_pod(launched or pods.operators[-1], None)
         return Outcome("running" if record.segments else "waiting")
-    wait = causes.find_wait(launched) if launched else None
+    wait = diagnosis.find_wait(launched) if launched else None
     if last.ended:
         return Outcome("deferred", None, wait)
     if not (host := pods.by_uid.get(last.pod_uid)):
@@ -166,9 +166,9 @@ def _observe(record: AttemptRecord, pods: AttemptPods) -> Outcome:
     if host.dedicated:
         outcome = _observe_pod(host, last)
         return outcome if outcome.ended_at else Outcome("running", None, outcome.cause or wait)
-    if death := causes.find_worker_death(host, last):
+    if death := diagnosis.find_worker_death(host, last):
         return Outcome("failed", max(death[0], last.started_at), death[1])
-    return Outcome("running", None, causes.find_unreachable(host) or wait)
+    return Outcome("running", None, diagnosis.find_unreachable(host) or wait)
 
 
 def _read_report(
@@ -177,11 +177,11 @@ def _read_report(
     state = "stopped" if ended.intervention else FINAL_STATES.get(ended.state, "unknown")
     cause: Cause | None
     if state == "stopped":
-        cause = causes.describe_stop(ended.intervention or _STOP_STATES.get(ended.state, "stopped"))
+        cause = describe_stop(ended.intervention or _STOP_STATES.get(ended.state, "stopped"))
     elif state == "failed":
-        cause = causes.find_process_death(ended, host, launched)
+        cause = diagnosis.find_process_death(ended, host, launched)
     else:
-        kills = (causes.find_oom_kill(pod, None) for pod in (host, launched) if pod)
+        kills = (diagnosis.find_oom_kill(pod, None) for pod in (host, launched) if pod)
         cause = next(filter(None, kills), None)
     ended_at = max(ended.end_date or ended.ended_at, process.started_at)
     return Outcome(state, ended_at, cause, reported=True)
@@ -192,11 +192,11 @@ def _observe_pod(pod: PodRecord, process: Process | None) -> Outcome:
     main = pod.state.main if pod.state else None
     started = process or (main and main.started_at)
     if (finished_at := pod.finished_at) is None:
-        cause = causes.find_unreachable(pod) or (None if process else causes.find_wait(pod))
+        cause = diagnosis.find_unreachable(pod) or (None if process else diagnosis.find_wait(pod))
         return Outcome("running" if started else "waiting", None, cause)
     finished_at = max(finished_at, process.started_at if process else pod.created_at)
-    if death := causes.find_pod_death(pod):
+    if death := diagnosis.find_pod_death(pod):
         # A pod that vanished unseen may have finished its task first.
         unseen = pod.over_at is None and pod.missing_at is not None and not pod.lost
         return Outcome("unknown" if unseen and started else "failed", finished_at, death)
-    return Outcome("unknown", finished_at, causes.find_oom_kill(pod, None))
+    return Outcome("unknown", finished_at, diagnosis.find_oom_kill(pod, None))

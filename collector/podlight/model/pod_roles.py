@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from podlight.model import cause as causes
+from podlight.model import diagnosis
 from podlight.model.cause import OOM_KINDS, WAIT_KINDS, Cause, CauseKind
 from podlight.model.facts.pod import Resources
 from podlight.model.outcome import REPLICA_ROLES, Outcome
@@ -98,9 +98,9 @@ def _measure_pod(pod: PodRecord, interval: PodInterval) -> RoleTotals:
 
 
 def _find_failure(pod: PodRecord) -> RoleFailure | None:
-    cause = causes.find_pod_death(pod)
+    cause = diagnosis.find_pod_death(pod)
     if not cause or cause.kind in ("pod_deleted", "exit_code"):
-        cause = causes.find_oom_kill(pod, None) or cause or causes.find_wait(pod)
+        cause = diagnosis.find_oom_kill(pod, None) or cause or diagnosis.find_wait(pod)
     if cause and cause.kind in OOM_KINDS:
         cause = replace(cause, kind="oom_killed")
     if not cause or cause.kind not in _VERBS:
