@@ -3,14 +3,17 @@
 import logging
 import time
 from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
 from podlight.config.stores import Store
 from podlight.model.errors import PodlightError
 from podlight.model.origin import Origin
+from podlight.stores.block import LineBlock, slice_lines
 from podlight.stores.registry import open_codec, open_writer
-from podlight.stores.writing import LineBlock, interpret
+from podlight.stores.writing import interpret
 
 log = logging.getLogger(__name__)
 
@@ -31,32 +34,34 @@ class Appender:
 
         A `PodlightError` means that all of them should be sent again later.
         """
-        limit = self._codec.max_line_bytes
-        blocks = [
-            LineBlock(origin, np.array([at]), [text.encode(errors="replace")]).fit(limit)
-            for origin, at, text in lines
-        ]
-        return self._send([block[at : at + 1] for block in blocks for at in range(len(block))])
+        blocks = []
+        for origin, group in groupby(lines, itemgetter(0)):
+            _, times, texts = zip(*group, strict=True)
+            encoded = [text.encode(errors="replace") for text in texts]
+            block = LineBlock(origin, np.array(times), encoded)
+            blocks.append(block.fit(self._codec.max_line_bytes))
+        return self._send(blocks)
 
     def close(self) -> None:
         """Close the connections. A later `append` opens new ones."""
         self._writer.close()
 
-    def _send(self, lines: list[LineBlock]) -> int:
+    def _send(self, blocks: list[LineBlock]) -> int:
         refused = 0
-        while lines:
-            result = self._writer.send(self._codec.encode(lines), len(lines))
-            progress = interpret(result, len(lines), len({line.origin for line in lines}))
+        while count := sum(map(len, blocks)):
+            result = self._writer.send(self._codec.encode(blocks), count)
+            progress = interpret(result, count, len({block.origin for block in blocks}))
             if progress.retry:
                 raise PodlightError(progress.retry.problem)
             if progress.refused:
                 log.warning("a store refused %d lines: %s", progress.refused, result.problem)
             if progress.receipt is not None:
                 self._await(progress.receipt)
-            refused, lines = refused + progress.refused, lines[progress.done :]
+            refused, done = refused + progress.refused, progress.done
             if progress.split:
-                half = len(lines) // 2
-                refused, lines = refused + self._send(lines[:half]), lines[half:]
+                half = (done + count) // 2
+                refused, done = refused + self._send(slice_lines(blocks, done, half)), half
+            blocks = slice_lines(blocks, done, count) if done < count else []
         return refused
 
     def _await(self, receipt: int) -> None:
