@@ -2,15 +2,20 @@
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import msgspec
 
 from podlight.config.agent import PodRule
 from podlight.kube.pod import Metadata
-from podlight.model.attempt import ATTEMPT_ANNOTATION, LAUNCH_ANNOTATION, AttemptId
+from podlight.model.attempt import (
+    ATTEMPT_ANNOTATION,
+    LAUNCH_ANNOTATION,
+    AttemptId,
+    is_valid_attempt,
+)
 from podlight.model.facts.pod import LAUNCH_ROLES
-from podlight.model.facts.reading import is_plausible
 from podlight.model.origin import Component
 
 OPERATOR_LABEL = "kubernetes_pod_operator"
@@ -22,6 +27,7 @@ WORKER_ANNOTATION = "podlight/worker"
 Its value is the worker's container.
 """
 
+_ID_ANNOTATIONS = (ATTEMPT_ANNOTATION, "dag_id", "task_id", "run_id", "map_index", "try_number")
 _ROLE_LABELS = (
     "spark-role",
     "ray.io/node-type",
@@ -115,18 +121,20 @@ def _read_attempt(pod: Metadata) -> AttemptId | None:
 
     The labels hold only shortened and hashed forms.
     """
-    values = pod.annotations
+    return _parse_attempt(*map(pod.annotations.get, _ID_ANNOTATIONS))
+
+
+@lru_cache(maxsize=8)  # Several readers ask about each change of a pod.
+def _parse_attempt(whole: str | None, *parts: str | None) -> AttemptId | None:
+    dag_id, task_id, run_id, map_index, try_number = parts
     try:
-        if ATTEMPT_ANNOTATION in values:
-            attempt = msgspec.json.decode(values[ATTEMPT_ANNOTATION], type=AttemptId)
+        if whole is not None:
+            attempt = msgspec.json.decode(whole, type=AttemptId)
+        elif dag_id and task_id and run_id and try_number:
+            index = -1 if map_index is None else int(map_index)
+            attempt = AttemptId(dag_id, task_id, run_id, index, int(try_number))
         else:
-            attempt = AttemptId(
-                values["dag_id"],
-                values["task_id"],
-                values["run_id"],
-                int(values.get("map_index", -1)),
-                int(values["try_number"]),
-            )
-    except (KeyError, ValueError, msgspec.DecodeError, RecursionError):
+            return None
+    except (ValueError, msgspec.DecodeError, RecursionError):
         return None
-    return attempt if is_plausible(attempt) else None
+    return attempt if is_valid_attempt(attempt) else None

@@ -2,6 +2,9 @@
 
 import msgspec
 
+_ID_LENGTH = 250
+"""Airflow's own limit."""
+
 
 class AttemptId(msgspec.Struct, frozen=True, order=True, array_like=True, gc=False):
     """One try of one task instance. With an install's name, it is the attempt's key."""
@@ -26,6 +29,20 @@ class AttemptId(msgspec.Struct, frozen=True, order=True, array_like=True, gc=Fal
         if self.loop:
             fields["loop"] = self.loop
         return fields
+
+
+def is_valid_attempt(attempt: AttemptId) -> bool:
+    """Return whether Airflow could have made this id. Ask before using one that a pod gave."""
+    dag_id, task_id, run_id, loop = attempt.dag_id, attempt.task_id, attempt.run_id, attempt.loop
+    return (
+        0 < len(dag_id) <= _ID_LENGTH
+        and 0 < len(task_id) <= _ID_LENGTH
+        and 0 < len(run_id) <= _ID_LENGTH
+        and len(loop) <= _ID_LENGTH
+        and "\0" not in f"{dag_id}{task_id}{run_id}{loop}"
+        and -1 <= attempt.map_index < 2**31
+        and 0 <= attempt.try_number < 2**31
+    )
 
 
 ATTEMPT_ANNOTATION = "podlight/attempt"

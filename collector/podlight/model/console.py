@@ -21,7 +21,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from podlight.model.attempt import AttemptId
+from podlight.model.attempt import AttemptId, is_valid_attempt
 
 MARKER = b"@podlight1 "
 MAX_WRITE = 4096
@@ -29,7 +29,6 @@ MAX_HEAD_BYTES = 8192
 """A line with no tab this early is plain text."""
 _SLICE = 4000
 _MAX_NAME_BYTES = 40
-_MAX_ID_LENGTH = 1000
 """Airflow's own columns hold 250 characters, and its numbers are 32-bit integers."""
 
 Kind = Literal["line", "fact", "hello"]
@@ -68,16 +67,6 @@ def split_record(record: bytes, name: bytes) -> list[bytes]:
         b"%bpiece %b %d %d\t%b|\n" % (MARKER, name, number, len(starts), record[at : at + _SLICE])
         for number, at in enumerate(starts)
     ]
-
-
-def is_valid_attempt(attempt: AttemptId) -> bool:
-    """Whether Airflow could have made this id. Ask before using one that comes from a pod."""
-    texts = attempt.dag_id, attempt.task_id, attempt.run_id, attempt.loop
-    return (
-        -1 <= attempt.map_index < 2**31
-        and 0 <= attempt.try_number < 2**31
-        and max(map(len, texts)) <= _MAX_ID_LENGTH
-    )
 
 
 def parse_head(head: bytes) -> Head | Piece | None:

@@ -14,12 +14,10 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import astuple
 
-from podlight.model.attempt import AttemptId
+from podlight.model.attempt import is_valid_attempt
 from podlight.model.facts import VERSION, ConsoleBody, Fact
 from podlight.model.facts.launch import Attached, Launched, Relayed
 
-_ID_LENGTH = 250
-"""Airflow's own limit."""
 _INSTALL = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
 _CLOCK_ERROR = 86400
 
@@ -110,7 +108,7 @@ def read_facts(body: bytes, now: float) -> tuple[list[Fact], Counter[str]]:
                 skipped["too_new" if _read_version(line) > VERSION else "invalid"] += 1
 
     installs = set(filter(_INSTALL.fullmatch, {fact.install for fact in facts}))
-    attempts = set(filter(is_plausible, {fact.attempt for fact in facts if fact.attempt}))
+    attempts = set(filter(is_valid_attempt, {fact.attempt for fact in facts if fact.attempt}))
     kept, latest = [], now + _CLOCK_ERROR
     for fact in facts:
         if (
@@ -176,17 +174,3 @@ def _read_version(line: bytes) -> int:
         return msgspec.json.decode(line, type=_Versioned).version
     except (msgspec.DecodeError, ValueError, RecursionError):
         return VERSION
-
-
-def is_plausible(attempt: AttemptId) -> bool:
-    """Whether Airflow could have made this attempt, and so any database can hold it."""
-    dag_id, task_id, run_id, map_index, try_number, loop = astuple(attempt)
-    return bool(
-        0 < len(dag_id) <= _ID_LENGTH
-        and 0 < len(task_id) <= _ID_LENGTH
-        and 0 < len(run_id) <= _ID_LENGTH
-        and len(loop) <= _ID_LENGTH
-        and "\0" not in dag_id + task_id + run_id + loop
-        and -1 <= map_index < 2**31
-        and 0 <= try_number < 2**31
-    )
