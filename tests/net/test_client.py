@@ -1,17 +1,16 @@
 """The client's bounds on a reply's time and size, and its TLS settings."""
 
+import io
 import os
 import socket
 import ssl
 import threading
 import time
 import tracemalloc
-import warnings
 from contextlib import contextmanager, suppress
 
 import pytest
 import trustme
-import urllib3
 
 from podlight.agent.ship.exporter_link import FactsCodec, FactsWriter
 from podlight.config import stores
@@ -26,6 +25,7 @@ from tests.stores.sample import make_block, read, send
 SIZED = b"HTTP/1.1 200 OK\r\nContent-Length: 600000000\r\n\r\n"
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 UNSIZED = b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n"
+EMPTY = b"HTTP/1.1 204 No Content\r\n\r\n"
 MIB = b"x" * (1 << 20)
 
 
@@ -125,11 +125,11 @@ def test_a_stream_outlasts_the_deadline_for_a_slow_consumer_but_not_for_a_trickl
     with serve_raw(endless(UNSIZED, MIB)) as url:
         reply = Client(Endpoint(url=url, timeout_seconds=1)).request("GET", "/", stream=True)
         time.sleep(1.1)
-        assert reply.read(3 << 20) == MIB * 3
+        assert io.BufferedReader(reply).read(3 << 20) == MIB * 3
         reply.close()
     with serve_raw(endless(UNSIZED, b"x", 0.05)) as url:
         reply = Client(Endpoint(url=url, timeout_seconds=1)).request("GET", "/", stream=True)
-        with pytest.raises(urllib3.exceptions.ReadTimeoutError):
+        with pytest.raises(ReplyTimedOut):
             reply.read()
 
 
@@ -171,6 +171,67 @@ def test_a_certificate_for_another_name_needs_that_name_or_the_opt_out(certified
         assert "verify failed" in push(tls_server_name=name)
         assert not loki.entries
         assert push(ca_file=ca_file, tls_server_name=name) == ""
-        with warnings.catch_warnings(record=True) as warned:
-            assert push(insecure_skip_verify=True) == ""
-        assert not warned
+        assert push(insecure_skip_verify=True) == ""
+
+
+def test_a_proxy_that_speaks_tls_itself_tunnels_to_a_server_that_does(certified):
+    tls, _ = certified
+    with Loki(tls=tls) as loki, proxy_to(loki.url, tls) as (address, heads):
+        given = {"url": loki.url, "proxy": f"https://{address}"}
+        block = make_block([os.urandom(30_000).hex()])
+        assert "verify failed" in send(stores.Loki(**given), block).problem
+        assert send(stores.Loki(**given, insecure_skip_verify=True), block).problem == ""
+    assert len(heads) == len(loki.entries) == 1
+
+
+def test_a_proxy_gets_a_plain_request_whole_with_its_own_login(monkeypatch):
+    heads = []
+
+    def talk(sock):
+        heads.append(sock.recv(1 << 16).decode())
+        sock.sendall(EMPTY)
+
+    with serve_raw(talk) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.replace("http://", "me:p%40ss@"))
+        monkeypatch.setenv("no_proxy", "")
+        Client(Endpoint(url="http://store.invalid:81/größe?a=b")).request("GET", "/c")
+        monkeypatch.setenv("http_proxy", "socks5://me:secret@127.0.0.1")
+        with pytest.raises(Unreachable, match=r"HTTP_PROXY must look like http://host:port or"):
+            Client(Endpoint(url=proxy)).request("GET", "/")
+    (head,) = heads
+    assert head.startswith("GET http://store.invalid:81/gr%C3%B6%C3%9Fe/c?a=b HTTP/1.1\r\n")
+    assert "Host: store.invalid:81\r\n" in head
+    assert "Proxy-Authorization: Basic bWU6cEBzcw==\r\n" in head
+
+
+def test_a_proxys_refusal_is_named():
+    with proxy_to("https://127.0.0.1:1") as (address, _):
+        client = Client(Endpoint(url="https://store.invalid", proxy=f"http://{address}"))
+        with pytest.raises(Unreachable, match="the proxy answered 403 Forbidden"):
+            client.request("GET", "/")
+
+
+def test_a_connection_is_reused_until_the_server_closes_it():
+    closed = threading.Semaphore(0)
+
+    def talk(sock):
+        for reply in (EMPTY, CHUNKED + b"1\r\nx\r\n0\r\n\r\n"):
+            sock.recv(1 << 16)
+            sock.sendall(reply)
+        sock.shutdown(socket.SHUT_RDWR)
+        closed.release()
+
+    with serve_raw(talk) as url:
+        client = Client(Endpoint(url=url))
+        for _ in range(2):
+            assert [client.request("GET", "/").data for _ in range(2)] == [b"", b"x"]
+            closed.acquire()
+
+
+def test_an_answer_that_comes_before_the_whole_request_is_read():
+    def talk(sock):
+        sock.recv(1 << 16)
+        sock.sendall(b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n")
+
+    with serve_raw(talk) as url:
+        assert Client(Endpoint(url=url)).request("POST", "/", body=MIB * 32).status == 413

@@ -26,10 +26,12 @@ class _Tunnel(socketserver.StreamRequestHandler):
 
 
 @contextmanager
-def proxy_to(url):
+def proxy_to(url, tls=None):
     """Yields the proxy's `host:port`, and a list that gathers the head of each request to it."""
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Tunnel) as server:
         server.daemon_threads, server.target, server.heads = True, urlsplit(url), []
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield f"127.0.0.1:{server.server_address[1]}", server.heads

@@ -8,13 +8,12 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import msgspec
-import urllib3
 
 from podlight.config.base import Endpoint
 from podlight.kube.api import find_api
 from podlight.kube.pod import Metadata
 from podlight.model.errors import PodlightError
-from podlight.net.client import Client
+from podlight.net.client import Client, HttpReply
 
 log = logging.getLogger(__name__)
 _WATCH_SECONDS = 240
@@ -186,7 +185,7 @@ class Watch(Generic[T]):
         self.healthy = True
         try:
             rest = b""
-            while data := reply.read1(1 << 16):
+            while data := reply.read(1 << 16):
                 *lines, rest = (rest + data).split(b"\n")
                 if self._stopped.is_set():
                     return
@@ -194,15 +193,19 @@ class Watch(Generic[T]):
         finally:
             reply.close()
 
-    def _get(self, query: Mapping[str, str]) -> urllib3.BaseHTTPResponse:
-        wait = urllib3.Timeout(connect=5, read=_WATCH_SECONDS + 30 if "watch" in query else 60)
+    def _get(self, query: Mapping[str, str]) -> HttpReply:
         reply = self._client.request(
-            "GET", self._path, query={**self._selectors, **query}, timeout=wait, stream=True
+            "GET",
+            self._path,
+            query={**self._selectors, **query},
+            timeout=_WATCH_SECONDS + 30 if "watch" in query else 60,
+            connect_timeout=5,
+            stream=True,
         )
         if reply.status == 200:
             return reply
         reply.close()
-        raise _explain_status(reply.status, reply.reason or "")
+        raise _explain_status(reply.status, reply.reason)
 
 
 def _explain_status(code: int, reason: str) -> Exception:

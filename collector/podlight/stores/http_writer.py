@@ -4,10 +4,8 @@ import time
 from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 
-from urllib3 import BaseHTTPResponse
-
 from podlight.model.errors import PodlightError
-from podlight.net.client import Client, Unreachable
+from podlight.net.client import Client, HttpReply, Unreachable
 from podlight.stores.writing import Retry, SendResult, StoreWriter
 
 MAX_REPLY_BYTES = 8 << 20
@@ -37,13 +35,13 @@ class HttpWriter(StoreWriter):
     def close(self) -> None:
         self._client.close()
 
-    def _judge(self, reply: BaseHTTPResponse, lines: int) -> SendResult:
+    def _judge(self, reply: HttpReply, lines: int) -> SendResult:
         raise NotImplementedError
 
     def _read_headers(self) -> Mapping[str, str]:
         return self._headers
 
-    def _post(self, path: str, body: bytes, headers: Mapping[str, str]) -> BaseHTTPResponse:
+    def _post(self, path: str, body: bytes, headers: Mapping[str, str]) -> HttpReply:
         return self._client.request(
             "POST", path, body=body, headers=headers, max_bytes=MAX_REPLY_BYTES
         )

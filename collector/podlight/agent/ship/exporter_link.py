@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
-from urllib3 import BaseHTTPResponse
-
 from podlight.config.agent import Agent
 from podlight.config.base import Endpoint
-from podlight.net.client import Client, describe_reply
+from podlight.net.client import Client, HttpReply, describe_reply
 from podlight.stores.gzipped import GzipCodec, compress, decompress
 from podlight.stores.http_writer import HttpWriter, retry_status
 from podlight.stores.writing import Accepted, LineBlock, SendResult, TooLarge
@@ -41,7 +39,7 @@ class FactsWriter(HttpWriter):
     def send(self, body: bytes, lines: int) -> SendResult:
         return super().send(decompress(body), lines)
 
-    def _judge(self, reply: BaseHTTPResponse, lines: int) -> SendResult:
+    def _judge(self, reply: HttpReply, lines: int) -> SendResult:
         if reply.status == 204:
             return Accepted()
         problem = describe_reply(self._client.url, reply.status, reply.data)

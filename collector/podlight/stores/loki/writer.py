@@ -2,10 +2,8 @@
 
 import re
 
-from urllib3 import BaseHTTPResponse
-
 from podlight.config.stores import Loki
-from podlight.net.client import Client
+from podlight.net.client import Client, HttpReply
 from podlight.stores.http_writer import HttpWriter, retry_status
 from podlight.stores.loki import NO_TENANT, describe_failure
 from podlight.stores.writing import Accepted, Retry, SendResult, TooLarge
@@ -27,7 +25,7 @@ class LokiWriter(HttpWriter):
         super().__init__(Client(settings), "/loki/api/v1/push", headers)
         self._refusals = 0
 
-    def _judge(self, reply: BaseHTTPResponse, lines: int) -> SendResult:
+    def _judge(self, reply: HttpReply, lines: int) -> SendResult:
         # Newer versions answer a push without lines with a 422, once they have admitted it.
         if reply.status == 204 or (reply.status == 422 and not lines):
             self._refusals = 0

@@ -8,11 +8,10 @@ from google.protobuf import json_format
 from google.protobuf.message import DecodeError, Message
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
-from urllib3 import BaseHTTPResponse
 
 from podlight.config.base import read_secret
 from podlight.config.stores import Otlp
-from podlight.net.client import Client, describe_reply
+from podlight.net.client import Client, HttpReply, describe_reply
 from podlight.stores.http_writer import HttpWriter, retry_status
 from podlight.stores.writing import Accepted, Invalid, Retry, SendResult, TooLarge
 
@@ -36,7 +35,7 @@ class OtlpWriter(HttpWriter):
         secrets = {name: read_secret("", file) for name, file in self._header_files.items()}
         return {**self._headers, **secrets}
 
-    def _judge(self, reply: BaseHTTPResponse, lines: int) -> SendResult:
+    def _judge(self, reply: HttpReply, lines: int) -> SendResult:
         status = reply.status
         if 200 <= status < 300:
             return _judge_success(reply, lines)
@@ -51,7 +50,7 @@ class OtlpWriter(HttpWriter):
         return Accepted(lines, problem)
 
 
-def _judge_success(reply: BaseHTTPResponse, lines: int) -> SendResult:
+def _judge_success(reply: HttpReply, lines: int) -> SendResult:
     """A partial success is never sent again. With no line rejected, its message is a warning."""
     if "html" in reply.headers.get("Content-Type", ""):  # A proxy's sign-in page, for example.
         return Retry("rejected", describe_reply(_NAME, reply.status, reply.data))
@@ -64,7 +63,7 @@ def _judge_success(reply: BaseHTTPResponse, lines: int) -> SendResult:
     return Accepted(refused, problem, too_old=refused if _TOO_OLD.search(problem) else 0)
 
 
-def _parse(reply: BaseHTTPResponse, message: Message) -> None:
+def _parse(reply: HttpReply, message: Message) -> None:
     """Fill in *message* if the reply holds one. Some vendors answer protobuf with JSON."""
     with suppress(DecodeError, json_format.ParseError, UnicodeError):
         if "json" in reply.headers.get("Content-Type", ""):

@@ -10,11 +10,10 @@ from operator import attrgetter
 from urllib.parse import urlencode
 
 import msgspec
-import urllib3
 
 from podlight.config.stores import Splunk
 from podlight.model.errors import PodlightError
-from podlight.net.client import Client, describe_reply
+from podlight.net.client import Client, Unreachable, describe_reply
 from podlight.stores.reading import (
     SECOND,
     LineSource,
@@ -129,11 +128,10 @@ class SplunkReader(StoreReader):
             headers={"Content-Type": "application/x-www-form-urlencoded"},
             stream=True,
         )
-        reply.auto_close = False  # type: ignore[attr-defined]
+        rows = io.BufferedReader(reply, 1 << 16)
         try:
             if reply.status != 200:
-                raise PodlightError(describe_reply(self.name, reply.status, reply.read(2000)))
-            rows = io.BufferedReader(reply, 1 << 16)
+                raise PodlightError(describe_reply(self.name, reply.status, rows.read(2000)))
             while text := rows.readline(_MAX_ROW_BYTES):
                 if len(text) == _MAX_ROW_BYTES:
                     raise PodlightError(f"{self.name} answered with a row of over 16 MiB")
@@ -141,13 +139,12 @@ class SplunkReader(StoreReader):
                     raise PodlightError(f"{self.name} answered with over 4 GiB: ask for less")
                 if row := self._parse(text):
                     yield row
-        except (urllib3.exceptions.HTTPError, OSError):
+        except Unreachable:
             raise PodlightError(
                 f"{self.name} broke off its answer, or sent it too slowly"
             ) from None
         finally:
             reply.close()
-            reply.release_conn()
 
     def _parse(self, text: bytes) -> Row | None:
         if text.isspace():

@@ -5,11 +5,10 @@ import uuid
 from collections.abc import Collection
 
 import msgspec
-from urllib3 import BaseHTTPResponse
 
 from podlight.config.stores import Splunk
 from podlight.model.errors import PodlightError
-from podlight.net.client import Client, describe_reply
+from podlight.net.client import Client, HttpReply, describe_reply
 from podlight.stores.gzipped import decompress
 from podlight.stores.http_writer import HttpWriter, retry_status
 from podlight.stores.writing import Accepted, Retry, SendResult, Stopped, TooLarge
@@ -55,7 +54,7 @@ class SplunkWriter(HttpWriter):
             return result._replace(problem=f"{result.problem} {_name_event(body, result.taken)}")
         return result
 
-    def _judge(self, reply: BaseHTTPResponse, lines: int) -> SendResult:
+    def _judge(self, reply: HttpReply, lines: int) -> SendResult:
         if not lines and _parse(reply.data).code == _NO_DATA:
             return Accepted()
         result = judge_reply(reply.status, reply.data, lines)
