@@ -1,9 +1,9 @@
 import random
 
 from podlight.exporter import ingest
-from podlight.exporter.app import BackgroundJob
 from podlight.exporter.consumers.runner import ConsumerRunner
 from podlight.exporter.ingest import ABANDON_SCHEDULED_SECONDS, ABANDON_SECONDS
+from podlight.exporter.jobs import BackgroundJob
 from podlight.model.evaluation import AGENT_SECONDS
 from podlight.model.facts.pod import NodeState, PodMissing
 from podlight.model.facts.scheduler import Scheduled

@@ -84,7 +84,7 @@ def test_an_exporter_ends_its_own_session_that_the_server_still_holds(tmp_path, 
 
 def test_the_token_alone_fences_a_writer(in_process):
     with in_process.ledger.read() as connection:
-        connection.exec_driver_sql("UPDATE owners SET token = token + 1")
+        connection.exec_driver_sql("DELETE FROM exporters")
         connection.commit()
     with pytest.raises(LedgerInUse):
         in_process.merge(*finish(0))

@@ -36,6 +36,10 @@ class Exporter(Section, frozen=True, kw_only=True):
     """`postgresql://user:password@host/database`. Without it, SQLite in `state_dir`."""
     ledger_url_file: str = ""
     """A file that holds that URL."""
+    shared_ledger: bool = False
+    """Run as one of several replicas, which divide the installs. It needs PostgreSQL. The chart
+    sets it when `exporter.replicas` is above 1.
+    """
     retention_days: Seconds = 35
     """How long the ledger keeps an attempt."""
     ledger_mib: Positive = 4096

@@ -15,8 +15,8 @@ from typing import NamedTuple
 from podlight.exporter.ingest import TRANSACTION_FACTS
 from podlight.model.facts import Fact
 
-_PAUSES = (0.02, 1.0)
-_GATHERED_FACTS = 15_000
+_LONGEST_PAUSE = 1.0
+GATHERED_FACTS = 15_000
 
 
 class _Submission(NamedTuple):
@@ -30,8 +30,9 @@ class _Submission(NamedTuple):
 class FactBatcher:
     """Calls *commit* from a thread of its own. Its callers bound how much waits."""
 
-    def __init__(self, commit: Callable[[Sequence[Fact]], None]) -> None:
+    def __init__(self, commit: Callable[[Sequence[Fact]], None], least_pause: float = 0.02) -> None:
         self._commit = commit
+        self._least_pause = least_pause
         self._waiting: queue.SimpleQueue[_Submission | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._run, name="ingest", daemon=True)
 
@@ -49,19 +50,19 @@ class FactBatcher:
         return done
 
     def _run(self) -> None:
-        pause = _PAUSES[0]
+        pause = self._least_pause
         while batch := self._gather(pause):
             spent = time.thread_time()
             while batch:
                 self._commit_some(batch)
-            pause = min(max(_PAUSES[0], 2 * (time.thread_time() - spent)), _PAUSES[1])
+            pause = min(max(self._least_pause, 2 * (time.thread_time() - spent)), _LONGEST_PAUSE)
 
     def _gather(self, seconds: float) -> list[_Submission]:
         """Return what arrives within *seconds* of the first submission. Nothing means stop."""
         batch: list[_Submission] = []
         size = 0
         with suppress(queue.Empty):
-            while size < _GATHERED_FACTS:
+            while size < GATHERED_FACTS:
                 wait = max(batch[0].arrived_at + seconds - time.monotonic(), 0) if batch else None
                 if not (submission := self._waiting.get(timeout=wait)):
                     self._waiting.put(None)

@@ -18,6 +18,7 @@ from podlight.exporter.ingest import Ingest
 from podlight.exporter.metrics.self_metrics import SelfMetrics
 from podlight.ledger.database import delete_rows, load_rows, upsert
 from podlight.ledger.deadlines import deadlines
+from podlight.ledger.ownership import LEADER
 from podlight.ledger.runs import decode_runs, runs
 from podlight.ledger.writer import Ledger, Transaction
 from podlight.model.deadline import DeadlineRule, parse_tag
@@ -81,6 +82,7 @@ class DeadlineChecker:
         self._stats = stats
         self._sender = sender
         self._started_at = ledger.clock()
+        self._owned = ledger.owned
         self._read_at: float | None = None
         self._dags: dict[_DagName, _DagLabels] = {}
         self._wrong_tags: set[str] = set()
@@ -88,6 +90,8 @@ class DeadlineChecker:
 
     def run(self) -> None:
         now, changed, found = self._ledger.clock(), [], []
+        if not (owned := self._ledger.owned).has_kept(LEADER, self._owned):
+            self._owned, self._started_at, self._read_at = owned, now, None
         with self._ledger.read() as connection:
             self._read_dags(connection, now)
             stored = defaultdict(list)
@@ -143,7 +147,10 @@ class DeadlineChecker:
             latest = sa.select(*dag, sa.func.max(runs.c.started_at)).where(parsed).group_by(*dag)
             select = select.where(sa.tuple_(*dag, runs.c.started_at).in_(latest))
         else:
-            select = select.where(runs.c.ended_at >= self._read_at - CATCH_UP_SECONDS)
+            recent = runs.c.ended_at >= self._read_at - CATCH_UP_SECONDS
+            # The snapshot of a replica lacks the attempts of the others' installs.
+            elsewhere = runs.c.ended_at.is_(None) & ~self._ledger.owned.match(runs.c.install)
+            select = select.where(recent | elsewhere)
         seen = [
             (run.install, run.dag_id, _DagLabels(run.started_at, run.owner, run.tags))
             for run in decode_runs(connection.scalars(select))

@@ -15,11 +15,12 @@ from podlight.exporter.isolation import isolate_failures
 from podlight.exporter.metrics import counts
 from podlight.exporter.metrics.self_metrics import SelfMetrics
 from podlight.exporter.metrics.snapshot import OpenRecords, Snapshot
-from podlight.ledger import queries, records, runs, schema
+from podlight.ledger import inbox, queries, records, runs, schema
 from podlight.ledger.counters import CounterUpdate, Increment, load_counters
 from podlight.ledger.events import append_events
 from podlight.ledger.glue import save_claims
-from podlight.ledger.merging import merge_facts
+from podlight.ledger.merging import Merged, merge_facts
+from podlight.ledger.ownership import Ownership, OwnershipChanged
 from podlight.ledger.records import Change
 from podlight.ledger.retention import read_horizon
 from podlight.ledger.writer import Ledger, Transaction, read_bookmark
@@ -55,20 +56,37 @@ class Ingest:
 
     def _load(self, connection: sa.Connection) -> None:
         ledger, limit = self._ledger, self._ledger.settings.max_open
-        counters = load_counters(connection, ledger.settings, ledger.clock())
-        empty = Snapshot(counters, OpenRecords(limit, {}), OpenRecords(limit, {}))
+        counters = load_counters(connection, ledger.settings, ledger.clock(), ledger.owned)
+        empty = Snapshot(counters, OpenRecords(limit, {}), OpenRecords(limit, {}), ledger.owned)
         self.snapshot = empty.refill(connection)
         self._recent.clear()
         self._generation = ledger.generation
 
-    def _reload_if_stale(self, transaction: Transaction) -> None:
+    def reload_if_stale(self, transaction: Transaction) -> None:
+        """Make memory agree with the ledger after a lost connection, or a change of ownership."""
         if self._generation != self._ledger.generation:
             self._load(transaction.connection)
+        elif (owned := self._ledger.owned) is not self.snapshot.owned:
+            self.snapshot = self.snapshot.switch(transaction.connection, owned, transaction.now)
+            self._recent.clear()
+
+    def holds(self, installs: set[str]) -> bool:
+        """Return whether the replica owns exactly these, and has them in memory."""
+        owned = self.snapshot.owned
+        return owned is self._ledger.owned and set(owned.terms or ()) == installs
+
+    @contextmanager
+    def pin(self) -> Iterator[Ownership]:
+        """As `Ledger.pin`. It raises at once unless the snapshot is of what is surely owned."""
+        with self._ledger.pin() as owned:
+            if owned is not self.snapshot.owned or not self._ledger.has_lease():
+                raise OwnershipChanged
+            yield owned
 
     @contextmanager
     def _update_counters(self, transaction: Transaction) -> Iterator[CounterUpdate]:
         """Use this once in a transaction: a second update would not see the first."""
-        self._reload_if_stale(transaction)
+        self.reload_if_stale(transaction)
         update = CounterUpdate(self.snapshot.counters, transaction.now)
         yield update
         counters = update.save(transaction.connection)
@@ -122,7 +140,7 @@ class Ingest:
 
     def load_changes(self, transaction: Transaction, keys: Collection[bytes]) -> list[Change]:
         """Return the attempts as they are now, in order. Any that was deleted is left out."""
-        self._reload_if_stale(transaction)
+        self.reload_if_stale(transaction)
         found = {key: self._recent[key] for key in keys if key in self._recent}
         if missing := [key for key in keys if key not in found]:
             merged = merge_facts(transaction.connection, (), missing, self.snapshot.pods.by_key)
@@ -133,9 +151,22 @@ class Ingest:
 
     def count(self, transaction: Transaction, increments: Iterable[Increment]) -> None:
         """Advance counters together with what else *transaction* writes. Call it once in each."""
+        owned, others = self._ledger.owned, []
         with self._update_counters(transaction) as counters:
             for increment in increments:
-                counters.add(*increment)
+                if owned.has(increment[1][0]):
+                    counters.add(*increment)
+                else:
+                    others.append(increment)
+        inbox.post_updates(transaction.connection, transaction.now, others)
+
+    def announce(self, transaction: Transaction, attempts: Sequence[tuple[str, bytes]]) -> None:
+        """Have the consumers look again at these attempts, each an install and a key."""
+        has, connection = self._ledger.owned.has, transaction.connection
+        own = [{"install": one, "key": key, "settles": False} for one, key in attempts if has(one)]
+        append_events(connection, own)
+        others = [(install, key) for install, key in attempts if not has(install)]
+        inbox.post_updates(connection, transaction.now, (), others)
 
     # The transaction.
 
@@ -146,6 +177,7 @@ class Ingest:
         connection = transaction.connection
         with self._update_counters(transaction) as counters:
             merged = merge_facts(connection, facts, due, self.snapshot.pods.by_key)
+            self._check_owned(facts, merged)
             horizon = read_horizon(connection)
             pods = {}
             for name, old in merged.replaced_pods.items():
@@ -180,6 +212,18 @@ class Ingest:
         runs.note_changes(transaction, facts, [(self._recall(k), s) for k, s in altered.items()])
         transaction.on_commit(lambda: self._publish(changes, pods, merged.removed))
 
+    def _check_owned(self, facts: Sequence[Fact], merged: Merged) -> None:
+        """A launched pod may join two installs. The batch then waits until they have one owner."""
+        if (owned := self._ledger.owned).terms is None:
+            return
+        touched = {fact.install for fact in facts}
+        touched.update(merged.pods[key].install for key in merged.replaced_pods)
+        touched.update(one.record.install for one in merged.attempts.values())
+        if not all(map(owned.has, touched)):
+            pairs = {(p.install, p.launcher.install) for p in merged.pods.values() if p.launcher}
+            self._ledger.request_links([pair for pair in pairs if pair[0] != pair[1]])
+            raise OwnershipChanged
+
     def _recall(self, key: bytes) -> Summary | None:
         """Return an attempt's summary as it was last committed, if that is in memory."""
         change = self._recent.get(key)
@@ -202,7 +246,9 @@ class Ingest:
             key: pod if pod.state and pod.ended_at is None else None for key, pod in pods.items()
         }
         old = self.snapshot
-        self.snapshot = Snapshot(old.counters, old.attempts.update(attempts), old.pods.update(live))
+        self.snapshot = old._replace(
+            attempts=old.attempts.update(attempts), pods=old.pods.update(live)
+        )
 
     # Background jobs.
 
@@ -224,7 +270,9 @@ class Ingest:
             with self._ledger.write() as transaction, self._update_counters(transaction) as update:
                 update.reveal_new()
                 connection = transaction.connection
-                due = queries.list_due_keys(connection, transaction.now, _TRANSACTION_ATTEMPTS)
+                due = queries.list_due_keys(
+                    connection, transaction.now, _TRANSACTION_ATTEMPTS, self._ledger.owned
+                )
             isolate_failures(due, evaluate, postpone)
             if len(due) < _TRANSACTION_ATTEMPTS:
                 return
@@ -238,7 +286,8 @@ class Ingest:
     def expire_idle(self) -> None:
         """Abandon the attempts that no source reports any more, and expire idle series."""
         with self._ledger.read() as connection:
-            old = queries.list_old_open_keys(connection, self._ledger.clock() - ABANDON_SECONDS)
+            began_before = self._ledger.clock() - ABANDON_SECONDS
+            old = queries.list_old_open_keys(connection, began_before, self._ledger.owned)
         for start in range(0, len(old), _TRANSACTION_ATTEMPTS):
             some = old[start : start + _TRANSACTION_ATTEMPTS]
             isolate_failures(some, self._abandon, lambda _, e: self._stats.report("expiry", e))

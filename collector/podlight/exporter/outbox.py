@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from podlight.exporter.metrics.self_metrics import SelfMetrics
 from podlight.ledger import outbox
 from podlight.ledger.outbox import MessageRefused, QueuedMessage
+from podlight.ledger.ownership import LEADER
 from podlight.ledger.writer import Ledger
 from podlight.model.metrics import Sample
 from podlight.model.metrics import exporter as metrics
@@ -45,7 +46,8 @@ class _Destination:
 class OutboxDispatcher:
     """Calls *deliver* with a destination and up to *batch* payloads, again later if it raises.
 
-    *release* is called with a destination that has had no message for some minutes.
+    *release* is called with a destination that has had no message for some minutes. *find_owner*
+    gives the install whose replica serves a destination.
     """
 
     def __init__(
@@ -57,6 +59,7 @@ class OutboxDispatcher:
         release: Callable[[str], None] = lambda _: None,
         batch: int = 300,
         keep_seconds: float = 86400,
+        find_owner: Callable[[str], str] = lambda _: LEADER,
     ) -> None:
         self.channel = channel
         self._ledger = ledger
@@ -64,6 +67,7 @@ class OutboxDispatcher:
         self._deliver = deliver
         self._release = release
         self._batch = batch
+        self._find_owner = find_owner
         self._keep_seconds = keep_seconds
         self._destinations: dict[str, _Destination] = {}
         self._size = outbox.OutboxSize()
@@ -73,12 +77,13 @@ class OutboxDispatcher:
 
     def run(self) -> None:
         """Do one round, which waits for no destination."""
-        now = self._ledger.clock()
+        now, owned = self._ledger.clock(), self._ledger.owned
         busy = self._save_results()
-        if abs(now - self._measured_at) >= _EXPIRE_SECONDS:
+        if owned.has(LEADER) and abs(now - self._measured_at) >= _EXPIRE_SECONDS:
             self._expire(now)
         with self._ledger.read() as connection:
             names = outbox.list_destinations(connection, self.channel)
+            names = [name for name in names if owned.has(self._find_owner(name))]
             for name in names:
                 state = self._destinations.setdefault(name, _Destination())
                 if name not in busy and state.resume_at <= now:

@@ -45,7 +45,8 @@ class RunUpdater:
     def run(self, early_seconds: float = 0) -> None:
         for _ in range(_BATCHES_AT_ONCE):
             with self._ledger.read() as connection:
-                due = stored.list_due(connection, self._ledger.clock() + early_seconds, _BATCH)
+                until = self._ledger.clock() + early_seconds
+                due = stored.list_due(connection, until, _BATCH, self._ledger.owned)
             isolate_failures(due, self._update, self._postpone)
             if len(due) < _BATCH:
                 return

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from podlight.config.exporter import Exporter
 from podlight.ledger import schema
 from podlight.ledger.database import upsert
+from podlight.ledger.ownership import ALL_INSTALLS, Ownership
 from podlight.model.metrics import Metric, Table
 from podlight.model.metrics.attempts import OTHER
 from podlight.model.metrics.catalog import list_metrics
@@ -77,11 +78,21 @@ class Counters:
         return group.totals | {series: _zero(self.metrics[series[0]]) for series in new}
 
 
-def load_counters(connection: sa.Connection, settings: Exporter, now: float) -> Counters:
-    """Series whose metric this version has dropped or reshaped are left out."""
-    metrics, groups = list_metrics(), {}
+def load_counters(
+    connection: sa.Connection,
+    settings: Exporter,
+    now: float,
+    owned: Ownership = ALL_INSTALLS,
+    known: Mapping[SeriesKey, SeriesGroup] = {},
+) -> Counters:
+    """Return the counters of the *owned* installs. Those in *known* are not loaded again.
+
+    Series whose metric this version has dropped or reshaped are left out.
+    """
+    metrics, groups, tallies = list_metrics(), dict(known), schema.tallies
+    wanted = owned.match(tallies.c.install), tallies.c.install.not_in({key[0] for key in known})
     decode = msgspec.msgpack.Decoder(_StoredGroup).decode
-    for *ids, blob in connection.execute(sa.select(schema.tallies)):
+    for *ids, blob in connection.execute(tallies.select().where(*wanted)):
         key, stored, totals = tuple(filter(None, ids)), decode(blob), {}
         for series, total in stored.totals.items():
             shape = len(key) + len(series) - 1, len(total) - 2 if isinstance(total, tuple) else 0

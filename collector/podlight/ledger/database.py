@@ -72,9 +72,15 @@ def explain_errors(url: sa.URL) -> Iterator[None]:
         raise LedgerError(f"cannot use the ledger {name_ledger(url)}: {cause}") from None
 
 
-def create_engine(url: sa.URL) -> sa.Engine:
+def create_engine(url: sa.URL, timeout_seconds: int = 30) -> sa.Engine:
+    """A PostgreSQL server whose machine is silent for *timeout_seconds* counts as down."""
     if url.get_backend_name() != "sqlite":
-        limits = {"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 30}
+        limits = {
+            "connect_timeout": timeout_seconds // 3,
+            "tcp_user_timeout": timeout_seconds * 1000,
+            "keepalives_idle": timeout_seconds // 2,
+            "keepalives_interval": 1,
+        }
         options = {"application_name": "podlight-exporter", **limits, **url.query}
         return sa.create_engine(url, pool_pre_ping=True, hide_parameters=True, connect_args=options)
     # The driver would begin no transaction before a read or a change of the schema.

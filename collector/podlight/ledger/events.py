@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from podlight.ledger.database import KEYS, delete_rows, execute_in, upsert
+from podlight.ledger.ownership import ALL_INSTALLS, Ownership
 from podlight.ledger.schema import metadata, partial_index
-from podlight.ledger.writer import ALL_INSTALLS, Transaction
+from podlight.ledger.writer import Transaction
 
 events = sa.Table(
     "events",
@@ -32,7 +33,10 @@ cursors = sa.Table(
     sa.Column("install", sa.Text, primary_key=True),
     sa.Column("event_id", sa.BigInteger, nullable=False),
 )
-"""The last event that each consumer has passed, for each row of `owners`."""
+"""The last event that each consumer has passed: of all installs, or with replicas of each one.
+
+An install's events have one writer, so only theirs are sure to be committed in the order of ids.
+"""
 
 failed_events = sa.Table(
     "failed_events",
@@ -59,6 +63,7 @@ closing_lines = sa.Table(
 """Each attempt's `EmittedLines`. `checksums` is a MessagePack map."""
 
 _LONGEST_PAUSE = 3600
+_EVERY_INSTALL = "*"
 
 
 class PendingEvent(NamedTuple):
@@ -70,6 +75,8 @@ class PendingEvent(NamedTuple):
     """It is 0 for a retry or a consumer's own timer, which move no cursor."""
     failed_at: float | None = None
     """When it was first set aside."""
+    install: str = _EVERY_INSTALL
+    """The cursor that it moves."""
 
 
 def append_events(connection: sa.Connection, rows: list[dict[str, Any]]) -> None:
@@ -77,9 +84,11 @@ def append_events(connection: sa.Connection, rows: list[dict[str, Any]]) -> None
         connection.execute(events.insert(), rows)
 
 
-def _select_cursor(consumer: str) -> sa.ColumnElement[int]:
-    cursor = sa.select(cursors.c.event_id).filter_by(consumer=consumer, install=ALL_INSTALLS)
-    return sa.func.coalesce(cursor.scalar_subquery(), 0)
+def _is_pending(consumer: str) -> sa.ColumnElement[bool]:
+    cursor = sa.select(cursors.c.event_id).filter_by(consumer=consumer)
+    common = sa.func.coalesce(cursor.filter_by(install=_EVERY_INSTALL).scalar_subquery(), 0)
+    passed = cursor.where(cursors.c.install == events.c.install, cursors.c.event_id >= events.c.id)
+    return (events.c.id > common) & ~passed.exists()
 
 
 class EventCursor:
@@ -88,19 +97,35 @@ class EventCursor:
     *timer* is a column of times in a table that has attempts' keys. Each is an event when it comes.
     """
 
-    def __init__(self, consumer: str, limit: int, timer: sa.Column[Any] | None = None) -> None:
+    def __init__(
+        self,
+        consumer: str,
+        limit: int,
+        timer: sa.Column[Any] | None = None,
+        owned: Ownership = ALL_INSTALLS,
+    ) -> None:
+        self.owned = owned
         self._consumer = consumer
         self._timer = timer
-        self._own = own = failed_events.c.consumer == consumer
-        self._after = after = events.c.id > _select_cursor(consumer)
         now, failed = sa.bindparam("now", type_=sa.Double), failed_events.c
-        zero, never = sa.literal(0), sa.cast(sa.null(), sa.Double)
-        new = sa.select(events.c.key, events.c.settles, events.c.id, never).where(after)
-        retries = sa.select(failed.key, failed.settles, zero, failed.failed_at)
-        selects: list[Any] = [new.order_by(events.c.id), retries.where(own, failed.retry_at <= now)]
+        self._own = own = failed.consumer == consumer
+        self._failed = own & owned.match_attempt(failed.key)
+        self._after = _is_pending(consumer) & owned.match(events.c.install)
+        zero, never, every = (
+            sa.literal(0),
+            sa.cast(sa.null(), sa.Double),
+            sa.literal(_EVERY_INSTALL),
+        )
+        install = every if owned is ALL_INSTALLS else events.c.install
+        new = sa.select(events.c.key, events.c.settles, events.c.id, never, install)
+        retries = sa.select(failed.key, failed.settles, zero, failed.failed_at, every)
+        selects: list[Any] = [
+            new.where(self._after).order_by(events.c.id),
+            retries.where(self._failed, failed.retry_at <= now),
+        ]
         if timer is not None:
             key, set_aside = timer.table.c.key, sa.select(failed.key).where(own)
-            timers = sa.select(key, sa.false(), zero, never)
+            timers = sa.select(key, sa.false(), zero, never, every).where(owned.match_attempt(key))
             selects.append(timers.where(timer <= now, key.not_in(set_aside)))
         self._select = sa.union_all(*(one.limit(limit).subquery().select() for one in selects))
 
@@ -110,9 +135,13 @@ class EventCursor:
         return sorted(map(PendingEvent._make, rows), key=attrgetter("id"))
 
     def acknowledge(self, transaction: Transaction, pending: Collection[PendingEvent]) -> None:
-        if last := max(event.id for event in pending):
-            row = {"consumer": self._consumer, "install": ALL_INSTALLS, "event_id": last}
-            upsert(transaction.connection, cursors, [row])
+        """*pending* must be in the order of `list_pending`."""
+        last = {event.install: event.id for event in pending if event.id}
+        rows = [
+            {"consumer": self._consumer, "install": install, "event_id": event_id}
+            for install, event_id in last.items()
+        ]
+        upsert(transaction.connection, cursors, rows)
         if retried := [event.key for event in pending if event.failed_at is not None]:
             delete = failed_events.delete().where(self._own, failed_events.c.key.in_(KEYS))
             execute_in(transaction.connection, delete, retried)
@@ -144,11 +173,25 @@ class EventCursor:
         """Return how many events are `pending`, and how many `set_aside`."""
         return {
             state: connection.scalar(sa.select(sa.func.count()).where(condition)) or 0
-            for state, condition in (("pending", self._after), ("set_aside", self._own))
+            for state, condition in (("pending", self._after), ("set_aside", self._failed))
         }
 
 
-def delete_consumed(transaction: Transaction, consumers: Collection[str]) -> None:
+def delete_consumed(
+    transaction: Transaction, consumers: Collection[str], owned: Ownership = ALL_INSTALLS
+) -> None:
     """Delete the events that all of *consumers* have passed."""
-    passed = (events.c.id <= _select_cursor(consumer) for consumer in consumers)
-    transaction.connection.execute(events.delete().where(*passed))
+    connection = transaction.connection
+    at = {(name, install): last for name, install, last in connection.execute(cursors.select())}
+
+    def find_passed(install: str) -> int:
+        places = install, _EVERY_INSTALL
+        return int(min(max(at.get((name, one), 0) for one in places) for name in consumers))
+
+    delete, common = events.delete(), find_passed(_EVERY_INSTALL)
+    connection.execute(delete.where(events.c.id <= common, owned.match(events.c.install)))
+    installs = filter(owned.has, {install for _, install in at})
+    if further := [(one, last) for one in installs if (last := find_passed(one)) > common]:
+        columns = sa.column("install", sa.Text), sa.column("last", sa.BigInteger)
+        passed = sa.values(*columns, name="passed").data(further).c
+        connection.execute(delete.where(events.c.install == passed[0], events.c.id <= passed[1]))

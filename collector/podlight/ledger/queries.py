@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from podlight.ledger.ownership import ALL_INSTALLS, Ownership
 from podlight.ledger.records import load_summaries
 from podlight.ledger.schema import (
     IN_ANY_INSTALL,
@@ -137,14 +138,22 @@ def find_absence(connection: sa.Connection, query: Query) -> FailedFilter:
     return FailedFilter("")
 
 
-def list_open_attempts(connection: sa.Connection, limit: int) -> tuple[list[bytes], int]:
+def list_open_attempts(
+    connection: sa.Connection, limit: int, owned: Ownership = ALL_INSTALLS
+) -> tuple[list[bytes], int]:
     """The keys of up to *limit* of them, and how many there are."""
-    return _list_some(connection, _OPEN_ATTEMPTS, limit)
+    return _list_some(connection, _OPEN_ATTEMPTS.where(owned.match_attempt(records.c.key)), limit)
 
 
-def list_open_pods(connection: sa.Connection, limit: int) -> tuple[list[str], int]:
+def list_open_pods(
+    connection: sa.Connection, limit: int, owned: Ownership = ALL_INSTALLS
+) -> tuple[list[str], int]:
     """As `list_open_attempts`, for the pods that Kubernetes has described."""
-    described = pods.c.ended_at.is_(None), pods.c.component.is_not(None)
+    described = (
+        pods.c.ended_at.is_(None),
+        pods.c.component.is_not(None),
+        owned.match(pods.c.install),
+    )
     return _list_some(connection, sa.select(pods.c.key).where(*described), limit)
 
 
@@ -155,14 +164,19 @@ def _list_some(
     return list(connection.scalars(select.limit(limit))), total or 0
 
 
-def list_old_open_keys(connection: sa.Connection, began_before: float) -> list[bytes]:
+def list_old_open_keys(
+    connection: sa.Connection, began_before: float, owned: Ownership = ALL_INSTALLS
+) -> list[bytes]:
     began_at = sa.select(attempts.c.began_at).where(attempts.c.key == records.c.key)
-    return list(connection.scalars(_OPEN_ATTEMPTS.where(began_at.scalar_subquery() < began_before)))
+    old = began_at.scalar_subquery() < began_before, owned.match_attempt(records.c.key)
+    return list(connection.scalars(_OPEN_ATTEMPTS.where(*old)))
 
 
-def list_due_keys(connection: sa.Connection, now: float, limit: int) -> list[bytes]:
+def list_due_keys(
+    connection: sa.Connection, now: float, limit: int, owned: Ownership = ALL_INSTALLS
+) -> list[bytes]:
     due = sa.select(records.c.key).where(records.c.due_at <= now).order_by(records.c.due_at)
-    return list(connection.scalars(due.limit(limit)))
+    return list(connection.scalars(due.where(owned.match_attempt(records.c.key)).limit(limit)))
 
 
 def list_hosted_keys(connection: sa.Connection, worker: str, since: float) -> list[bytes]:

@@ -99,7 +99,8 @@ def _delete_before(ledger: Ledger, cutoff: float) -> None:
     of_attempts = attempts, records, closing_lines, failed_events
     for select, tables in ((old_attempts, of_attempts), (old_pods, (pods,))):
         while True:
-            with ledger.write() as transaction:
+            # An owner that merged a late fact meanwhile would save part of a deleted attempt.
+            with ledger.exclusively(), ledger.write() as transaction:
                 connection = transaction.connection
                 if not (keys := connection.scalars(select.limit(_BATCH)).all()):
                     break

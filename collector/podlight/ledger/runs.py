@@ -15,6 +15,7 @@ import msgspec
 import sqlalchemy as sa
 
 from podlight.ledger.database import KEYS, delete_rows, execute_in, load_rows, upsert
+from podlight.ledger.ownership import ALL_INSTALLS, Ownership
 from podlight.ledger.retention import read_horizon
 from podlight.ledger.schema import attempts, metadata, partial_index
 from podlight.ledger.writer import Ledger, Transaction
@@ -220,8 +221,11 @@ def unmark_due(connection: sa.Connection, names: Iterable[RunName]) -> None:
     delete_rows(connection, due_runs, list(map(make_run_key, names)))
 
 
-def list_due(connection: sa.Connection, now: float, limit: int) -> list[RunName]:
+def list_due(
+    connection: sa.Connection, now: float, limit: int, owned: Ownership = ALL_INSTALLS
+) -> list[RunName]:
     select = sa.select(*due_runs.c[RunName._fields]).where(due_runs.c.due_at <= now)
+    select = select.where(owned.match(due_runs.c.install))
     rows = connection.execute(select.order_by(due_runs.c.due_at).limit(limit))
     return list(map(RunName._make, rows))
 

@@ -1,15 +1,23 @@
 """Stands where the ledger does, and keeps what the database readers give it."""
 
 from collections import Counter
+from contextlib import nullcontext
+from types import SimpleNamespace
 
+from podlight.ledger.ownership import ALL_INSTALLS
 from podlight.model.facts.run import RunRow
 from podlight.model.facts.scheduler import Scheduled
 
 
 class Recorder:
+    snapshot = SimpleNamespace(owned=ALL_INSTALLS)
+
     def __init__(self):
         self.running, self.facts, self.counters, self.state = [], [], Counter(), {}
         self.run_rows = []
+
+    def pin(self):
+        return nullcontext(ALL_INSTALLS)
 
     def list_open(self, install):
         return self.running

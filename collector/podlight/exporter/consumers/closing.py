@@ -38,6 +38,10 @@ class _StoredLines(msgspec.Struct, array_like=True):
     lines: list[tuple[int, str]]
 
 
+def find_install(destination: str) -> str:
+    return destination.partition("/")[0]
+
+
 class ClosingConsumer:
     """Posts closing lines in the transaction that records them as emitted."""
 

@@ -102,7 +102,8 @@ class CostConsumer:
     def charge_shared_pods(self) -> None:
         """Charge each pod up to now. For one that simply runs on, every few minutes is enough."""
         began, state = self._ledger.clock(), allocations.c
-        unfinished = sa.select(state.key).where(~state.done, pods.c.key == state.key)
+        own = self._ledger.owned.match(pods.c.install)
+        unfinished = sa.select(state.key).where(~state.done, pods.c.key == state.key, own)
         if began - self._refreshed_at < _REFRESH_SECONDS:
             behind = state.charged_to < _start_hour(began)
             unfinished = unfinished.where(behind | pods.c.ended_at.is_not(None))
@@ -112,7 +113,7 @@ class CostConsumer:
             swept_at = read_time(connection, _SWEPT)
             keys = set(connection.scalars(unfinished))
             uncharged = sa.select(pods.c.key).where(
-                pods.c.component != "task", ~sa.exists().where(state.key == pods.c.key)
+                own, pods.c.component != "task", ~sa.exists().where(state.key == pods.c.key)
             )
             for when in (pods.c.ended_at.is_(None), pods.c.ended_at >= swept_at - HOUR):
                 keys.update(connection.scalars(uncharged.where(when)))

@@ -197,6 +197,7 @@ class Notifier:
         raised, parts = notices.c.raised_at, (notices.c.install, notices.c.family)
         urgent = sa.func.max(sa.case((notices.c.event.in_(("too_long", "stalled")), 1), else_=0))
         select = sa.select(*parts, sa.func.min(raised), sa.func.max(raised), urgent)
+        select = select.where(self._ledger.owned.match(notices.c.install))
         with self._ledger.read() as connection:
             groups = connection.execute(select.where(_WAITING).group_by(*parts)).all()
         if not groups:
@@ -226,6 +227,7 @@ class Notifier:
 
     def _post(self, keys: Sequence[bytes]) -> None:
         with self._ledger.write() as transaction:
+            transaction.lock("outages")  # One error may hit the installs of several replicas.
             rows = load_rows(transaction.connection, notices, keys)
             gathered = [decode_notice(row.notice) for row in rows if row.notice]
             execute_in(transaction.connection, _MARK_POSTED, keys)

@@ -41,8 +41,16 @@ class ConsumerRunner:
         self._ingest = ingest
         self._stats = stats
         self._consume = consume
-        self._cursor = EventCursor(name, _BATCH, timer)
+        self._timer = timer
+        self._last_cursor = EventCursor(name, _BATCH, timer)
         self._waiting = {"pending": 0, "set_aside": 0}
+
+    @property
+    def _cursor(self) -> EventCursor:
+        """The cursor over the events of the installs that are owned now."""
+        if (cursor := self._last_cursor).owned is not (owned := self._ledger.owned):
+            cursor = self._last_cursor = EventCursor(self.name, _BATCH, self._timer, owned)
+        return cursor
 
     def run(self) -> None:
         """Consume all that is pending. One thread at a time may call this."""

@@ -18,7 +18,10 @@ from podlight.model.summary import Summary
 
 def sample_snapshot(snapshot: Snapshot, settings: Settings, now: float) -> Iterator[Sample | Table]:
     counters = snapshot.counters
-    installs = {*settings.installs, *(key[0] for key in counters.groups)}
+    installs = {
+        *filter(snapshot.owned.has, settings.installs),
+        *(key[0] for key in counters.groups),
+    }
     yield counters.tabulate()
     yield from _sample_installs(settings, counters, installs)
     yield from _sample_attempts(snapshot.list_attempts(), counters, installs, now)

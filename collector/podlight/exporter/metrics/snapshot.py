@@ -12,7 +12,8 @@ from typing import Generic, NamedTuple, TypeVar
 import sqlalchemy as sa
 
 from podlight.ledger import queries
-from podlight.ledger.counters import Counters
+from podlight.ledger.counters import Counters, load_counters
+from podlight.ledger.ownership import Ownership
 from podlight.ledger.records import load_pods, load_summaries
 from podlight.model.record import PodRecord
 from podlight.model.summary import Summary
@@ -57,6 +58,8 @@ class Snapshot(NamedTuple):
     counters: Counters
     attempts: OpenRecords[bytes, Summary]
     pods: OpenRecords[str, PodRecord]
+    owned: Ownership
+    """The installs that it covers."""
 
     def list_attempts(self) -> list[Summary]:
         """Return the open attempts, but none that only an unconfirmed pod speaks of."""
@@ -64,9 +67,20 @@ class Snapshot(NamedTuple):
 
     def refill(self, connection: sa.Connection) -> "Snapshot":
         """Return a copy whose free room is filled from the ledger."""
-        keys, total = queries.list_open_attempts(connection, self.attempts.limit)
+        keys, total = queries.list_open_attempts(connection, self.attempts.limit, self.owned)
         found = load_summaries(connection, self.attempts.pick_missing(keys))
         attempts = self.attempts.extend(found, total)
-        names, total = queries.list_open_pods(connection, self.pods.limit)
+        names, total = queries.list_open_pods(connection, self.pods.limit, self.owned)
         pods = self.pods.extend(load_pods(connection, self.pods.pick_missing(names)), total)
-        return Snapshot(self.counters, attempts, pods)
+        return self._replace(attempts=attempts, pods=pods)
+
+    def switch(self, connection: sa.Connection, owned: Ownership, now: float) -> "Snapshot":
+        """Return the snapshot of a replica's new installs. Those that stay are not loaded again."""
+        kept = {install for install in owned.terms or () if owned.has_kept(install, self.owned)}
+        known = {key: one for key, one in self.counters.groups.items() if key[0] in kept}
+        attempts = {key: one for key, one in self.attempts.by_key.items() if one.install in kept}
+        pods = {key: one for key, one in self.pods.by_key.items() if one.install in kept}
+        counters = load_counters(connection, self.counters.settings, now, owned, known)
+        limit = self.attempts.limit
+        rest = Snapshot(counters, OpenRecords(limit, attempts), OpenRecords(limit, pods), owned)
+        return rest.refill(connection)

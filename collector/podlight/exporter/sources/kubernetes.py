@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from podlight.config.settings import Settings
 from podlight.exporter.metrics.self_metrics import SelfMetrics
-from podlight.exporter.sources.pod_events import PodEventDeduplicator
+from podlight.exporter.sources.pod_events import PodEventDeduplicator, UnownedChanges
 from podlight.kube.cluster_objects import KubeEvent, KubeNode
 from podlight.kube.owners import OwnerIndex
 from podlight.kube.pod import Pod
@@ -45,7 +45,10 @@ class _Node(NamedTuple):
 
 
 class KubernetesSource:
-    """Turns changes into facts, which `flush` submits. *on_pod* is shown the whole pod watch."""
+    """Turns changes into facts, which `flush` submits. *on_pod* is shown the whole pod watch.
+
+    A replica gives *unowned*, which holds back the changes of other replicas' installs.
+    """
 
     def __init__(
         self,
@@ -54,12 +57,13 @@ class KubernetesSource:
         submit: Callable[[Sequence[Fact]], None],
         open_pods: Callable[[], Sequence[PodRecord]],
         on_pod: Callable[[Changed[Pod] | Listed], None],
+        unowned: UnownedChanges | None = None,
     ) -> None:
         self._settings = settings
         self._submit = submit
         self._open_pods = open_pods
         self._on_pod = on_pod
-        self._deduplicator = PodEventDeduplicator(partial(stats.report, "kubernetes"))
+        self._deduplicator = PodEventDeduplicator(partial(stats.report, "kubernetes"), unowned)
         self._lag = 0.0
         """How long the last facts waited for their commit."""
         self._facts: deque[Fact] = deque()

@@ -61,6 +61,22 @@ NOT_HELD = Metric(
     "Those beyond the cap. The ledger keeps them, but gauges and thresholds leave them out.",
     ("kind",),
 )
+OWNED_INSTALLS = Metric(
+    "podlight_exporter_owned_installs", "gauge", "The installs that this replica serves."
+)
+LEASE = Metric(
+    "podlight_exporter_lease_valid",
+    "gauge",
+    "1 while this replica's heartbeats reach PostgreSQL. At 0 it serves no install's series.",
+)
+INBOX_FACTS = Metric(
+    "podlight_exporter_inbox_facts",
+    "gauge",
+    "Facts that replicas have accepted and their owners have yet to merge. Each reports them all.",
+)
+INBOX_AGE = Metric(
+    "podlight_exporter_inbox_oldest_seconds", "gauge", "How long the oldest of them has waited."
+)
 LEDGER_SIZE = Metric("podlight_ledger_size_bytes", "gauge", "What the ledger holds.")
 LEDGER_LIMIT = Metric(
     "podlight_ledger_limit_bytes", "gauge", "The size beyond which old attempts are deleted early."

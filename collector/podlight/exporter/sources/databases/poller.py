@@ -1,9 +1,11 @@
 """Polls one database and its poolers in a thread of its own, so that it holds up no other."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from podlight.config.databases import Database
@@ -14,6 +16,7 @@ from podlight.exporter.sources.databases.holders import Addresses, Holder, name_
 from podlight.exporter.sources.databases.poolers import PoolerView, read_pooler
 from podlight.exporter.sources.databases.scheduler.view import SchedulerView
 from podlight.exporter.sources.databases.session import Session
+from podlight.ledger.ownership import ALL_INSTALLS, OwnershipChanged
 from podlight.model.attempt import AttemptId
 from podlight.model.connection_tag import digest_attempt
 from podlight.model.errors import PodlightError
@@ -23,6 +26,7 @@ from podlight.model.metrics import Sample
 from podlight.model.metrics import databases as metrics
 
 log = logging.getLogger(__name__)
+_SHORT_PAUSE = 0.5
 
 
 class _Poll(NamedTuple):
@@ -59,6 +63,7 @@ class DatabasePoller:
             self._views["scheduler"] = lambda: scheduler.poll(self._session)
         self._polls: dict[str, _Poll] = {}
         self._made_at = time.monotonic()
+        self._owned = ALL_INSTALLS
         self._server: ServerView | None = None
         self._poolers: list[PoolerView] = []
         self._holders: dict[tuple[str, str], Holder] = {}
@@ -66,10 +71,22 @@ class DatabasePoller:
 
     def run(self, stopping: threading.Event) -> None:
         while not stopping.is_set():
-            self.poll()
-            behind = self._scheduler and self._scheduler.behind
-            stopping.wait(min(self._settings.interval_seconds, 0.5 if behind else float("inf")))
+            soon = not self._poll_if_owned() or (self._scheduler and self._scheduler.behind)
+            stopping.wait(min(self._settings.interval_seconds, _SHORT_PAUSE if soon else math.inf))
         self.close()
+
+    def _poll_if_owned(self) -> bool:
+        """Return whether it polled. What it knew before another replica had the install is void."""
+        with suppress(OwnershipChanged), self._ingest.pin() as owned:
+            if not owned.has_kept(self._install, self._owned):
+                self._polls, self._made_at, self._owned = {}, time.monotonic(), owned
+                self.close()
+                if self._scheduler:
+                    self._scheduler.reset()
+            if owned.has(self._install):
+                self.poll()
+                return True
+        return False
 
     def close(self) -> None:
         for session in (self._session, *self._consoles):
@@ -83,6 +100,8 @@ class DatabasePoller:
             subject = f"install {self._install}, database {self._name}, {view} view"
             try:
                 samples = read()
+            except OwnershipChanged:
+                raise
             except Exception as error:
                 problem = str(error) or type(error).__name__
                 if problem != before:
@@ -95,6 +114,8 @@ class DatabasePoller:
 
     def samples(self) -> Iterator[Sample]:
         """From the last poll, with no query. A poll that hangs counts as one that failed."""
+        if not self._ingest.snapshot.owned.has_kept(self._install, self._owned):
+            return
         settings = self._settings
         oldest = time.monotonic() - 2 * settings.interval_seconds - 4 * settings.timeout_seconds
         for view in self._views:

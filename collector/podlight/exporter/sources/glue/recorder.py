@@ -11,7 +11,6 @@ from podlight.exporter.ingest import Ingest
 from podlight.ledger import glue as stored
 from podlight.ledger.counters import Increment
 from podlight.ledger.database import load_rows
-from podlight.ledger.events import append_events
 from podlight.ledger.records import load_summaries, make_key
 from podlight.ledger.schema import attempts, executions
 from podlight.ledger.writer import Ledger, Transaction
@@ -97,7 +96,13 @@ class GlueRecorder:
         key, task = _find_attempt(connection, run, claim.at if claim else run.started_at)
         run = self._raise_notices(transaction, run, task)
         stored.save_glue_run(connection, run, key, task.owner)
-        _refresh_closing_lines(connection, [one for one in claims if follows(one, run)])
+        followers = [
+            (one.install, key)
+            for one in claims
+            if follows(one, run)
+            for key, _ in _list_executions(connection, one.key)
+        ]
+        self._ingest.announce(transaction, followers)
         return self._charge(connection, old, run, task.owner) if run.ended_at else []
 
     def _measure(
@@ -188,16 +193,6 @@ def _find_attempt(
         key = other if began_at <= at + ATTEMPT_SLACK_SECONDS else key
     summary = load_summaries(connection, [key]).get(key)
     return key, summary.context if summary else Context()
-
-
-def _refresh_closing_lines(connection: sa.Connection, claims: Sequence[stored.GlueClaim]) -> None:
-    """Have the consumers look again at the attempts that follow a run."""
-    rows = [
-        {"install": claim.install, "key": key, "settles": False}
-        for claim in claims
-        for key, _ in _list_executions(connection, claim.key)
-    ]
-    append_events(connection, rows)
 
 
 def trim_glue(ledger: Ledger) -> None:

@@ -13,6 +13,7 @@ from podlight.exporter.metrics.self_metrics import SelfMetrics
 from podlight.exporter.sources.glue.client import GlueClient, GlueError, require_boto3
 from podlight.exporter.sources.glue.poller import GluePoller
 from podlight.ledger.glue import glue_runs
+from podlight.ledger.ownership import LEADER, OwnershipChanged
 from podlight.ledger.writer import Ledger
 from podlight.model.glue import FINAL_STATES
 from podlight.model.metrics import Sample
@@ -25,12 +26,16 @@ _RECENT_SECONDS = 86400
 
 
 class GlueSource:
-    """Each account has a thread, so one that is unavailable holds up no other."""
+    """Each account has a thread, so one that is unavailable holds up no other.
+
+    Of several replicas the leader polls, since any install's task may have started a run.
+    """
 
     def __init__(
         self, settings: Settings, ledger: Ledger, ingest: Ingest, stats: SelfMetrics
     ) -> None:
         self._ledger = ledger
+        self._ingest = ingest
         self._stats = stats
         self._stopped = threading.Event()
         self._gauges: list[Sample] = []
@@ -59,7 +64,10 @@ class GlueSource:
         pause = 0.0
         while not self._stopped.wait(pause):
             try:
-                pause = 0 if self._pollers[name].step() else _IDLE_SECONDS
+                with self._ingest.pin() as owned:
+                    pause = 0 if owned.has(LEADER) and self._pollers[name].step() else _IDLE_SECONDS
+            except OwnershipChanged:
+                pause = _IDLE_SECONDS
             except Exception as error:
                 pause = min(max(pause * 2, 1), _LONGEST_PAUSE)
                 if not self._stopped.is_set():

@@ -31,6 +31,10 @@ class SchedulerView:
         self._feed: Feed | None = None
         self._histories: dict[str, gauges.DagHistory] = {}
 
+    def reset(self) -> None:
+        """Have the next poll start from the cursor in the ledger."""
+        self._feed, self._histories = None, {}
+
     def poll(self, session: Session) -> list[Sample]:
         """Store what has changed, and return the gauges."""
         self.behind = False

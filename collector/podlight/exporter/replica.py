@@ -1,0 +1,157 @@
+"""Does what an exporter needs as one of several: takes its share of the installs, and their facts.
+
+agent ──► any replica ──► inbox ──► the install's owner ──► ingest
+"""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import nullcontext
+
+from podlight.config.settings import Settings
+from podlight.exporter.batching import GATHERED_FACTS, FactBatcher
+from podlight.exporter.ingest import Ingest
+from podlight.exporter.metrics.self_metrics import SelfMetrics
+from podlight.ledger import assignment, inbox
+from podlight.ledger.database import LedgerError
+from podlight.ledger.ownership import LEADER
+from podlight.ledger.shared import SharedLedger
+from podlight.model.facts import Fact
+from podlight.model.facts.launch import Launched
+from podlight.model.facts.reading import read_facts
+from podlight.model.metrics import Sample
+from podlight.model.metrics import exporter as metrics
+
+log = logging.getLogger(__name__)
+
+MAX_INBOX_FACTS = 500_000
+"""Beyond this, agents get 503 and keep their facts."""
+_GATHER_SECONDS = 0.1
+
+
+class Replica:
+    """`beat`, `rebalance` and `drain` are background jobs."""
+
+    def __init__(
+        self, settings: Settings, ledger: SharedLedger, ingest: Ingest, stats: SelfMetrics
+    ) -> None:
+        self._settings = settings
+        self._ledger = ledger
+        self._ingest = ingest
+        self._stats = stats
+        self._assignment = assignment.Assignment(frozenset(), {})
+        self._waiting: dict[str, inbox.InboxSize] = {}
+        self._requested: set[str] = set()
+        self.receiver = FactBatcher(self._post, _GATHER_SECONDS)
+        """Takes agents' facts, whichever replica owns their installs."""
+
+    def request_owner(self, install: str) -> None:
+        """See that some replica owns *install*, which may be new."""
+        if install not in self._assignment.tokens:
+            self._requested.add(install)
+
+    # Facts.
+
+    def _post(self, facts: Sequence[Fact]) -> None:
+        if sum(size.facts for size in self._waiting.values()) > MAX_INBOX_FACTS:
+            raise LedgerError(f"over {MAX_INBOX_FACTS:,} facts wait for the exporter's replicas")
+        with self._ledger.write_unfenced() as connection:
+            inbox.post_facts(connection, self._ledger.clock(), facts)
+
+    def commit(self, facts: Sequence[Fact]) -> None:
+        """Merge the facts of this replica's installs, and pass on those of any that it has lost."""
+        owned = self._ledger.owned
+        own = [fact for fact in facts if owned.has(fact.install)]
+        claimed = {fact.body.namespace for fact in own if isinstance(fact.body, Launched)}
+        installs = filter(None, map(self._settings.find_install, claimed))
+        # Two replicas that each stored one side of a launch at once would not see the other side.
+        with nullcontext() if all(map(owned.has, installs)) else self._ledger.exclusively():
+            self._ingest.commit(own)
+        if len(own) < len(facts):
+            with self._ledger.write_unfenced() as connection:
+                others = (fact for fact in facts if not owned.has(fact.install))
+                inbox.post_facts(connection, self._ledger.clock(), others)
+
+    def drain(self, submit: Callable[[Sequence[Fact]], Future[None]]) -> None:
+        """Merge what waits for this replica. A fact is removed afterwards, so it may come twice."""
+        owned = self._ledger.owned
+        while owned is self._ledger.owned:
+            with self._ledger.read() as connection:
+                ids, lines = inbox.peek_facts(connection, owned, GATHERED_FACTS)
+            if not ids:
+                return
+            facts, skipped = read_facts(lines, self._ledger.clock())
+            submit(facts).result()
+            with self._ledger.write_unfenced() as connection:
+                inbox.remove(connection, ids)
+            for outcome, count in skipped.items():
+                self._stats.add(metrics.FACTS, (outcome,), count)
+            if len(facts) < GATHERED_FACTS:
+                return
+
+    def apply_updates(self) -> None:
+        """Apply, once, the counts and events that the leader's jobs have for these installs."""
+        with self._ledger.write() as transaction:
+            increments, changed = inbox.take_updates(transaction.connection, self._ledger.owned)
+            self._ingest.count(transaction, increments)
+            self._ingest.announce(transaction, changed)
+
+    # Ownership.
+
+    def beat(self) -> None:
+        for token in self._ledger.beat():
+            log.warning("replica %d stopped answering: its installs go to the others", token)
+
+    def rebalance(self) -> None:
+        ledger = self._ledger
+        self._read_assignment()
+        if (links := ledger.take_links()) or self._assignment.list_moves(ledger.token):
+            self._move(links)
+        owned = self._assignment.list_owned(ledger.token)
+        if not (ledger.has_lease() and self._ingest.holds(owned)):
+            # This also connects again, and joins again, if the replica has lost its lock.
+            with ledger.write() as transaction:
+                self._assignment = assignment.read_assignment(transaction.connection)
+                before, owned = ledger.owned, self._assignment.list_owned(ledger.token)
+                ledger.adopt(owned)
+                self._ingest.reload_if_stale(transaction)
+            if ledger.owned is not before:
+                count, role = len(owned - {LEADER}), ", and is the leader" * (LEADER in owned)
+                log.info("replica %d owns %d of the installs%s", ledger.token, count, role)
+
+    def _read_assignment(self) -> None:
+        """First give a row to each install that has none."""
+        with self._ledger.write_unfenced() as connection:
+            self._waiting = inbox.measure_inbox(connection)
+            self._assignment = assignment.read_assignment(connection)
+            known, requested = self._assignment.tokens.keys(), self._requested.copy()
+            wanted = {LEADER, *self._settings.installs, *self._waiting, *requested}
+            if LEADER not in known:
+                wanted |= assignment.list_stored_installs(connection)
+            if new := wanted - known:
+                assignment.register_installs(connection, sorted(new))
+                self._assignment = assignment.read_assignment(connection)
+            self._requested -= requested
+
+    def _move(self, links: Sequence[tuple[str, str]]) -> None:
+        """An install leaves memory before the commit, so that two replicas never serve it."""
+        ledger = self._ledger
+        with ledger.write() as transaction:
+            connection = transaction.connection
+            transaction.lock("owners")
+            assignment.link_installs(connection, links)
+            found = assignment.read_assignment(connection)
+            moves = found.list_moves(ledger.token)
+            assignment.save_moves(connection, found, moves)
+            ledger.adopt(set(ledger.owned.terms or ()) - moves.keys())
+            self._ingest.reload_if_stale(transaction)
+        self._assignment = found._replace(tokens={**found.tokens, **moves})
+
+    def samples(self) -> Iterator[Sample]:
+        owned, sizes = self._ledger.owned, self._waiting.values()
+        count = len(set(owned.terms or ()) - {LEADER}) if self._ledger.has_lease() else 0
+        now = self._ledger.clock()
+        yield metrics.OWNED_INSTALLS, (), count
+        yield metrics.LEASE, (), int(self._ledger.has_lease())
+        yield metrics.INBOX_FACTS, (), sum(size.facts for size in sizes)
+        yield metrics.INBOX_AGE, (), round(max((now - s.oldest_at for s in sizes), default=0), 3)
