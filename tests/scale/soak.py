@@ -2,20 +2,27 @@
 
 The agent and the exporter get SIGKILL. VictoriaLogs gets SIGTERM, since it acknowledges lines
 before they reach its disk. The API is a stand-in: it fails every request, and forgets its history.
+The exporter is also frozen, and its ledger locked. Another tenant's pods and a client misbehave.
 """
 
 import argparse
 import itertools
 import random
 import sched
+import signal
+import socket
+import sqlite3
 import subprocess
 import tempfile
 import time
 from collections import Counter
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from podlight.model.attempt import ATTEMPT_ANNOTATION
 from tests.scale.simulated import PodAttempt, SharedAttempt, measure, name_attempt
 from tests.servers.process import tool
 from tests.servers.victoria_logs import VictoriaLogs
@@ -41,6 +48,8 @@ class Soak:
         self.deleted_at = {}
         self.agent_is_up = False
         self.samples = []
+        self.fault = ExitStack()
+        """Closing it ends the current fault."""
         self.worker = node.pod("worker-0", WORKER)
         self.worker.print(framed("hello", None, "worker"))
 
@@ -73,6 +82,35 @@ class Soak:
     def set_api(self, down):
         self.node.api.expire()
         self.node.api.down = down
+
+    def lock_ledger(self):
+        file = self.exporter.config_file.parent / "state/ledger.db"
+        connection = self.fault.enter_context(closing(sqlite3.connect(file, timeout=60)))
+        connection.execute("BEGIN IMMEDIATE")
+
+    def freeze_exporter(self):
+        self.exporter.process.send_signal(signal.SIGSTOP)
+        self.fault.callback(self.exporter.process.send_signal, signal.SIGCONT)
+
+    def start_bad_pods(self):
+        node, name = self.node, f"bad-{len(self.attempts)}"
+        notes = {"try_number": "9" * 25}, {ATTEMPT_ANNOTATION: "[" * 2000}
+        logs = [node.task(f"{name}-{n}", "other", annotations=one) for n, one in enumerate(notes)]
+        logs.append(node.pod(name, WORKER, "other"))
+        for log in logs:
+            log.print("from the future", nanos=time.time_ns() + 3600 * 10**9)
+            log.print('@podlight1 line ["a","b","c",-1,1,"",' + "[" * 2000 + "\tx", "f" * 100_000)
+            log.print(*(f"@podlight1 piece {n} 0 9\t{'x' * 4000}|" for n in range(5000)))
+            self.fault.callback(node.delete, log)
+
+    def start_bad_clients(self):
+        """Each begins a request that it never ends."""
+        heads = b"POST /v1/facts HTTP/1.1\r\nHost: x\r\nContent-Length: 999999\r\n\r\n", b"GET /"
+        for head in heads * 100:
+            address = self.exporter.address.split(":")
+            client = self.fault.enter_context(socket.create_connection(address, timeout=5))
+            with suppress(OSError):
+                client.sendall(head + b"x" * 30_000)
 
     def begin_attempt(self):
         name = name_attempt(len(self.attempts), TASKS)
@@ -125,6 +163,10 @@ class Soak:
             (self.exporter.kill, self.exporter.launch),
             (self.stop_store, self.start_store),
             (lambda: self.set_api(down=True), lambda: self.set_api(down=False)),
+            (self.lock_ledger, self.fault.close),
+            (self.freeze_exporter, self.fault.close),
+            (self.start_bad_pods, self.fault.close),
+            (self.start_bad_clients, self.fault.close),
         ]
         times = range(10, int(seconds * 0.6) - OUTAGE_SECONDS, 2 * OUTAGE_SECONDS)
         for at, (fail, recover) in zip(times, itertools.cycle(faults)):
@@ -166,9 +208,8 @@ class Soak:
         print(
             f"{len(self.exposed)} were deleted while no agent ran; short of lines: {dict(states)}"
         )
-        wait_for(
-            lambda: self.exporter.metric("attempts_total") == len(records), "the counters", 400
-        )
+        count = partial(self.exporter.metric, "attempts_total", install="airflow")
+        wait_for(lambda: count() == len(records), "the counters", 400)
         print(f"the counters hold each of the {len(records)} recorded attempts once")
 
     def check_growth(self):
@@ -198,6 +239,7 @@ def main():
                 soak.check_lines()
                 soak.check_growth()
             finally:
+                soak.fault.close()
                 soak.stop_store()
 
 
