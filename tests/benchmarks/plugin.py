@@ -1,36 +1,35 @@
 """What the plugin costs a task, beside stock Airflow in the same run.
 
 Each case runs the KubernetesExecutor's pod command against a real API server, in turn with the
-others. Airflow's start varies by more than the plugin costs, so each figure is the least of its
-rounds. CPU is that of all the pod's processes, and memory is the peak of the largest.
+others. Airflow's start varies by more than the plugin costs. So `cpu` counts inside the pod's
+processes (see plugin_cpu/sitecustomize.py), and gives the median of its rounds. `pod` and `flood`
+measure from outside, and give the least: the CPU of all processes, and the peak of the largest.
 
-    make bench-plugin ARGS="--rounds 10 --lines 200000 --airflow 2.11"
+    make bench-plugin ARGS="cpu --top 20 --airflow 2.11"
+    make bench-plugin ARGS="pod flood --rounds 10 --lines 200000"
 """
 
 import argparse
+import json
 import os
 import socket
+import statistics
 import subprocess
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
+from tests.servers.otelcol import otelcol
 from tests.support.airflow import ROOT, run_airflow
-from tests.support.loopback import LoopbackServer
 
+DAGS = ROOT / "tests/plugin/dags"
+METER = Path(__file__).with_name("plugin_cpu")
 EMPTY_PLUGIN = """
 from airflow.plugins_manager import AirflowPlugin
 class PodlightPlugin(AirflowPlugin):
     name = "podlight"
 """
-
-
-class SpanSink(LoopbackServer):
-    requests = 0
-
-    def handle(self, request):
-        self.requests += 1
-        request.reply(200)
 
 
 def hide_plugin(folder):
@@ -63,14 +62,53 @@ def compare(airflow, task, cases, rounds, lines=0):
     for _ in range(rounds):
         for name, env in cases.items():
             samples[name].append(measure(next(commands), base | env, lines))
-    succeeded = "select count(*) from task_instance where task_id=? and state='success'"
-    assert airflow.query(succeeded, task) == [(len(runs),)]
+    succeeded = "select count(*) from task_instance where run_id like ? and state='success'"
+    assert airflow.query(succeeded, f"{task}+%") == [(len(runs),)]
     least = {name: [min(one) for one in zip(*rows, strict=True)] for name, rows in samples.items()}
     print(f"\n{f'{lines:,} lines':22}{'wall s':>24}{'CPU s':>24}{'MiB':>24}")
     for name, figures in least.items():
         pairs = zip(figures, least["stock"], strict=True)
         cells = (f"{new:.3f} ({new - old:+.3f}, {new / old:.2f}x)" for new, old in pairs)
         print(f"{name:22}" + "".join(f"{cell:>24}" for cell in cells), flush=True)
+
+
+def count_cpu(airflow, stock, cases, rounds, top):
+    """Print the CPU inside the plugin, and with *top* the imports and calls that take the most."""
+    runs = [("nothing", f"cpu+{number}") for number in range(rounds * len(cases) + 1)]
+    commands, folder = iter(airflow.queue("pods", runs)), airflow.home / "cpu"
+    folder.mkdir()
+
+    def run(env):
+        path = f"{METER}:{env.get('PYTHONPATH', DAGS)}"
+        env = env | {"PYTHONPATH": path, "PLUGIN_CPU": str(folder)}
+        done = airflow.run_pod(next(commands), **env)
+        assert done.returncode == 0, done.stderr.decode()
+        assert b"podlight: " not in done.stdout + done.stderr, done.stdout + done.stderr
+        if "OTEL_EXPORTER_OTLP_ENDPOINT" in env:
+            assert b'"sent_span":true' in done.stdout, done.stdout
+        for file in folder.glob("*-*.json"):
+            yield file.name.partition("-")[0], json.loads(file.read_text())
+            file.unlink()
+
+    modules = {"parent": [], "task": []}
+    for role, found in run(stock):
+        modules[role] += found["modules"]
+    # What the parent imports before it forks, the task's process need not.
+    modules["parent"] += modules["task"]
+    (folder / "stock.json").write_text(json.dumps(modules))
+    samples = {name: [Counter() for _ in range(rounds)] for name in cases}
+    for number in range(rounds):
+        for name, env in cases.items():
+            for role, found in run(env):
+                for label, seconds in found["seconds"].items():
+                    samples[name][number][role, label] += seconds * 1000
+    print(f"\n{'ms of CPU in the plugin':26}{'median':>8}{'least':>8}{'most':>8}")
+    for name, rows in samples.items():
+        totals = [row.total() for row in rows]
+        print(f"{name:26}{statistics.median(totals):8.1f}{min(totals):8.1f}{max(totals):8.1f}")
+        medians = Counter({key: statistics.median(row[key] for row in rows) for key in rows[0]})
+        for (role, label), used in medians.most_common(top):
+            print(f"{used:34.2f}  {role:7}{label}")
 
 
 def point_at(endpoint):
@@ -80,34 +118,47 @@ def point_at(endpoint):
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("parts", nargs="*", default=["cpu"], help="cpu, pod or flood")
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--lines", type=int, default=200_000)
+    parser.add_argument("--top", type=int, default=0, help="List so many of the dearest parts.")
     parser.add_argument("--airflow", help="A version that `make test-airflows` has installed.")
     options = parser.parse_args()
-    dags = ROOT / "tests/plugin/dags"
     with (
         tempfile.TemporaryDirectory() as name,
         run_airflow(
-            Path(name), dags, options.airflow, {"PYTHONPATH": str(dags), "CASES_FOLDER": name}
+            Path(name), DAGS, options.airflow, {"PYTHONPATH": str(DAGS), "CASES_FOLDER": name}
         ) as airflow,
-        SpanSink() as sink,
+        otelcol(Path(name) / "collector") as collector,
         socket.socket() as refusing,
         socket.create_server(("127.0.0.1", 0)) as hanging,
     ):
         refusing.bind(("127.0.0.1", 0))
-        cases = {
-            "stock": {"PYTHONPATH": f"{hide_plugin(Path(name) / 'stock')}:{dags}"},
-            # Any variable makes the plugin parse its settings.
-            "plugin": {"PODLIGHT_CLUSTER": "bench"},
+        stock = {"PYTHONPATH": f"{hide_plugin(Path(name) / 'stock')}:{DAGS}"}
+        # Any variable makes the plugin parse its settings.
+        plugin = {"PODLIGHT_CLUSTER": "bench", "PODLIGHT_PLUGIN__FLUSH_SECONDS": "10"}
+        http = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.http_url}
+        grpc = {
+            "OTEL_EXPORTER_OTLP_ENDPOINT": collector.grpc_url,
+            "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc",
         }
-        endpoints = {
-            "spans exported": {"OTEL_EXPORTER_OTLP_ENDPOINT": sink.url},
-            "endpoints refusing": point_at(refusing),
-            "endpoints hanging": point_at(hanging),
-        }
-        compare(airflow, "nothing", cases | endpoints, options.rounds)
-        assert sink.requests
-        compare(airflow, "flood", cases, max(options.rounds // 5, 1), options.lines)
+        if "cpu" in options.parts:
+            cases = {
+                "without spans": plugin,
+                "with spans": plugin | http,
+                "with spans over gRPC": plugin | grpc,
+            }
+            count_cpu(airflow, stock, cases, options.rounds, options.top)
+        cases = {"stock": stock, "plugin": {"PODLIGHT_CLUSTER": "bench"}}
+        if "pod" in options.parts:
+            endpoints = {
+                "spans exported": http,
+                "endpoints refusing": point_at(refusing),
+                "endpoints hanging": point_at(hanging),
+            }
+            compare(airflow, "nothing", cases | endpoints, options.rounds)
+        if "flood" in options.parts:
+            compare(airflow, "flood", cases, max(options.rounds // 5, 1), options.lines)
 
 
 if __name__ == "__main__":
