@@ -27,9 +27,12 @@ def printed(airflow):
 
     def is_over():
         sql = "select 1 from dag_run where dag_id like 'planted%' and state in ('success','failed')"
+        if len(airflow.query(sql)) < 3:
+            return False
+        # Read after that, or the last tasks may have run between the two.
         console = Printed.from_pod_log(log)
         starts, ends = ({one.started_at for one in console.select(k)} for k in (Started, Ended))
-        return len(airflow.query(sql)) == 3 and starts == ends
+        return starts == ends and console.select(Ended, task_id="broken")
 
     airflow.processes.wait_for(is_over, "the planted runs", seconds=800)
     airflow.stop_component("scheduler")
