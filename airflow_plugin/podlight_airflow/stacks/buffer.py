@@ -8,8 +8,8 @@ import os
 import resource
 import struct
 from array import array
-from contextlib import closing, suppress
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 
 import msgspec
 
@@ -17,10 +17,13 @@ SAMPLE_NOW = 1
 DESCRIBE_WAIT = 1 << 32
 """The parent asks for one of these by adding it to the `wake` counter."""
 
-_SLOTS = 64
+_SLOTS = 128
 _SLOT_BYTES = 64 << 10
 """Only the pages that are written take memory."""
 _NUMBER = struct.Struct("Q")
+_DUMP_FLAG = _NUMBER.size
+"""The offset of a byte that is set while the parent asks for a dump."""
+_DUMP_WAIT_MICROSECONDS = 250_000
 _HIGH_FD = 1000
 _F_GET_SEALS = 1034
 """It fails for any file that is not in memory."""
@@ -59,7 +62,7 @@ class StackSample(msgspec.Struct, array_like=True, gc=False):
     """If asked for, the kernel function in which the main thread sleeps, and a socket's peer."""
 
 
-class SharedFiles(NamedTuple):
+class SharedFiles(msgspec.Struct, frozen=True):
     """The descriptors that both processes hold."""
 
     samples: int
@@ -94,9 +97,13 @@ class SharedFiles(NamedTuple):
             _libc_with_gil.read(self.wake, ctypes.byref(requests), _NUMBER.size)
         return requests.value
 
+    def close(self) -> None:
+        for fd in msgspec.structs.astuple(self):
+            os.close(fd)
+
     def send(self, address: str) -> None:
         """Hand them to the parent. A socket also reaches it from a process that sudo started."""
-        rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, array("i", self))
+        rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, array("i", msgspec.structs.astuple(self)))
         with closing(_socket.socket(_socket.AF_UNIX, _socket.SOCK_DGRAM)) as sender:
             sender.sendmsg([b"."], [rights], _socket.MSG_DONTWAIT, f"\0{address}")
 
@@ -145,6 +152,14 @@ class SampleWriter:
         self._count += 1
         self._memory[: _NUMBER.size] = _NUMBER.pack(self._count)
 
+    def wait_for_dump(self) -> None:
+        """Keep the GIL until the signal comes, if the parent has missed the last sample.
+
+        It then believes that the task's frames stand still, and only this keeps that true.
+        """
+        if self._memory[_DUMP_FLAG]:
+            _libc_with_gil.usleep(_DUMP_WAIT_MICROSECONDS)
+
 
 class SampleReader:
     """Reads that ring without mapping it, so that nothing a task does to it can crash us."""
@@ -168,6 +183,15 @@ class SampleReader:
                 samples.append(sample)
         self._count = count
         return samples
+
+    @contextmanager
+    def announce_dump(self) -> Iterator[None]:
+        """Within this, make sure that there is no new sample, and then send the signal."""
+        os.pwrite(self._fd, b"\1", _DUMP_FLAG)
+        try:
+            yield
+        finally:
+            os.pwrite(self._fd, b"\0", _DUMP_FLAG)
 
     def _read_number(self, offset: int) -> int:
         return int.from_bytes(os.pread(self._fd, _NUMBER.size, offset), "little")

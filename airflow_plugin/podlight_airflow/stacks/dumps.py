@@ -21,8 +21,9 @@ FATAL_SIGNALS = (signal.SIGSEGV, signal.SIGFPE, signal.SIGABRT, signal.SIGBUS, s
 _SIGACTION = struct.Struct("P128xi12x")
 _SA_SIGINFO = 4
 _MAX_DUMP_BYTES = 1 << 20
-_THREAD = re.compile(r"^(Current thread|Thread) 0x([0-9a-f]+).*\n((?:  .*\n)*)", re.M)
-_FRAME = re.compile(r'^  File "(.*)", line (\d{1,9}) in (.*)$', re.M)
+_THREAD = r"(?m)^(Current thread|Thread) 0x([0-9a-f]+).*\n((?:  .*\n)*)"
+_FRAME = r'(?m)^  File "(.*)", line (\d{1,9}) in (.*)$'
+"""These are compiled when first used, which in most tasks is never."""
 
 
 def install_handlers(fd: int) -> bool:
@@ -87,10 +88,10 @@ def take_dump(fd: int, fatal: bool = False) -> list[ThreadSample]:
     if fatal and not found:
         return []
     threads: list[ThreadSample] = []
-    for title, ident, lines in _THREAD.findall(last):
+    for title, ident, lines in re.findall(_THREAD, last):
         frames = tuple(
             (_unescape(path), _unescape(name), int(line))
-            for path, line, name in _FRAME.findall(lines)
+            for path, line, name in re.findall(_FRAME, lines)
         )
         if title == "Thread":
             threads.append(ThreadSample(int(ident, 16), 0, 0, frames))

@@ -4,7 +4,9 @@ import os
 import re
 from functools import lru_cache
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Literal
+
+import msgspec
 
 from podlight.model.facts.stacks import StackFrame
 from podlight_airflow.stacks.buffer import RawFrame
@@ -24,7 +26,7 @@ _ANONYMOUS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 _DECORATORS = re.compile(r"\._*(wrap|inner|decorat)\w*$")
 
 
-class CodeLocation(NamedTuple):
+class CodeLocation(msgspec.Struct, frozen=True, gc=False):
     """What one thread's stack says."""
 
     frames: tuple[StackFrame, ...]

@@ -7,13 +7,14 @@ when that call returns, and waits until another thread has taken it.
 
 import os
 import time
-from typing import NamedTuple
+
+import msgspec
 
 _RUN_SECONDS = 0.005
 """Python code would have seen the request long before it had used this much CPU."""
 
 
-class ThreadCounters(NamedTuple):
+class ThreadCounters(msgspec.Struct, frozen=True, order=True, gc=False):
     """What the kernel has counted of one thread."""
 
     cpu_seconds: float
@@ -70,7 +71,8 @@ class GilWatch:
             if thread != self._sampler
         }
         if waits >= 2 and stands_still(list(changes.values()), allow_waiters):
-            return {one: min(changes[one][0] / (now - self._since), 1) for one in changes}
+            seconds = now - self._since
+            return {thread: min(one.cpu_seconds / seconds, 1) for thread, one in changes.items()}
         if not allow_waiters and any(one.sleeps for one in changes.values()):
             self._restart(after, now)
         return None

@@ -5,6 +5,7 @@ import signal
 import time
 from collections import deque
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -14,15 +15,12 @@ from podlight.model.facts.stacks import Sampled, StackSampled, ThreadStack, limi
 from podlight_airflow.console import is_executor_pod
 from podlight_airflow.guard import suppress_errors
 from podlight_airflow.stacks.buffer import DESCRIBE_WAIT, SharedFiles
-from podlight_airflow.stacks.dumps import FATAL_SIGNALS
-from podlight_airflow.stacks.frames import locate
-from podlight_airflow.stacks.messages import describe_crash, describe_silence
-from podlight_airflow.stacks.reader import StackReader
 from podlight_airflow.stacks.usage import CgroupMemory, ProcessUsage, list_processes
 from podlight_airflow.threads import Latch, start_thread
 
 if TYPE_CHECKING:
     from podlight_airflow.attempt_log import AttemptLog
+    from podlight_airflow.stacks.reader import StackReader
 
 MIN_PROFILE_SECONDS = 5
 MAX_REPORT_INTERVAL = 300
@@ -30,6 +28,8 @@ MAX_POLL_SECONDS = 0.5
 FASTEST_GROWTH = 3e9
 """Bytes a second. Memory is read often enough to see growth this fast before the limit."""
 NEAR_LIMIT = 0.8
+_FIRST_READ_SECONDS = 1.5
+"""The ring holds 3 s of samples. A briefer task that ends well never loads what reads them."""
 _HUNG_SECONDS = 30
 _PROCESS_SECONDS = 5
 _MEMORY_STEP = 16 << 20
@@ -51,7 +51,7 @@ class TaskMonitor:
         self._started_at = started_at
         self._silent_seconds = silent_seconds
         self._stop = Latch()
-        self._stacks = StackReader(pid, files, self._stop)
+        self._files = files
         self._cgroup: CgroupMemory | None = None
         self._began_at = now = time.monotonic()
 
@@ -79,33 +79,45 @@ class TaskMonitor:
         self._has_crashed = False
         self._done = start_thread(self._run)
 
+    @cached_property
+    def _stacks(self) -> "StackReader":
+        from podlight_airflow.stacks.reader import StackReader
+
+        return StackReader(self._pid, self._files, self._stop)
+
     def close(self, signal_number: int | None, timed_out: bool, interrupted: bool) -> None:
         """Report the profile, and the last stack if the task's code did not end by itself."""
         self._stop.set()
         if not self._done.wait(2):
             return
         try:
-            self._stacks.read()
-            if crashed := signal_number in FATAL_SIGNALS:
-                self._stacks.read_crash(has_exited=True)
-            latest = self._stacks.latest
-            is_cut_short = signal_number or timed_out or interrupted or (latest and latest.raised)
-            if latest and is_cut_short and not self._has_crashed:
-                reason = "crash" if crashed else "timeout" if timed_out else "killed"
-                grew = signal_number == signal.SIGKILL and self._is_allocating(latest.at)
-                self._send_stack(self._describe(reason, allocating=grew))
-            self._send_profile()
+            if signal_number or timed_out or interrupted:
+                self._report_interruption(signal_number, timed_out)
+            if time.monotonic() - self._began_at > MIN_PROFILE_SECONDS - 1:
+                self._stacks.read()
+                self._send_profile()
         finally:
-            self._stacks.close()
+            self._files.close()
             if self._cgroup:
                 self._cgroup.close()
+
+    def _report_interruption(self, signal_number: int | None, timed_out: bool) -> None:
+        from podlight_airflow.stacks.dumps import FATAL_SIGNALS
+
+        self._stacks.read()
+        if crashed := signal_number in FATAL_SIGNALS:
+            self._stacks.read_crash(has_exited=True)
+        if (latest := self._stacks.latest) and not self._has_crashed:
+            reason = "crash" if crashed else "timeout" if timed_out else "killed"
+            grew = signal_number == signal.SIGKILL and self._is_allocating(latest.at)
+            self._send_stack(self._describe(reason, allocating=grew))
 
     @suppress_errors("follow the task's stack")
     def _run(self) -> None:
         self._cgroup = CgroupMemory.find(self._pid)
         self._list_processes(now := time.monotonic())
         self._cpu = now, sum(one.cpu_seconds for one in self._processes)
-        delay, next_check = 0.02, 0.0
+        delay, next_check = 0.02, now + min(_FIRST_READ_SECONDS, self._silent_seconds / 4)
         while not self._stop.wait(delay):
             now = time.monotonic()
             delay = min(self._check_memory(now), self._silent_seconds / 4)
@@ -161,6 +173,8 @@ class TaskMonitor:
         stacks, elapsed = self._stacks, now - self._began_at
         stacks.read()
         if stacks.read_crash(has_exited=False):
+            from podlight_airflow.stacks.messages import describe_crash
+
             self._has_crashed = True
             self._send_stack(crash := self._describe("crash"))
             self._print(describe_crash(crash), "error")
@@ -215,6 +229,8 @@ class TaskMonitor:
             self._line_due = now + self._line_interval
         self._send_stack(stack)
         if is_printed:
+            from podlight_airflow.stacks.messages import describe_silence
+
             self._print(describe_silence(stack, silent), "info")
 
     def _print(self, text: str, level: str) -> None:
@@ -253,6 +269,8 @@ class TaskMonitor:
         return at - max(self._stacks.allocated_at, self._warned_at) < 2
 
     def _describe(self, reason: Any, allocating: bool = False) -> StackSampled:
+        from podlight_airflow.stacks.frames import locate
+
         stacks, sample = self._stacks, self._stacks.latest
         named = stacks.allocating if allocating and stacks.allocating else stacks.busiest
         if reason == "silent" and self._idle_since is not None:

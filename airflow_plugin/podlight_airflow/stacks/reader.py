@@ -65,8 +65,7 @@ class StackReader:
                 self._add(replace(last, at=now, next_at=now, cpu_seconds=cpu))
                 return
             elif last.signal_thread and (shares := watch.check(allow_waiters=urgent)):
-                if not self.read():
-                    self._dump(last, shares)
+                self._dump(last, shares)
                 return
 
     def read_crash(self, has_exited: bool) -> bool:
@@ -88,17 +87,14 @@ class StackReader:
         self.busiest = crashed
         return True
 
-    def close(self) -> None:
-        for fd in self._files:
-            os.close(fd)
-
     def _dump(self, last: StackSample, shares: dict[int, float]) -> None:
         now, main = time.monotonic(), last.threads[0].ident
         # What the file already holds is a crash, which `read_crash` will take.
-        if os.fstat(self._files.dumps).st_size or not dumps.request_dump(
-            self._pid, last.signal_thread
-        ):
+        if self.read() or os.fstat(self._files.dumps).st_size:
             return
+        with self._samples.announce_dump():
+            if self.read() or not dumps.request_dump(self._pid, last.signal_thread):
+                return
         # The dump has no end mark, and comes in many small writes.
         size = 0
         for _ in range(100):

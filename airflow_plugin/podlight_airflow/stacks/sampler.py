@@ -11,9 +11,11 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from types import FrameType
+from itertools import accumulate, chain, islice, repeat, starmap, takewhile
+from operator import attrgetter
+from types import CodeType, FrameType
 from typing import Any
 
 from podlight_airflow.guard import suppress_errors
@@ -45,6 +47,10 @@ MAX_FRAMES = 128
 MAX_THREADS = 16
 
 _GOLDEN_RATIO = 0.6180339887
+_NO_COLLECTION = 2**31 - 1
+"""A threshold that the garbage collector never reaches."""
+_read_position = attrgetter("f_code", "f_lasti", "f_lineno")
+_Position = tuple[CodeType, int, int | None]
 _NEED_ONE_THREAD = ("fork", "forkpty", "unshare", "setns")
 """From Python 3.12 the first two warn in a process that has threads, and the others fail."""
 _python = ctypes.PyDLL(None)
@@ -61,7 +67,10 @@ class StackSampler:
         self._pid = os.getpid()
         self._main = get_ident()
         self._main_native_id = threading.get_native_id()
-        self._callers = {frame for frame, _ in traceback.walk_stack(sys._getframe())}
+        self._callers: set[FrameType | None] = {None}
+        """Where a walk up a stack ends."""
+        self._callers.update(frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        self._threshold = gc.get_threshold()[0]
         self._began_at = self._idle_since = self._next_at = time.monotonic()
         self._last: StackSample | None = None
         self._thread_cpu: dict[int, float] = {}
@@ -162,14 +171,16 @@ class StackSampler:
             delay = self._next_at - time.monotonic()
             woken = poll(pointer, 1, int(delay * 1000) if delay > 0 else 0) > 0
             # A collection would run the task's finalizers in this thread, and in some releases of
-            # Python 3.11 it can deadlock sys._current_frames.
-            collects = gc.isenabled()
-            gc.disable()
+            # Python 3.11 it can deadlock sys._current_frames. The task may run meanwhile, and
+            # its own gc.disable could not be told from ours.
+            if (threshold := gc.get_threshold()[0]) != _NO_COLLECTION:
+                self._threshold = threshold
+            gc.set_threshold(_NO_COLLECTION)
             try:
                 self._answer(woken)
             finally:
-                if collects:
-                    gc.enable()
+                if gc.get_threshold()[0] == _NO_COLLECTION:
+                    gc.set_threshold(self._threshold)
 
     def _answer(self, woken: bool) -> None:
         """This never releases the GIL unannounced, or the parent might think a dump safe."""
@@ -212,10 +223,12 @@ class StackSampler:
         target, peak = self._native_id if has_signal and allows_dump else 0, usage.ru_maxrss << 10
         self._last = StackSample(now, self._next_at, cpu, peak, threads, target, wait=wait)
         self._writer.write(self._last)
+        self._writer.wait_for_dump()
 
     def _read_threads(self) -> list[ThreadSample]:
         """The main thread, and those others that have used the most CPU since the last sample."""
-        frames, own = read_all_frames(), get_ident()
+        # No variable holds the iterator, so it too is freed before another thread can run.
+        frames, own = dict(_iterate_stacks(self._callers)), get_ident()
         del frames[own]
         totals, found = {own: self._thread_cpu[own]}, []
         for ident in frames:
@@ -230,27 +243,38 @@ class StackSampler:
         self._thread_cpu = totals
         found.sort(reverse=True)
         return [
-            ThreadSample(ident, native_id, used, self._walk(frames[ident]))
+            ThreadSample(ident, native_id, used, _name_frames(frames[ident]))
             for _, used, ident, native_id in found[:MAX_THREADS]
         ] or [ThreadSample(self._main, 0, 0, ())]
 
-    def _walk(self, frame: FrameType | None) -> tuple[RawFrame, ...]:
-        # A thread hands the GIL over as it enters a function, which has then not run yet.
-        if frame and frame.f_lasti < 8 and frame.f_lineno == frame.f_code.co_firstlineno:
-            frame = frame.f_back
-        frames: list[RawFrame] = []
-        while frame and frame not in self._callers and len(frames) < MAX_FRAMES:
-            code = frame.f_code
-            path = code.co_filename
-            frames.append(
-                (path if path.isascii() else _clean(path), code.co_qualname, frame.f_lineno or 0)
-            )
-            frame = frame.f_back
-        return tuple(frames)
+
+def _iterate_stacks(callers: set[FrameType | None]) -> Iterator[tuple[int, list[_Position]]]:
+    """Yield each thread's ident, and the positions of its frames up to the first of *callers*.
+
+    Consuming this runs no bytecode, so the GIL cannot change hands while a frame is held. A held
+    frame keeps its locals when it returns, and a file that the task has not closed stays unwritten.
+    """
+    idents = chain.from_iterable(starmap(read_all_frames, [()]))
+    tops = chain.from_iterable(map(dict.values, starmap(read_all_frames, [()])))
+    # For each thread in turn: top, top.f_back, top.f_back.f_back, ...
+    names = map(chain, zip(tops), repeat(repeat("f_back")))
+    walks: Any = map(accumulate, names, repeat(getattr))  # type: ignore[arg-type]
+    walks = map(takewhile, repeat(callers.isdisjoint), map(zip, walks))
+    walks = map(islice, map(chain.from_iterable, walks), repeat(MAX_FRAMES))
+    return zip(idents, map(list, map(map, repeat(_read_position), walks)), strict=False)
+
+
+def _name_frames(positions: list[_Position]) -> tuple[RawFrame, ...]:
+    # A thread hands the GIL over as it enters a function, which has then not run yet.
+    if positions and positions[0][1] < 8 and positions[0][2] == positions[0][0].co_firstlineno:
+        del positions[0]
+    return tuple(
+        [(_clean(code.co_filename), code.co_qualname, line or 0) for code, _, line in positions]
+    )
 
 
 def _clean(path: str) -> str:
-    return path.encode(errors="replace").decode()
+    return path if path.isascii() else path.encode(errors="replace").decode()
 
 
 def _read_thread_cpu(native_id: int) -> float:

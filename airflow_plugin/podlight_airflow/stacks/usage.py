@@ -5,16 +5,17 @@ import re
 import resource
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+
+import msgspec
 
 _TICKS = os.sysconf("SC_CLK_TCK")
 _MAX_PROCESSES = 256
 _UNLIMITED = 1 << 60
 _CGROUPS = Path("/sys/fs/cgroup")
-_CACHE = re.compile(rb"^(total_)?(?:in)?active_file (\d+)", re.M)
+_CACHE = rb"(?m)^(total_)?(?:in)?active_file (\d+)"
 
 
-class ProcessUsage(NamedTuple):
+class ProcessUsage(msgspec.Struct, frozen=True, gc=False):
     """One live process."""
 
     name: str
@@ -81,7 +82,7 @@ class CgroupMemory:
         total = int(os.pread(self._usage, 32, 0))
         # At the limit the total stands still while the task's memory displaces the cache.
         if abs(total - self._total) > self.limit >> 8 or total > 0.9 * self.limit:
-            found = _CACHE.findall(os.pread(self._stat, 8192, 0))
+            found = re.findall(_CACHE, os.pread(self._stat, 8192, 0))
             cache = [size for prefix, size in found if prefix] or [size for _, size in found]
             self._total, self._used = total, max(total - sum(map(int, cache)), 0)
         return self._used

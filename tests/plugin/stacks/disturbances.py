@@ -18,6 +18,7 @@ import threading
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 libc = ctypes.CDLL(None)
 libc_with_gil = ctypes.PyDLL(None)
@@ -127,6 +128,46 @@ def collects_garbage():
     assert threads == {threading.get_ident()}
 
 
+@contextmanager
+def switching_often():
+    """The GIL then changes hands within a sample, as it does when the sampler is preempted."""
+    sys.setswitchinterval(1e-6)
+    try:
+        yield time.monotonic() + 0.1
+    finally:
+        sys.setswitchinterval(0.005)
+
+
+def frees_its_locals():
+    """Code that does not close a file relies on this."""
+    freed = []
+
+    class File:
+        def __del__(self):
+            freed.append(True)
+
+    def write(depth):
+        return write(depth - 1) if depth else (file := File(), sum(range(200)), file)[1]
+
+    with switching_often() as end:
+        while time.monotonic() < end:
+            write(60)
+            assert freed.pop()
+
+
+def switches_collection_off():
+    thresholds = gc.get_threshold()
+    with switching_often() as end:
+        while time.monotonic() < end:
+            assert gc.isenabled()
+            gc.disable()
+            descend(40)
+            assert not gc.isenabled()
+            gc.enable()
+    while gc.get_threshold() != thresholds:
+        time.sleep(0.001)
+
+
 def profiles_itself():
     with cProfile.Profile() as profile:
         time.sleep(0.06)
@@ -186,6 +227,8 @@ CASES = [
     "uses_threads",
     "uses_asyncio",
     "collects_garbage",
+    "frees_its_locals",
+    "switches_collection_off",
     "profiles_itself",
     "uses_faulthandler",
     "handles_sigurg",
