@@ -11,7 +11,7 @@ from podlight_airflow import versions
 from podlight_airflow.console import AttemptConsole
 from podlight_airflow.guard import suppress_errors, warn_of
 from podlight_airflow.masking import mask_escaped
-from podlight_airflow.settings import get_settings
+from podlight_airflow.settings import get_plugin_settings
 
 
 class AttemptLog:
@@ -19,7 +19,7 @@ class AttemptLog:
 
     def __init__(self, attempt: AttemptId, ti_id: str = "", alone: bool = False) -> None:
         self.console = AttemptConsole(attempt, alone)
-        self._settings = get_settings().plugin
+        self._settings = get_plugin_settings()
         self._context: dict[str, Any] = {
             **attempt.fields(),
             "map_index": attempt.map_index,

@@ -6,6 +6,7 @@ import traceback
 from base64 import b32encode
 from collections.abc import Callable
 from datetime import datetime
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -20,7 +21,7 @@ from podlight.model.trace import derive_attempt_span, parse_traceparent
 from podlight_airflow import dependencies, fingerprints, versions
 from podlight_airflow.guard import suppress_errors
 from podlight_airflow.masking import mask_text, remove_pod_dump
-from podlight_airflow.settings import get_settings
+from podlight_airflow.settings import can_sample_stacks, get_plugin_settings
 
 if TYPE_CHECKING:
     from podlight_airflow.spans import TaskTrace
@@ -30,7 +31,7 @@ MAX_EVENT_CHARACTERS = 20_000
 """The parent process masks an event's text again, with the secrets that only it knows."""
 
 _TIMEOUTS = {"AirflowTaskTimeout", "AirflowSensorTimeout"}
-_TERMINATED = "AirflowTaskTerminated"
+TERMINATED = "AirflowTaskTerminated"
 
 
 class TaskContext(msgspec.Struct, frozen=True):
@@ -99,7 +100,7 @@ class TaskExecution:
 
                 self.trace = spans.TaskTrace(context, operator, protocol)
                 os.environ["TRACEPARENT"] = self.traceparent()
-        if get_settings().plugin.tag_connections:
+        if get_plugin_settings().tag_connections:
             _tag_connections(context.attempt)
         dag_hash = params_hash = ""
         with suppress_errors("hash the DAG file and the params"):
@@ -156,7 +157,7 @@ class TaskExecution:
             with suppress_errors("list the error's frames"):
                 frames = _list_own_frames(error)
                 self._finished = msgspec.structs.replace(self._finished, error_frames=frames)
-                stopped = self._finished.timed_out or self._finished.error_type == _TERMINATED
+                stopped = self._finished.timed_out or self._finished.error_type == TERMINATED
                 if self._sampler and stopped:
                     self._sampler.record_error(error)
         self.send(self._finished)
@@ -169,6 +170,15 @@ class TaskExecution:
             self._sampler.close()
         if self.trace and self.trace.close():
             self.send(msgspec.structs.replace(self._finished, sent_span=True))
+
+
+@suppress_errors("load what the task's process needs")
+def preload_task_modules() -> None:
+    """Call this before forking that process. A worker then imports them once for all its tasks."""
+    if can_sample_stacks():
+        import_module("podlight_airflow.stacks.sampler")
+    if choose_protocol():
+        import_module("podlight_airflow.spans")
 
 
 def _list_own_frames(error: BaseException) -> tuple[str, ...]:

@@ -80,9 +80,9 @@ def _attach(module: ModuleType) -> None:
 
 
 def _is_enabled() -> bool:
-    from podlight_airflow.settings import get_settings
+    from podlight_airflow.settings import is_enabled
 
-    return get_settings().enabled
+    return is_enabled()
 
 
 def _warn_unrecognised() -> None:

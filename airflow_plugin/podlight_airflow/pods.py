@@ -21,14 +21,14 @@ from podlight.model.facts.launch import Launched
 from podlight_airflow import hooks, versions
 from podlight_airflow.console import AttemptConsole
 from podlight_airflow.execution import TaskExecution
-from podlight_airflow.settings import get_settings
+from podlight_airflow.settings import is_enabled
 
 OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
 def annotate_pod(pod: Any) -> None:
     """Annotate a `V1Pod` that a task or the executor is about to create."""
-    if not get_settings().enabled:
+    if not is_enabled():
         return
     # In a task's process, Airflow 2 also builds the executor's pod, to show it in the UI.
     if TaskExecution.current and "kubernetes_executor" not in (pod.metadata.labels or {}):

@@ -1,13 +1,11 @@
 """Writes an attempt's facts from the task's parent process, which also sees the task killed."""
 
 import os
-import platform
 import resource
 import sys
 import time
 from base64 import b32decode
 from contextlib import suppress
-from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -18,10 +16,11 @@ from podlight.model.facts import ConsoleBody
 from podlight.model.facts.launch import Relayed
 from podlight.model.facts.task import Ended, Intervention, MemoryGrew, Started
 from podlight.model.trace import derive_process_span, derive_trace_id, parse_traceparent
-from podlight_airflow import fingerprints, versions
+from podlight_airflow import __version__, fingerprints, versions
 from podlight_airflow.attempt_log import AttemptLog
 from podlight_airflow.console import is_executor_pod, write_hello
 from podlight_airflow.execution import (
+    TERMINATED,
     EncodedFact,
     TaskContext,
     TaskEvent,
@@ -31,7 +30,7 @@ from podlight_airflow.execution import (
 )
 from podlight_airflow.guard import suppress_errors
 from podlight_airflow.masking import mask_text
-from podlight_airflow.settings import get_settings
+from podlight_airflow.settings import can_sample_stacks, get_plugin_settings
 from podlight_airflow.threads import Latch, start_thread
 
 if TYPE_CHECKING:
@@ -93,7 +92,7 @@ class AttemptReporter:
             queue=ti.queue or "",
             max_tries=max_tries,
             airflow_version=versions.version_text(),
-            plugin_version=metadata.version("podlight"),
+            plugin_version=__version__,
             traceparent=span.traceparent(),
             airflow_traces=airflow_traces,
             run_type=versions.read_enum(dag_run.run_type),
@@ -101,10 +100,10 @@ class AttemptReporter:
             run_after=to_seconds(versions.read_run_after(dag_run)),
             data_interval=(first.timestamp(), last.timestamp()) if first and last else None,
             run_started_at=run_started_at,
-            python_version=platform.python_version(),
+            python_version=sys.version.split()[0],
             conf_hash=conf_hash,
         )
-        if get_settings().plugin.stacks and sys.platform == "linux":
+        if can_sample_stacks():
             with suppress_errors("follow the task's stack"):
                 from podlight_airflow.stacks import buffer
 
@@ -207,7 +206,7 @@ class AttemptReporter:
         if self._receiver and self._pid and (received := self._receiver.receive(self._pid)):
             from podlight_airflow.stacks import monitor
 
-            silent_seconds = get_settings().plugin.silent_seconds
+            silent_seconds = get_plugin_settings().silent_seconds
             self._monitor = monitor.TaskMonitor(
                 *received, self.log, self._started_at, silent_seconds
             )
@@ -218,7 +217,8 @@ class AttemptReporter:
         if self._receiver:
             self._receiver.close()
         if monitor:
-            monitor.close(signal, timed_out, interrupted=not self.finished.state)
+            stopped = not self.finished.state or self.finished.error_type == TERMINATED
+            monitor.close(signal, timed_out, interrupted=stopped)
 
     @suppress_errors("sample the task's memory")
     def _sample_memory(self, pid: int) -> None:

@@ -18,12 +18,12 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, Spa
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import Decision
 
-from podlight.config.otlp import open_exporter
 from podlight.model.trace import SpanRef, derive_attempt_span, describe_attempt, parse_traceparent
 from podlight_airflow.execution import TaskContext
 from podlight_airflow.guard import suppress_errors
 from podlight_airflow.masking import mask, remove_pod_dump
-from podlight_airflow.settings import get_settings
+from podlight_airflow.otlp import open_task_exporter
+from podlight_airflow.settings import get_plugin_settings
 
 
 class TaskTrace:
@@ -145,7 +145,7 @@ class _LazyExporter(SpanExporter):
 
     @cached_property
     def exporter(self) -> SpanExporter:
-        return open_exporter(self._protocol)
+        return open_task_exporter(self._protocol)
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         self.failed = True
@@ -168,7 +168,7 @@ class _BoundedProcessor(BatchSpanProcessor):
         _ = self._lazy.exporter  # Loading it must not use up the time to send.
         self._flushing = threading.Thread(target=super().force_flush, daemon=True)
         self._flushing.start()
-        self._flushing.join(get_settings().plugin.flush_seconds)
+        self._flushing.join(get_plugin_settings().flush_seconds)
         return not (self._flushing.is_alive() or self._lazy.failed)
 
     def shutdown(self) -> None:

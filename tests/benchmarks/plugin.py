@@ -85,7 +85,7 @@ def count_cpu(airflow, stock, cases, rounds, top):
         assert done.returncode == 0, done.stderr.decode()
         assert b"podlight: " not in done.stdout + done.stderr, done.stdout + done.stderr
         if "OTEL_EXPORTER_OTLP_ENDPOINT" in env:
-            assert b'"sent_span":true' in done.stdout, done.stdout
+            assert b'"sends_span":true' in done.stdout, done.stdout
         for file in folder.glob("*-*.json"):
             yield file.name.partition("-")[0], json.loads(file.read_text())
             file.unlink()
@@ -119,7 +119,7 @@ def point_at(endpoint):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("parts", nargs="*", default=["cpu"], help="cpu, pod or flood")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--lines", type=int, default=200_000)
     parser.add_argument("--top", type=int, default=0, help="List so many of the dearest parts.")
     parser.add_argument("--airflow", help="A version that `make test-airflows` has installed.")
@@ -135,8 +135,7 @@ def main():
     ):
         refusing.bind(("127.0.0.1", 0))
         stock = {"PYTHONPATH": f"{hide_plugin(Path(name) / 'stock')}:{DAGS}"}
-        # Any variable makes the plugin parse its settings.
-        plugin = {"PODLIGHT_CLUSTER": "bench", "PODLIGHT_PLUGIN__FLUSH_SECONDS": "10"}
+        plugin = {"PODLIGHT_CLUSTER": "bench"}
         http = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.http_url}
         grpc = {
             "OTEL_EXPORTER_OTLP_ENDPOINT": collector.grpc_url,
@@ -147,9 +146,12 @@ def main():
                 "without spans": plugin,
                 "with spans": plugin | http,
                 "with spans over gRPC": plugin | grpc,
+                "with a plugin setting": plugin | {"PODLIGHT_PLUGIN__SILENT_SECONDS": "600"},
+                "a task of 6 s": plugin | {"SLEEP_SECONDS": "6"},
             }
             count_cpu(airflow, stock, cases, options.rounds, options.top)
-        cases = {"stock": stock, "plugin": {"PODLIGHT_CLUSTER": "bench"}}
+            assert len(collector.spans()) > options.rounds
+        cases = {"stock": stock, "plugin": plugin}
         if "pod" in options.parts:
             endpoints = {
                 "spans exported": http,

@@ -17,7 +17,7 @@ import wrapt
 from podlight_airflow import versions
 from podlight_airflow.airflow3.runner import CONTEXT_KEY, EVENT_KEY
 from podlight_airflow.console import is_executor_pod, mark_duplicate
-from podlight_airflow.execution import TaskEvent, to_seconds
+from podlight_airflow.execution import TaskEvent, preload_task_modules, to_seconds
 from podlight_airflow.guard import suppress_errors
 from podlight_airflow.masking import require_masker
 from podlight_airflow.reporter import AttemptReporter
@@ -25,8 +25,6 @@ from podlight_airflow.threads import Latch, create_lock, start_thread
 
 EXIT_POLL_SECONDS = 0.01
 
-# Like psutil's own: Airflow tells a signal from an exit code by its having a name.
-_Killed: Any = enum.IntEnum("_Killed", {one.name: -one.value for one in signal.Signals})  # type: ignore[misc]
 _STATE_REQUESTS = ("heartbeat", "finish", "succeed", "retry", "defer", "reschedule")
 
 
@@ -84,7 +82,7 @@ class _SupervisedTask:
             except ChildProcessError:
                 return stock_wait(timeout)
             if code is not None:
-                return next((one for one in _Killed if one == code), code)
+                return _name_exit_code(code)
             if not (self._polled or self.process.selector.get_map()):
                 self._polled = start_thread(lambda: self._report_exit(child.pid))
             raise psutil.TimeoutExpired(0, child.pid)
@@ -130,6 +128,15 @@ class _SupervisedTask:
             self.reporter.report_end(finished.state, *self._exit, finished.end_date)
 
 
+def _name_exit_code(code: int) -> int:
+    """Like psutil, give a signal a name: Airflow tells it from an exit code by that."""
+    with suppress(ValueError):
+        name = signal.Signals(-code).name
+        named: Any = enum.IntEnum("Negsignal", {name: code})  # type: ignore[misc]
+        code = named[name]
+    return code
+
+
 class _SupervisorLogger:
     """The supervisor's own logger, less the messages that it exchanges with a task.
 
@@ -158,6 +165,7 @@ def _supervise(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         if log_path := kwargs.get("log_path"):
             task = _SupervisedTask(kwargs["ti"], log_path)
             task.reporter.claim_console()
+            preload_task_modules()
     token = _current.set(task)
     try:
         return wrapped(*args, **kwargs)

@@ -31,7 +31,7 @@ HAS_CELERY = "Celery" in os.environ["AIRFLOW__CORE__EXECUTOR"]
 
 @task
 def nothing():
-    pass
+    time.sleep(float(os.environ.get("SLEEP_SECONDS", 0)))
 
 
 @task
