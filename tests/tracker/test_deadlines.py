@@ -10,7 +10,7 @@ from podlight.model.runs.record import RunName
 from podlight.tracker.finish import forecast_run
 from podlight.tracker.history_requests import DeadlinesRequest
 from podlight.tracker.message import format_plain
-from podlight.tracker.runs import load_run
+from podlight.tracker.run_loading import load_run
 from tests.support.exporter import InProcessExporter
 from tests.support.facts import NOON
 from tests.support.runs import RunFacts, merge_runs
@@ -172,3 +172,15 @@ def test_a_wrong_tag_is_logged_and_a_wrong_setting_refused(open_dag, caplog):
     assert "the DAG 'etl' in airflow: '25:00' is not a time of day" in caplog.text
     with pytest.raises(msgspec.ValidationError, match="'soon' is not an age"):
         msgspec.convert({"dag": "etl", "within": "soon"}, DagDeadline)
+
+
+def test_a_long_backfill_does_not_hide_the_run_that_met_the_deadline(open_dag, monkeypatch):
+    monkeypatch.setattr("podlight.tracker.deadlines.MAX_RUNS", 2)
+    dag = open_dag("deadline=13:00")
+    dag.check(-10)
+    dag.finish(dag.start())
+    context = {"run_type": "backfill", "tags": ("deadline=13:00",), "owner": "ann"}
+    fills = [RunFacts(GRAPH, f"backfill__{n}", NOON + 3000 + n, **context) for n in range(2)]
+    for run in fills:
+        run.task("extract", 0, 5)
+    assert dag.check(61, *fills) == []

@@ -22,7 +22,7 @@ from podlight.model.runs.summary import (
     summarize_running,
 )
 from podlight.model.summary import Summary
-from podlight.tracker.runs import load_contexts
+from podlight.tracker.run_loading import load_contexts
 from podlight.tracker.storage import read_time
 
 _BATCH = 200

@@ -28,7 +28,7 @@ from podlight.model.runs.summary import QUIET_SECONDS, summarize_run
 from podlight.model.summary import Context
 from podlight.tracker.finish import WHOLE_RUN, decode_status, estimate_ends, find_due_time
 from podlight.tracker.periods import go_back, start_day
-from podlight.tracker.runs import LoadedRun, load_run
+from podlight.tracker.run_loading import LoadedRun, load_run
 
 MAX_RUNS = 50
 """Only so many of a DAG's runs, the latest, are looked at for one deadline."""
@@ -59,7 +59,9 @@ class DeadlineEvaluator:
 
     def _find_runs(self, *conditions: sa.ColumnElement[bool]) -> list[RunSummary]:
         own = runs.c.install == self._install, runs.c.dag_id == self._dag_id
-        found = find_runs(self._connection, *own, *conditions, limit=MAX_RUNS)
+        # A long backfill must not use up the limit. Airflow reserves this prefix for them.
+        regular = ~runs.c.run_id.startswith("backfill__", autoescape=True)
+        found = find_runs(self._connection, *own, regular, *conditions, limit=MAX_RUNS)
         return [run for run in found if run.run_type != "backfill"]
 
     @cached_property

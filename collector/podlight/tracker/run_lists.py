@@ -12,7 +12,8 @@ from podlight.ledger.runs import runs
 from podlight.model.runs.record import RunSummary
 from podlight.model.runs.summary import compare_run, select_usual_runs
 from podlight.tracker.periods import Period
-from podlight.tracker.runs import RunExplainer, load_run
+from podlight.tracker.run_loading import load_run
+from podlight.tracker.runs import RunExplainer
 from podlight.tracker.scope import Scope
 
 MAX_LATE_DAGS = 5

@@ -72,7 +72,8 @@ class RunRequest(ApiParameters, frozen=True, kw_only=True):
     waterfall: bool = False
 
     def answer(self, connection: "Connection", settings: Settings, now: float) -> RunExplanation:
-        from podlight.tracker.runs import RunExplainer, find_run_name, load_run
+        from podlight.tracker.run_loading import find_run_name, load_run
+        from podlight.tracker.runs import RunExplainer
 
         if not self.allows_dag(self.dag_id):
             raise InvalidRequest(f"the ledger has no run of the DAG {self.dag_id!r}")
