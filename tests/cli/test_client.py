@@ -1,3 +1,4 @@
+import click
 import pytest
 
 from podlight.cli.client import explain_absence, make_request
@@ -10,7 +11,8 @@ def test_the_filter_that_leaves_nothing_is_named(tmp_path):
     with InProcessExporter(tmp_path) as in_process:
 
         def explain(**parts):
-            return explain_absence(in_process.settings, make_request(**parts))
+            with click.Context(click.Command("attempts")):
+                return explain_absence(in_process.settings, make_request(**parts))
 
         assert explain() == "the ledger is empty"
         in_process.merge(PodFacts().whole())

@@ -10,6 +10,7 @@ from pathlib import Path
 from podlight.cli.text import escape_control_chars
 from podlight.model.errors import PodlightError
 
+_SHORT_COMMANDS = ("attempts", "errors", "explain", "jobs", "runs")
 _EXTRAS = {"airflow": "demo", "grafana_client": "grafana"}
 
 
@@ -47,7 +48,10 @@ def _run(arguments: list[str]) -> None:
 
             run_agent(Path(arguments[2]) if arguments[1:] else None)
         case _:
-            gc.set_threshold(50_000)  # Most of a command's time is imports, which free nothing.
+            # Most of a command's time is imports, which free nothing.
+            gc.set_threshold(50_000)
+            if arguments and arguments[0] in _SHORT_COMMANDS:
+                gc.disable()
             from podlight.cli.app import build_app
 
             build_app(arguments[:1])(prog_name="podlight")

@@ -3,8 +3,9 @@
 import re
 import time
 from itertools import takewhile
-from typing import Any, TypeVar, cast, get_args
+from typing import TYPE_CHECKING, Any, TypeVar, cast, get_args
 
+import click
 import msgspec
 
 from podlight.cli.text import print_note
@@ -16,8 +17,11 @@ from podlight.model.errors import PodlightError
 from podlight.model.query import AttemptList, FailedFilter, Sort
 from podlight.model.states import State
 from podlight.model.summary import Summary
+from podlight.tracker.attempt_requests import AbsenceRequest, AttemptsRequest, SectionsRequest
 from podlight.tracker.profile_requests import ProfileRequest
-from podlight.tracker.requests import AbsenceRequest, ApiRequest, AttemptsRequest, SectionsRequest
+
+if TYPE_CHECKING:
+    from podlight.tracker.requests import ApiRequest
 
 T = TypeVar("T")
 
@@ -96,13 +100,25 @@ def _list_options(filters: dict[str, Any]) -> str:
     return ", ".join(f"{_name_option(name)} {value!r}" for name, value in filters.items())
 
 
-def fetch_answer(settings: Settings, request: ApiRequest, kind: type[T]) -> T:
-    """From the exporter if the settings have its address, and otherwise from the ledger."""
+def fetch_answer(settings: Settings, request: "ApiRequest", kind: type[T]) -> T:
+    """From the exporter if the settings have its address, and otherwise from the ledger.
+
+    All the requests of one command share a connection.
+    """
+    context = click.get_current_context()
     if settings.exporter.url:
         from podlight.tracker.client import ApiClient
 
-        return ApiClient(settings.exporter).fetch(request, kind)
-    from podlight.ledger.database import read_ledger
+        client: ApiClient = context.meta.get("api") or ApiClient(settings.exporter)
+        context.meta["api"] = client
+        return client.fetch(request, kind)
+    from podlight.ledger.database import explain_errors, read_ledger
 
-    with read_ledger(settings) as connection:
-        return cast(T, request.answer(connection, settings, time.time()))
+    if "ledger" not in context.meta:
+        context.meta["ledger"] = context.with_resource(read_ledger(settings))
+    connection = context.meta["ledger"]
+    with explain_errors(connection.engine.url):
+        try:
+            return cast(T, request.answer(connection, settings, time.time()))
+        finally:
+            connection.rollback()  # A pager can hold the command open for long.

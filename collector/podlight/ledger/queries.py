@@ -125,7 +125,8 @@ def _make_test(name: str, value: Any) -> sa.ColumnElement[bool]:
 def has_owner(column: sa.ColumnElement[str], owner: str) -> sa.ColumnElement[bool]:
     """Airflow keeps several owners in one string, with commas."""
     owners = "," + sa.func.replace(column, ", ", ",", type_=sa.Text) + ","
-    return sa.func.replace(owners, f",{owner},", "") != owners
+    exact = sa.func.replace(owners, f",{owner},", "") != owners
+    return column.contains(owner, autoescape=True) & exact  # The first test is far quicker.
 
 
 def find_absence(connection: sa.Connection, query: Query) -> FailedFilter:

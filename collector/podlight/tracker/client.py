@@ -1,6 +1,6 @@
 """Sends a request to the exporter's API, and reads the typed answer."""
 
-from typing import TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import msgspec
 
@@ -10,7 +10,9 @@ from podlight.explain.fields import decode_attempts
 from podlight.model.errors import PodlightError
 from podlight.model.query import AttemptList
 from podlight.net.client import Client
-from podlight.tracker.requests import ApiRequest
+
+if TYPE_CHECKING:
+    from podlight.tracker.requests import ApiRequest
 
 T = TypeVar("T")
 
@@ -41,7 +43,7 @@ class ApiClient:
         )
         self._client = Client(endpoint)
 
-    def fetch(self, request: ApiRequest, kind: type[T]) -> T:
+    def fetch(self, request: "ApiRequest", kind: type[T]) -> T:
         """A request with a list goes as a JSON body. Others use GET, which every exporter takes."""
         client, parts = self._client, msgspec.structs.asdict(request)
         if any(isinstance(value, tuple | list) for value in parts.values()):

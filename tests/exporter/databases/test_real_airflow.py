@@ -11,11 +11,13 @@ import pytest
 import sqlalchemy as sa
 import urllib3
 
-from podlight.cli.client import fetch_attempts, make_request
 from podlight.config.databases import Login
 from podlight.config.load import load_settings
 from podlight.exporter.sources.databases.scheduler.view import SchedulerView
 from podlight.exporter.sources.databases.session import Session, parse_url
+from podlight.model.query import AttemptList
+from podlight.tracker.attempt_requests import AttemptsRequest
+from podlight.tracker.client import ApiClient
 from tests.exporter.databases.airflow_tables import define_tables, grant_reading
 from tests.exporter.databases.recorder import Recorder
 from tests.servers.otelcol import otelcol
@@ -94,7 +96,11 @@ def night(request, postgres, tmp_path_factory):
                 url=postgres.url(database),
                 query=lambda sql: postgres.execute(sql, database=database),
                 rows=ledger.attempts(),
-                ask=lambda: fetch_attempts(settings, make_request(limit=100)),
+                ask=lambda: (
+                    ApiClient(settings.exporter)
+                    .fetch(AttemptsRequest(limit=100), AttemptList)
+                    .attempts
+                ),
                 scrape=scrape,
                 spans=collector.spans,
                 wait_for=lambda probe: airflow.processes.wait_for(probe, "Podlight", 90),
