@@ -141,6 +141,26 @@ def test_no_argument_is_kept(glue, track, tmp_path):
     assert not any(b"CANARY" in one.read_bytes() for one in tmp_path.rglob("*") if one.is_file())
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        "postgresql://etl:CANARY%21@db/sales",
+        "jdbc:mysql://db/sales?user=etl&password=CANARY!&ssl=true",
+        "spark.a=1 --conf spark.hadoop.fs.s3a.secret.key=CANARY! --conf spark.b=2",
+        "spark.driver.extraJavaOptions=-Dtoken=CANARY!",
+        '{"db": {"user": "etl", "password": "CANARY!"}}',
+    ],
+)
+def test_a_secret_inside_an_argument_is_masked_in_the_error(glue, track, value):
+    exporter = track()
+    error = f"etl may not use CANARY! in {value}"
+    glue.add_run("etl", "FAILED", Arguments={"--source": value}, ErrorMessage=error)
+    exporter.poll()
+    (run,) = exporter.runs()
+    assert run.error.startswith("etl may not use *** in ")
+    assert "CANARY" not in run.error
+
+
 def test_each_notice_is_sent_once_with_its_link(glue, track):
     exporter = track(account={"install": "airflow"}, tracker=ROUTES)
     exporter.now += 1000

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from importlib.util import find_spec
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from podlight.config.glue import GlueAccount
 from podlight.model.errors import PodlightError
@@ -22,6 +23,9 @@ _MAX_TEXT = 1000
 _THROTTLED = ("ThrottlingException", "Throttling", "TooManyRequestsException")
 _REFUSED = ("AccessDeniedException", "AccessDenied", "InvalidInputException")
 _SECRET_NAME = re.compile(r"pass|pwd|secret|token|key|credential|auth", re.I)
+_URL_PASSWORD = re.compile(r"://[^:/@\s]*:([^/\s]+)@")
+_PAIR = re.compile(r"""(?<![\w.-])([\w.-]+)(?:=|["']\s*:\s*)(?=("[^"]*"|'[^']*'|[^\s&;,}]+))""")
+"""A setting inside an argument: in `--conf`, a connection string, a URL's query or JSON."""
 _LEAST_SECRET = 4
 
 
@@ -176,8 +180,13 @@ def _clean(text: str) -> str:
 
 
 def _list_secrets(arguments: Mapping[str, str]) -> tuple[str, ...]:
-    named = (value for name, value in arguments.items() if _SECRET_NAME.search(name))
-    return tuple(value for value in named if len(value) >= _LEAST_SECRET)
+    """Return the arguments that are named like secrets, and the secrets inside the others."""
+    text = "\n".join(arguments.values())
+    inner = ((name, value.strip("\"'")) for name, value in _PAIR.findall(text))
+    found = [value for name, value in (*arguments.items(), *inner) if _SECRET_NAME.search(name)]
+    found += _URL_PASSWORD.findall(text)
+    forms = {form for value in found for form in (value, unquote(value))}
+    return tuple(form for form in forms if len(form) >= _LEAST_SECRET)
 
 
 def _scales(arguments: Mapping[str, str], default: bool) -> bool:
@@ -197,7 +206,8 @@ def _read_run(job: GlueJob, run: Mapping[str, Any]) -> ReportedGlueRun:
     ended = run.get("CompletedOn") or run.get("LastModifiedOn") or run["StartedOn"]
     execution_class, metered = run.get("ExecutionClass", "STANDARD"), run.get("DPUSeconds", 0)
     error = run.get("ErrorMessage", "")
-    for secret in sorted((*job.secrets, *_list_secrets(arguments)), key=len, reverse=True):
+    secrets = (*job.secrets, *_list_secrets(arguments)) if error else ()
+    for secret in sorted(secrets, key=len, reverse=True):
         error = error.replace(secret, "***")
     return ReportedGlueRun(
         job=job.name,
