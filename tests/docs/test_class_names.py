@@ -14,7 +14,6 @@ def test_no_two_classes_share_a_name():
                 if isinstance(node, ast.ClassDef):
                     places[node.name.lstrip("_")].append(str(file.relative_to(DOCS.parent)))
 
-    places.pop("ConnectionCls", None)  # urllib3 looks for that name in each kind of pool.
     clashes = [f"{name}: {', '.join(files)}" for name, files in places.items() if files[1:]]
     assert places
     assert not clashes, "\n".join(clashes)
