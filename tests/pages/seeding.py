@@ -3,6 +3,7 @@
 import random
 
 from podlight.model.facts.curves import UsageCurves
+from podlight.model.facts.glue import GlueRunFollowed
 from podlight.model.facts.stacks import (
     FunctionTime,
     Profiled,
@@ -12,6 +13,7 @@ from podlight.model.facts.stacks import (
 )
 from tests.support.facts import MIB, PodFacts, make_attempt
 from tests.support.runs import RunFacts, make_graph
+from tests.support.spark import run_spark
 
 DAY = 86400
 GRAPH = {
@@ -24,17 +26,18 @@ LATEST = "manual__2027-01-02T12:00:00+00:00"
 MARKUP = '<img src=x onerror="document.title=1"></script>'
 SECRET = "payroll"
 """The DAG that the limited user may not read. Its names and its error all hold this word."""
+_ORDERS = {"owner": "ann", "run_type": "scheduled", "tags": ("deadline=2h",)}
 _FRAMES = (StackFrame("load_all", "etl.py", 88, True), StackFrame("load", "etl.py", 61, True))
 
 
 def run_orders(start, run_id, slow=False, dice=random):
     """One run of `orders`. In a *slow* one `load` is killed once, and then takes far longer."""
-    run = RunFacts(GRAPH, run_id, start, "orders", owner="ann", run_type="scheduled")
+    run = RunFacts(GRAPH, run_id, start, "orders", run_after=start, **_ORDERS)
     code = {"dag_hash": "9c41e7" if slow else "5b02aa"}
     at = run.task("extract", 2, 240 * dice.uniform(0.9, 1.1), node=20, **code)
     audited = run.task("audit", at + 1, 200 * dice.uniform(0.9, 1.1), node=15, **code)
     if slow:
-        at = _kill_load(run, at + 1, code) + 120
+        at = kill_load(run, at + 1, code) + 120
     seconds = 1500 if slow else 480 * dice.uniform(0.9, 1.1)
     tries = {"try_number": 2} if slow else {}
     at = run.task("load", at + 1, seconds, node=18, **tries, **code)
@@ -42,7 +45,8 @@ def run_orders(start, run_id, slow=False, dice=random):
     return run
 
 
-def _kill_load(run, at, code):
+def kill_load(run, at, code):
+    """Add a first try of `load` that runs out of memory, and return when it ends."""
     pod = PodFacts(make_attempt("load", run.run, dag="orders"), start=run.start + at)
     context = run.context | {"max_tries": 1, "operator": "PythonOperator", "queue": "default"}
     pod.created(0).placed(14).running(31).started(36, 40, **context, **code)
@@ -86,7 +90,7 @@ def wait_for_node(start, dag, task, run_id):
 def stall(start, now):
     """`orders.extract`, silent and idle since it started."""
     pod = PodFacts(make_attempt("extract", "stalled", dag="orders"), start=start)
-    pod.up().started(run_started_at=start).say(8, make_graph(GRAPH)[0])
+    pod.up().started(run_started_at=start, run_after=start, **_ORDERS).say(8, make_graph(GRAPH)[0])
     stack = StackSampled(
         started_at=start + 7,
         sampled_at=now - 20,
@@ -99,6 +103,16 @@ def stall(start, now):
         idle_since=start + 10,
     )
     return pod.say(now - start - 20, stack)
+
+
+def launch_jobs(start):
+    """A run of `lake`: a task that follows a Glue run, and then Spark, which loses executors."""
+    run = RunFacts({"convert": "", "aggregate": "convert"}, "jobs", start, "lake", owner="bob")
+    at = run.task("convert", 1, 900, says=[GlueRunFollowed(job="to_parquet", run_id="jr_1")])
+    launcher = PodFacts(make_attempt("aggregate", "jobs", dag="lake"), start=start + at + 1)
+    for pod in run_spark(launcher, executors=20, killed=3):
+        run.facts += pod.facts
+    return run
 
 
 def list_month(now, days=24):

@@ -8,6 +8,8 @@ import msgspec
 
 from podlight.config.settings import Settings
 from podlight.explain.links import AirflowLinks
+from podlight.exporter.sources.glue.recorder import GlueRecorder
+from podlight.model.glue import ReportedGlueRun
 from podlight.model.query import InvalidRequest
 from podlight.pages.site import Site
 from podlight.pages.visit import DagEntry
@@ -41,6 +43,17 @@ def seed(exporter, sources):
         merge_runs(exporter, source)
     exporter.now = now
     merge_runs(exporter)
+
+
+def record_glue_run(exporter, started_at):
+    """The run that `launch_jobs` follows, as if it had been read from AWS."""
+    glue = {"glue": {"main": {"region": "eu-west-1"}}}
+    exporter.settings = msgspec.convert(exporter.config | glue, Settings)
+    times = {"started_at": started_at, "ended_at": started_at + 890, "execution_seconds": 864}
+    size = {"worker_type": "G.1X", "workers": 10, "glue_version": "5.0"}
+    run = ReportedGlueRun(job="to_parquet", run_id="jr_1", state="SUCCEEDED", **times, **size)
+    recorder = GlueRecorder(exporter.settings, "main", exporter.ledger, exporter.ingest)
+    recorder.record([run], {}, exporter.now)
 
 
 def open_site(exporter, root="", version="3.4.1"):

@@ -1,158 +1,28 @@
-"""The pages in real Airflow, under a path prefix, with FAB's login and an exporter's token alone.
-
-SCREENSHOT_PAGES=docs/images/pages.png renews the README's picture.
-"""
+"""The pages in real Airflow, under a path prefix, with FAB's login and an exporter's token."""
 
 import json
-import os
-import subprocess
 import time
 from datetime import datetime
-from pathlib import Path
-from types import SimpleNamespace
-from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 import pytest
 import urllib3
 
-from podlight.demo.processes import Processes
 from podlight.model.units import format_bytes, format_money, format_seconds
+from tests.pages.browsing import TOKEN, open_airflow
 from tests.pages.seeding import LATEST, MARKUP, SECRET, list_month
-from tests.plugin.logview.browser import open_browser
-from tests.support.airflow import Airflow
-from tests.support.exporter import run_exporter
 from tests.support.facts import PodFacts, make_attempt
-from tests.support.waiting import wait_for
 
-pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("browser"), pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.browser, pytest.mark.timeout(900)]
 
-HERE = Path(__file__).parent
-TOKEN = "token-of-this-install"
-FAB = "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager"
-PAGE = "const page = document.querySelector('iframe[title=Podlight]')?.contentDocument ?? document;"
+VERSIONS = [pytest.param(one, marks=pytest.mark.xdist_group(one)) for one in ("3.4", "2.11")]
 
 
-def start_airflow(processes, folder, version, exporter):
-    env = {
-        "PODLIGHT_EXPORTER__URL": exporter.url,
-        "PODLIGHT_EXPORTER__TOKEN": TOKEN,
-        "AIRFLOW__CORE__AUTH_MANAGER": FAB,
-        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": "False",
-        "AIRFLOW__FAB__AUTH_RATE_LIMITED": "False",
-    }
-    airflow = Airflow(processes, folder, HERE / "dags", version, env)
-    airflow.root = f"{airflow.url}/prefix"
-    airflow.env[f"AIRFLOW__{'WEBSERVER' if airflow.is_2 else 'API'}__BASE_URL"] = airflow.root
-    airflow.run("db", "migrate")
-    subprocess.run([airflow.python, "-P", HERE / "fab_users.py"], env=airflow.env, check=True)
-    if airflow.is_2:
-        address = "--hostname", "127.0.0.1", "--port", airflow.url.rpartition(":")[2]
-        airflow.env["AIRFLOW__WEBSERVER__WEB_SERVER_MASTER_TIMEOUT"] = "600"
-        airflow.start("webserver", *address, "--workers", "1", "--worker-timeout", "600")
-    else:
-        airflow.start("api-server")
-    airflow.run("dags", "reserialize")
-    airflow.queue("orders", [("load", LATEST), ("audit", "live")])
-
-    def answers():
-        try:
-            icon = f"{airflow.root}/podlight/static/icon.svg"
-            return urllib3.request("GET", icon, retries=False, timeout=120).status
-        except urllib3.exceptions.HTTPError:
-            return None
-
-    assert processes.wait_for(answers, "Airflow's UI") == 200
-    return airflow
-
-
-class User:
-    """Someone at a browser, who clicks what they see."""
-
-    def __init__(self, browser, airflow):
-        self.browser, self.airflow = browser, airflow
-
-    def log_in(self, name):
-        self.browser.open(f"{self.airflow.root}/podlight/static/icon.svg")
-        self.browser.delete_cookies()
-        self.open("/login/" if self.airflow.is_2 else "/auth/login/")
-        self.wait(
-            f"""const form = document.querySelector('#password')?.form;
-            if (form) {{ form.username.value = form.password.value = '{name}'; form.submit(); }}
-            return !!form"""
-        )
-        self.wait("return !location.pathname.includes('login') && document.readyState != 'loading'")
-
-    def open(self, path):
-        self.browser.open(self.airflow.root + path)
-
-    def wait(self, script):
-        return wait_for(lambda: self.browser.run(PAGE + script), script, 120)
-
-    def click(self, selector, text="", within="page"):
-        self.wait(
-            f"""const found = [...{within}.querySelectorAll({json.dumps(selector)})]
-                .find(one => one.textContent.trim().startsWith({json.dumps(text)}));
-            if (found) found.target = "";
-            found?.click();
-            return !!found"""
-        )
-
-    def see(self, words, within="page"):
-        """Wait until the page has these words and all its parts, and return its figures."""
-        return self.wait(
-            f"""if (!{within}.body?.textContent.includes({json.dumps(words)})) return null;
-            if (page.querySelector('main[data-refresh="1"]')) return null;
-            const figures = [...page.querySelectorAll('[data-figure]')];
-            return Object.fromEntries([['', ''], ...figures.map(
-                one => [one.dataset.figure, one.textContent.trim()])])"""
-        )
-
-    def open_attempt(self, run_id, task_id):
-        """Go from the task instance in the grid to its page."""
-        if self.airflow.is_2:
-            self.open(f"/dags/orders/grid?dag_run_id={quote(run_id)}&task_id={task_id}&tab=details")
-            self.click("a[href*='podlight/attempt']", "Podlight")
-        else:
-            self.open(f"/dags/orders/runs/{quote(run_id)}/tasks/{task_id}")
-            self.click("a[href*='plugin/podlight-attempt']")
-
-    def go_up(self, page, text):
-        """Go to the page of the run, the task or the DAG: by Airflow's tab, or by our own link."""
-        if self.airflow.is_2:
-            self.click(f"a[href*='podlight/{page}?']", text)
-        else:
-            run = f"/runs/{quote(LATEST)}"
-            self.open(f"/dags/orders{ {'run': run, 'task': '/tasks/load', 'dag': ''}[page] }")
-            self.click(f"a[href*='plugin/podlight-{page}']", within="document")
-
-    def fetch(self, path):
-        """Return the status and the text of a page once all its parts have come."""
-        return self.wait(
-            f"""const request = new XMLHttpRequest();
-            request.open('GET', {json.dumps(self.airflow.root + path)}, false);
-            request.send();
-            const text = request.responseText;
-            return text.includes('data-refresh="1"') ? null : [request.status, text]"""
-        )
-
-
-@pytest.fixture(scope="module", params=["3.4", "2.11"])
+@pytest.fixture(scope="module", params=VERSIONS)
 def setup(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("pages")
-    (tokens := folder / "tokens").mkdir()
-    (tokens / "airflow").write_text(TOKEN)
-    settings = {
-        "exporter": {"install_tokens_dir": str(tokens)},
-        "local": {"path": str(folder / "store")},
-        "tracker": {"min_samples": 10, "prices": {"core_hour": 4}},
-    }
-    with run_exporter(folder / "exporter", **settings) as exporter, Processes() as processes:
-        for source in list_month(time.time(), days=12):
-            assert exporter.send(source.facts) == 204
-        airflow = start_airflow(processes, folder, request.param, exporter)
-        with open_browser(folder) as browser:
-            yield SimpleNamespace(exporter=exporter, airflow=airflow, user=User(browser, airflow))
+    sources, tasks = list_month(time.time(), days=12), [("load", LATEST), ("audit", "live")]
+    with open_airflow(tmp_path_factory.mktemp("pages"), request.param, sources, tasks) as setup:
+        yield setup
 
 
 def ask(setup, path, **query):
@@ -172,9 +42,6 @@ def test_from_the_grid_each_page_has_the_ledgers_figures(setup):
     assert figures["Peak memory"] == format_bytes(first.used.peak_memory_bytes)
     cost = sum(ask(setup, "cost", run_id=LATEST, **ids)["amounts"].values())
     assert figures["Estimated cost"] == format_money(cost, "USD") != "0.00 USD"
-    if (picture := os.environ.get("SCREENSHOT_PAGES")) and not setup.airflow.is_2:
-        user.browser.resize(1700, 1180)
-        Path(picture).write_bytes(user.browser.screenshot())
 
     user.go_up("run", LATEST)
     run = ask(setup, "run", dag_id="orders", run_id=LATEST)
@@ -249,7 +116,8 @@ def test_a_task_imports_nothing_of_the_pages(setup):
 
 def list_paths(dag_id, task_id):
     dag, task, run = f"dag_id={dag_id}", f"task_id={task_id}", "run_id=failing"
-    queries = {"dag": dag, "task": f"{dag}&{task}", "run": dag, "attempt": f"{dag}&{task}&{run}"}
+    queries = {"dag": dag, "task": f"{dag}&{task}", "run": f"{dag}&{run}"}
+    queries["attempt"] = f"{dag}&{task}&{run}"
     return [f"/podlight/{page}?{query}" for page, query in queries.items()]
 
 
@@ -274,3 +142,7 @@ def test_a_user_limited_to_one_dag_gets_nothing_of_another_by_any_address(setup)
             assert (status, SECRET in text) == (403, False), path
         for query in (f"owner={SECRET}_owner", f"tag={SECRET}_tag", f"dag_ids={SECRET}&install=x"):
             assert f"{SECRET}." not in user.fetch(f"/podlight/home?{query}")[1]
+
+    user.log_in("no_runs")
+    assert "in 0 DAGs" in user.fetch("/podlight/home")[1]
+    assert {user.fetch(path)[0] for path in list_paths("reports", "render")} == {403}

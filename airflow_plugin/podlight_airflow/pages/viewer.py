@@ -19,12 +19,14 @@ class AirflowViewer:
 
     def __init__(self, auth_manager: Any, user: Any) -> None:
         self._auth_manager, self._user = auth_manager, user
-        self._decided: dict[tuple[str, str | None], bool] = {}
+        self._decided: dict[tuple[str | None, str | None], bool] = {}
 
     def list_dag_ids(self) -> Sequence[str]:
         dag_ids = sorted(versions.list_readable_dags(self._auth_manager, self._user))
-        # To ask about each of thousands would take seconds. Airflow's own lists ask once, too.
-        return dag_ids if dag_ids and self._is_authorized(dag_ids[0], "TASK_INSTANCE") else []
+        # Airflow's own lists of all runs and task instances ask this, and not about each DAG.
+        if self._is_authorized(None, "RUN") and self._is_authorized(None, "TASK_INSTANCE"):
+            return dag_ids
+        return list(filter(self.may_read, dag_ids))
 
     def list_dags(self, dag_ids: Sequence[str]) -> Sequence[DagEntry]:
         tags = defaultdict(list)
@@ -40,13 +42,14 @@ class AirflowViewer:
     def may_read_logs(self, dag_id: str) -> bool:
         return self._is_authorized(dag_id, None) and self._is_authorized(dag_id, "TASK_LOGS")
 
-    def _is_authorized(self, dag_id: str, entity: str | None) -> bool:
+    def _is_authorized(self, dag_id: str | None, entity: str | None) -> bool:
         if (dag_id, entity) not in self._decided:
             resources = versions.import_resource_details()
+            details = dag_id and resources.DagDetails(id=dag_id, **versions.find_dag_team(dag_id))
             self._decided[dag_id, entity] = self._auth_manager.is_authorized_dag(
                 method="GET",
                 access_entity=entity and resources.DagAccessEntity[entity],
-                details=resources.DagDetails(id=dag_id, **versions.find_dag_team(dag_id)),
+                details=details or None,
                 user=self._user,
             )
         return self._decided[dag_id, entity]

@@ -3,7 +3,6 @@
 import msgspec
 
 from podlight.model.attempt import AttemptId
-from podlight.model.cause import CauseKind
 from podlight.model.states import State
 
 INSTANCES_PER_PAGE = 50
@@ -16,10 +15,11 @@ class InstanceRow(msgspec.Struct, frozen=True, gc=False):
     map_index: int
     try_number: int
     state: State
-    cause: CauseKind | None
     duration_seconds: float | None
     cpu_seconds: float | None
     peak_memory_bytes: int | None
+    cause: str = ""
+    """The exception's type, or else the cause in words. It quotes no message."""
 
 
 class InstanceList(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,25 +1,35 @@
 """Builds the page of one attempt, or of all the instances of a mapped task."""
 
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec.structs import asdict, replace
 
 from podlight.explain.advice import Advice, list_recommendations
+from podlight.explain.attempt import list_usage
+from podlight.explain.comparison import Comparison, describe_comparison
+from podlight.explain.errors import ErrorGroup
 from podlight.explain.explanation import describe_states, explain_attempt
 from podlight.explain.instances import INSTANCES_PER_PAGE, AttemptCost, InstanceList
-from podlight.explain.profile import AttemptProfile
+from podlight.explain.profile import AttemptProfile, describe_gain
 from podlight.explain.report import COST_PARTS
-from podlight.explain.sections import AttemptSections
+from podlight.explain.sections import AttemptSection, AttemptSections
 from podlight.model.cause import WAIT_KINDS
+from podlight.model.glue import GlueRun
+from podlight.model.pod_roles import describe_failure
 from podlight.model.query import AttemptList, Name
 from podlight.model.states import OPEN_STATES
 from podlight.model.summary import Summary
+from podlight.pages.errors import prepare_error
 from podlight.pages.flame import lay_out_flame
+from podlight.pages.history import select_task_advice
 from podlight.pages.visit import PageContent, PageError, Visit
 from podlight.tracker.page_requests import CostRequest, InstancesRequest
 from podlight.tracker.profile_requests import ProfileRequest
 from podlight.tracker.requests import AdviceRequest, AttemptsRequest, SectionsRequest
+
+T = TypeVar("T")
 
 LIVE_SECONDS = 3
 """How often a page of something that still runs asks again."""
@@ -76,33 +86,60 @@ def _build_one(visit: Visit, summary: Summary) -> PageContent:
     advice = visit.fetch_part(advice_request, Advice, slow=True).value
 
     reads_logs = visit.viewer.may_read_logs(attempt.dag_id)
-    shown = sections.value.sections if sections.value else []
+    found = {one.name: one for one in (sections.value.sections if sections.value else ())}
+    # The group is drawn as on the other pages, which hide its message by the same right.
+    group = _read_data(found.pop("error_group", None), ErrorGroup)
     if not reads_logs:
         inside = AttemptProfile(curves=inside.curves)
-        summary, shown = hide_messages(summary), [one for one in shown if not one.from_log]
+        summary = hide_messages(summary)
+        found = {name: one for name, one in found.items() if not one.from_log}
+    comparison = _read_data(found.get("comparison"), Comparison)
+    explanation = explain_attempt(summary, visit.now)
+    answer = [explanation.outcome]
+    answer += [describe_comparison(summary, comparison)] if comparison else []
+    answer += [describe_gain(inside.gain)] if inside.gain else []
     values = {
         "summary": summary,
-        "explanation": explain_attempt(summary, visit.now),
+        "explanation": explanation,
+        "answer": " ".join(filter(None, answer)),
         "reads_logs": reads_logs,
+        "comparison": comparison,
+        "error": group and prepare_error(visit, group),
+        "glue_runs": _read_data(found.get("glue_runs"), list[GlueRun]) or [],
+        "roles": [one for one in summary.roles if one.role],
+        "describe_role_failure": describe_failure,
+        "usage": list_usage(summary),
         "curves": inside.curves,
         "flame": lay_out_flame(inside.profile) if inside.profile else [],
-        "sections": [*inside.sections, *shown],
+        "sections": {one.name: one for one in inside.sections} | found,
         "sections_part": sections,
         "tries": tries.attempts[::-1] if tries else [],
         "cost": cost,
-        "cost_parts": COST_PARTS,
+        "cost_shares": _describe_shares(cost.amounts) if cost else "",
         "advice": advice,
-        "recommendations": list_recommendations(advice, most_names=6) if advice else [],
+        "recommendations": select_task_advice(list_recommendations(advice)) if advice else [],
     }
     is_live = summary.ended_at is None or visit.now < summary.ended_at + _SETTLING_SECONDS
     title = f"{attempt.dag_id}.{attempt.task_id}, try {attempt.try_number}"
     return PageContent("attempt", title, values, LIVE_SECONDS if is_live else _ENDED_SECONDS)
 
 
+def _read_data(section: AttemptSection | None, kind: type[T]) -> T | None:
+    return msgspec.convert(section.data, kind) if section else None
+
+
+def _describe_shares(amounts: Mapping[str, float]) -> str:
+    """Name the largest part of a cost that has several, such as `Idle: 80%`."""
+    if len(amounts) < 2:
+        return ""
+    kind = max(amounts, key=amounts.__getitem__)
+    return f"{COST_PARTS.get(kind, kind)}: {amounts[kind] / sum(amounts.values()):.0%}"
+
+
 def hide_messages(summary: Summary) -> Summary:
     """Leave out what the task itself wrote, for a user who may not read its log."""
     if (cause := summary.cause) and cause.kind not in WAIT_KINDS:
-        cause = replace(cause, detail="", evidence=(), last_lines=())
+        cause = replace(cause, detail="", evidence=(), last_lines=(), frames=())
     return replace(summary, cause=cause, location=None)
 
 

@@ -15,12 +15,11 @@ class ShownError(NamedTuple):
     spread: str
 
 
+def prepare_error(visit: Visit, group: ErrorGroup) -> ShownError:
+    reads_logs = visit.viewer.may_read_logs(group.example.dag_id)
+    return ShownError(group, group.pattern if reads_logs else "", describe_spread(group))
+
+
 def fetch_errors(visit: Visit, request: ErrorsRequest) -> PagePart[list[ShownError]]:
     found, problem = visit.fetch_part(request, ErrorList)
-    if not found:
-        return PagePart(None, problem)
-    shown = []
-    for group in found.groups:
-        reads_logs = visit.viewer.may_read_logs(group.example.dag_id)
-        shown.append(ShownError(group, group.pattern if reads_logs else "", describe_spread(group)))
-    return PagePart(shown)
+    return PagePart([prepare_error(visit, one) for one in found.groups] if found else None, problem)

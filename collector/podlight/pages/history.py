@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from podlight.explain.advice import Advice, describe_no_advice, list_recommendations
+from podlight.explain.advice import Advice, Recommendation, describe_no_advice, list_recommendations
 from podlight.explain.deadlines import DeadlineList
 from podlight.explain.history import History, HistoryPoint
 from podlight.explain.report import Report, choose_recommendations
@@ -65,7 +65,7 @@ def build_task(visit: Visit, address: TaskAddress) -> PageContent:
     values["errors"] = fetch_errors(visit, errors)
     values["advice"] = advice = visit.fetch_part(AdviceRequest(**own), Advice, slow=True)
     if advice.value:
-        values["recommendations"] = list_recommendations(advice.value, most_names=6)
+        values["recommendations"] = select_task_advice(list_recommendations(advice.value))
         values["no_advice"] = [describe_no_advice(one) for one in advice.value.no_advice]
     return PageContent("task", f"{address.dag_id}.{address.task_id}", values, REFRESH_SECONDS)
 
@@ -81,8 +81,15 @@ def build_dag(visit: Visit, address: DagAddress) -> PageContent:
     values["errors"] = fetch_errors(visit, ErrorsRequest(limit=10, **own))
     week = ReportRequest(dag_ids=own["dag_ids"], since="7d")
     values["report"] = report = visit.fetch_part(week, Report, slow=True)
-    values["recommendations"] = choose_recommendations(report.value) if report.value else []
+    values["recommendations"] = select_task_advice(
+        choose_recommendations(report.value) if report.value else []
+    )
     return PageContent("dag", address.dag_id, values, REFRESH_SECONDS)
+
+
+def select_task_advice(some: Sequence[Recommendation]) -> list[Recommendation]:
+    """Leave out the advice on queues, which one DAG's attempts cannot support."""
+    return [one for one in some if one.task]
 
 
 def _draw_history(history: History) -> dict[str, Any]:

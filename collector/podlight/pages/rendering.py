@@ -1,16 +1,18 @@
 """Loads the templates, with the filters through which they word and draw their values."""
 
+import re
 from datetime import UTC, datetime
 from typing import Any
 
 import jinja2
 from markupsafe import Markup, escape
 
-from podlight.explain import advice, attempt, report, run_sentences
+from podlight.explain import advice, attempt, run_sentences
 from podlight.model import units
 from podlight.pages import charts
 
 _MAX_LEAD = 200
+_LONG_NAME = re.compile(r"(\S{65,})")
 _TIME_FORMS = {"second": "%Y-%m-%d %H:%M:%S", "minute": "%Y-%m-%d %H:%M", "clock": "%H:%M"}
 
 
@@ -32,11 +34,11 @@ def load_templates(**shared: Any) -> jinja2.Environment:
         round_seconds=run_sentences.round_seconds,
         name_path_phase=run_sentences.name_path_phase,
         describe_saving=advice.describe_saving,
-        describe_outcome_name=report.describe_outcome_name,
     )
     templates.filters.update(
         answer=mark_answer,
         code=mark_code,
+        name=mark_names,
         time=mark_time,
         seconds=lambda value: "-" if value is None else units.format_seconds(value),
         bytes=lambda value: "-" if value is None else units.format_bytes(value),
@@ -47,18 +49,34 @@ def load_templates(**shared: Any) -> jinja2.Environment:
     return templates
 
 
+def mark_names(text: object) -> Markup:
+    """Cut the middle out of each very long id. It is whole in its tooltip."""
+    if isinstance(text, Markup):
+        return text
+    cut = Markup('<span title="{}">{}…{}</span>')
+    parts = enumerate(_LONG_NAME.split(str(text)))
+    return Markup().join(
+        cut.format(one, one[:26], one[-34:]) if at % 2 else one for at, one in parts
+    )
+
+
 def mark_code(sentence: str) -> Markup:
     """Set the names that a sentence has between backticks as code."""
     parts = sentence.split("`")
     if len(parts) % 2 == 0:
         return escape(sentence)
     code = Markup("<code>{}</code>")
-    return Markup().join(code.format(one) if at % 2 else one for at, one in enumerate(parts))
+    return Markup().join(
+        code.format(mark_names(one)) if at % 2 else one for at, one in enumerate(parts)
+    )
 
 
 def mark_answer(text: str) -> Markup:
     """Set the first sentence apart as the answer, unless a long message has made it too long."""
     first, stop, rest = text.partition(". ")
+    if " " not in first and rest:  # A bare "Running." or "Succeeded." is not yet the answer.
+        second, stop, rest = rest.partition(". ")
+        first = f"{first}. {second}"
     if len(first) > _MAX_LEAD:
         return mark_code(text)
     return Markup("<strong>{}</strong> {}").format(mark_code(first + stop.strip()), mark_code(rest))

@@ -133,7 +133,7 @@ class Site:
         return self._render(error.status, "error", **values)
 
     def _render(self, status: int, template: str, **values: Any) -> PageReply:
-        text = self._templates.get_template(f"{template}.html").render(values)
+        text = self._templates.get_template(f"{template}.html").render(values, status=status)
         headers = {"Content-Type": "text/html; charset=utf-8", "Cache-Control": "no-store"}
         return PageReply(status, text.encode(errors="replace"), _HEADERS | headers)
 

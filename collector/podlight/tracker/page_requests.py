@@ -7,6 +7,7 @@ import msgspec
 from podlight.config.settings import Settings
 from podlight.explain.instances import AttemptCost, InstanceList, OwnInstall, WaitingList
 from podlight.model.attempt import AttemptId
+from podlight.model.glue import COST_KIND
 from podlight.model.query import ApiParameters, Name
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ class WaitingRequest(ApiParameters, frozen=True, kw_only=True):
 
 
 class CostRequest(ApiParameters, frozen=True, kw_only=True):
-    """Asks what one attempt was charged. It needs `install`, or a token that is good for one."""
+    """Asks what an attempt and its Glue runs cost. It needs `install`, or a token for one."""
 
     PATH: ClassVar = "/v1/cost"
 
@@ -76,13 +77,16 @@ class CostRequest(ApiParameters, frozen=True, kw_only=True):
     def answer(self, connection: "Connection", settings: Settings, now: float) -> AttemptCost:
         import sqlalchemy as sa
 
+        from podlight.ledger.glue import sum_glue_cost
         from podlight.ledger.records import make_key
         from podlight.tracker.schema import costs
 
         attempt = AttemptId(*(getattr(self, name) for name in AttemptId.__struct_fields__))
         key = make_key(self.install or "", attempt, self.execution)
         select = sa.select(costs.c.kind, costs.c.amount).where(costs.c.key == key)
-        rows = connection.execute(select) if self.allows_dag(self.dag_id) else ()
+        rows = []
+        if self.allows_dag(self.dag_id):
+            rows = [*connection.execute(select), (COST_KIND, sum(sum_glue_cost(connection, [key])))]
         amounts = {kind: amount for kind, amount in rows if amount}
         return AttemptCost(amounts=amounts, currency=settings.tracker.prices.currency)
 

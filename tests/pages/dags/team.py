@@ -7,14 +7,14 @@ import airflow
 if airflow.__version__.startswith("2."):
     from airflow import DAG
     from airflow.decorators import task
-    from airflow.operators.bash import BashOperator
+    from airflow.operators.python import PythonOperator
 else:
-    from airflow.providers.standard.operators.bash import BashOperator
+    from airflow.providers.standard.operators.python import PythonOperator
     from airflow.sdk import DAG, task
 
 
 def add_tasks(*names):
-    return [BashOperator(task_id=name, bash_command="true") for name in names]
+    return [PythonOperator(task_id=name, python_callable=print) for name in names]
 
 
 @task

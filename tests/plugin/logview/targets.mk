@@ -4,4 +4,4 @@
 test-browser: $(VENV)
 	command -v chromium && command -v chromedriver || \
 		{ apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium chromium-driver; }
-	$(PYTEST) -m browser $(ARGS)
+	$(PYTEST) -n 3 --dist loadgroup -m browser $(ARGS)

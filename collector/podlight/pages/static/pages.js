@@ -95,7 +95,13 @@ function followTry() {
 document.addEventListener("click", async (event) => {
   const link = event.target.closest("a[data-tab]");
   const copy = event.target.closest("[data-copy]");
-  if (link && airflow && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
+  const external = event.target.closest("a[data-external]");
+  if (external && airflow) {
+    // Airflow's frame may open no window, and other sites refuse to be shown in it.
+    event.preventDefault();
+    const opener = airflow.document.createElement("a");
+    Object.assign(opener, { href: external.href, target: "_blank", rel: "noreferrer" }).click();
+  } else if (link && airflow && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
     if (new URL(link.dataset.tab, location.href).pathname === airflow.location.pathname) return;
     event.preventDefault();
     airflow.history.pushState(null, "", link.dataset.tab);
