@@ -12,7 +12,9 @@ from msgspec.structs import replace
 from podlight.config.settings import Settings
 from podlight.demo.small_airflow import AirflowRefused, SmallAirflow
 from podlight.explain.attempt import name_task
+from podlight.explain.links import AirflowLinks
 from podlight.explain.run import RunList
+from podlight.explain.stack import describe_silence
 from podlight.model.attempt import AttemptId
 from podlight.model.errors import PodlightError
 from podlight.model.query import MAX_LIMIT, AttemptList
@@ -31,17 +33,19 @@ _PAGE = 100
 
 
 class DagRunner:
-    """Runs the example DAGs or a user's own, and prints each attempt's end with *print_step*."""
+    """Runs the example DAGs or a user's own. *print_step* gets each attempt's end, and any hang."""
 
     def __init__(
         self, airflow: SmallAirflow, settings: Settings, print_step: Callable[[str], None]
     ) -> None:
         self._airflow = airflow
+        self._pages_url = AirflowLinks(airflow.url, "").link_tab("home")
         self._wait_for = airflow.processes.wait_for
         self._settings = settings
         self._exporter = ApiClient(replace(settings.exporter, url=settings.agent.exporter_url), 30)
         self._print_step = print_step
         self._ended: set[AttemptId] = set()
+        self._silent: set[AttemptId] = set()
 
     def run_examples(self) -> None:
         self._print_step(f"Running `{LATE_DAG_ID}` {_USUAL_RUNS} times, to learn what is usual")
@@ -53,7 +57,7 @@ class DagRunner:
         seconds = median(usual)
         while not find_lateness(seconds, usual):
             seconds += 1
-        self._print_step(f"Running it late, and the other DAGs: watch them at {self._airflow.url}")
+        self._print_step(f"Running it late, and the other DAGs: watch them at {self._pages_url}")
         self._trigger(LATE_DAG_ID, "late", conf={"seconds": round(seconds + 2)})
         for dag_id in ("demo", "orders", "invoices"):
             self._trigger(dag_id, "first")
@@ -69,7 +73,7 @@ class DagRunner:
         for dag_id in dag_ids:
             self._airflow.call("PATCH", f"dags/{quote(dag_id)}", {"is_paused": False})
         for number in range(1, runs + 1) if dag_ids else ():
-            self._print_step(f"Run {number} of {runs}: watch it at {self._airflow.url}")
+            self._print_step(f"Run {number} of {runs}: watch it at {self._pages_url}")
             date = datetime.now(UTC).isoformat()
             for dag_id in list(dag_ids):
                 try:
@@ -100,10 +104,14 @@ class DagRunner:
     def _print_ended(self, limit: int) -> None:
         found = self._ask(AttemptsRequest(limit=limit), AttemptList)
         for summary in reversed(found.attempts if found else ()):
-            if summary.ended_at and (attempt := summary.attempt) not in self._ended:
+            attempt = summary.attempt
+            name = f"  {attempt.dag_id}.{name_task(attempt)}, try {attempt.try_number}"
+            if summary.ended_at and attempt not in self._ended:
                 self._ended.add(attempt)
-                name = f"{attempt.dag_id}.{name_task(attempt)}"
-                self._print_step(f"  {name}, try {attempt.try_number}: {summary.state}")
+                self._print_step(f"{name}: {summary.state}")
+            elif summary.location and not summary.ended_at and attempt not in self._silent:
+                self._silent.add(attempt)
+                self._print_step(f"{name}: {describe_silence(summary.location)}")
 
     def _wait_until_recorded(self) -> None:
         # A task that the scheduler itself ended, such as an EmptyOperator, has no host and no log.

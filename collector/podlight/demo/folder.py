@@ -16,6 +16,8 @@ from podlight.model.errors import PodlightError
 INSTALL = "demo"
 CONFIG = "podlight.yaml"
 _LOCK = "demo.lock"
+_SILENT_SECONDS = 20
+"""Someone is watching, and would not wait five minutes to learn where a task hangs."""
 
 
 @contextmanager
@@ -42,6 +44,7 @@ def claim_folder(folder: Path) -> Iterator[None]:
 def write_config(folder: Path, given: Settings, airflow_url: str) -> None:
     """The demo's own configuration. It holds no secret."""
     exporter = f"127.0.0.1:{choose_port()}"
+    silent_seconds = min(given.plugin.silent_seconds, _SILENT_SECONDS)
     config = {
         "cluster": given.cluster,
         "state_dir": str(folder / "state"),
@@ -56,7 +59,7 @@ def write_config(folder: Path, given: Settings, airflow_url: str) -> None:
             "sampling": {"enabled": False},
         },
         "exporter": {"listen": exporter, "scrape_seconds": 1},
-        "plugin": msgspec.to_builtins(given.plugin),
+        "plugin": msgspec.to_builtins(given.plugin) | {"silent_seconds": silent_seconds},
     }
     (folder / "pods").mkdir()
     (folder / CONFIG).write_text(yaml.safe_dump(config, sort_keys=False))
