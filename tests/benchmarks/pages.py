@@ -78,26 +78,28 @@ def fill(exporter):
     seed(exporter, [*list_month(now, days=0), make_mapped("r", now - 5000, 600)])
 
 
-def measure(site, viewer, page, parameters, exporter):
+def measure(site, viewer, exporter):
     def read_clocks():
         return time.monotonic(), time.process_time() + sum(exporter.cpu_times()[:2])
 
-    def time_call(call):
+    def time_call(call, *arguments):
         before = read_clocks()
-        call()
+        call(*arguments)
         return [1000 * (after - then) for after, then in zip(read_clocks(), before, strict=True)]
 
-    def open_whole():
+    def open_whole(page, parameters):
         assert ServedPage(site, viewer, page, **parameters).status == 200
 
-    first = time_call(lambda: site.serve_page(page, urlencode(parameters), viewer))[0]
-    open_whole()
-    whole = []
+    firsts, rounds = [], []
+    for page, parameters in PAGES:
+        firsts.append(time_call(site.serve_page, page, urlencode(parameters), viewer)[0])
+        open_whole(page, parameters)
     for _ in range(5):
         time.sleep(FRESH_SECONDS + 0.1)
-        whole.append(time_call(open_whole))
-    clock, cpu = map(median, zip(*whole, strict=True))
-    print(f"{first:6.0f}{clock:7.0f}{cpu:7.0f}  {page} {urlencode(parameters)[:60]}", flush=True)
+        rounds.append([time_call(open_whole, *one) for one in PAGES])
+    for (page, parameters), first, *whole in zip(PAGES, firsts, *rounds, strict=True):
+        clock, cpu = map(median, zip(*whole, strict=True))
+        print(f"{first:6.0f}{clock:7.0f}{cpu:7.0f}  {page} {urlencode(parameters)[:60]}")
 
 
 def main(folder):
@@ -111,8 +113,7 @@ def main(folder):
     with run_exporter(folder, state_dir=str(folder)) as exporter:
         settings = Settings(install="airflow", exporter=Exporter(url=exporter.url))
         site = Site(settings, AirflowLinks("", "3.4"))
-        for page, parameters in PAGES:
-            measure(site, viewer, page, parameters, psutil.Process(exporter.process.pid))
+        measure(site, viewer, psutil.Process(exporter.process.pid))
 
 
 if __name__ == "__main__":
