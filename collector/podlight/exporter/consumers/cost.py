@@ -37,6 +37,12 @@ LAG_SECONDS = 300
 _REFRESH_SECONDS = 300
 _HOURS_AT_ONCE = 48
 _SWEPT = "swept"
+_HOUR = sa.bindparam("hour", type_=sa.Double)
+_REOPEN = (
+    allocations.update()
+    .where(allocations.c.key == sa.bindparam("pod"), allocations.c.charged_to > _HOUR)
+    .values(charged_to=_HOUR, done=False)
+)
 
 
 class _StoredInterval(msgspec.Struct, array_like=True):
@@ -95,9 +101,8 @@ class CostConsumer:
                 rows[key] = {"key": key, "pod": pod, "until": until, "usage": usage}
                 earliest[pod] = min(_start_hour(since), earliest.get(pod, math.inf))
         upsert(connection, shared_intervals, list(rows.values()))
-        for pod, hour in earliest.items():
-            passed = allocations.update().filter_by(key=pod).where(allocations.c.charged_to > hour)
-            connection.execute(passed.values(charged_to=hour, done=False))
+        if earliest:
+            connection.execute(_REOPEN, [{"pod": pod, "hour": at} for pod, at in earliest.items()])
 
     def charge_shared_pods(self) -> None:
         """Charge each pod up to now. For one that simply runs on, every few minutes is enough."""
