@@ -15,8 +15,8 @@ from typing import NamedTuple
 from podlight.exporter.ingest import TRANSACTION_FACTS
 from podlight.model.facts import Fact
 
-_LONGEST_PAUSE = 1.0
-GATHERED_FACTS = 15_000
+_LONGEST_PAUSE = 2.0
+GATHERED_FACTS = 30_000
 
 
 class _Submission(NamedTuple):

@@ -25,6 +25,7 @@ from podlight.tracker.requests import ApiRequest, AttemptsRequest, encode_answer
 
 MAX_BODY_BYTES = 4 << 20
 MAX_WAITING_BYTES = 2 * MAX_BODY_BYTES
+MAX_WAITING_FACT_BYTES = 6 * MAX_BODY_BYTES
 MAX_WAITING_REQUESTS = 512
 """With the bytes, this bounds the facts that wait for a commit. They wait without a thread."""
 _THREADS = {AttemptsRequest: 2, LogsRequest: 4}
@@ -70,7 +71,7 @@ class Api:
                 max_waiting=MAX_WAITING_REQUESTS,
                 authorize=self._check_agent,
                 max_body_bytes=MAX_BODY_BYTES,
-                max_held_bytes=MAX_WAITING_BYTES,
+                max_held_bytes=MAX_WAITING_FACT_BYTES,
             ),
             openapi.PATH: HttpRoute(lambda _: Response(200, _encode_document())),
             **{
@@ -102,6 +103,7 @@ class Api:
         To refuse them would make the agent hold back, and in the end drop, all its other facts.
         """
         found, skipped = read_facts(request.body, self._ledger.clock())
+        request.body = b""  # The request stays in memory until it is answered.
         facts = [fact for fact in found if self._settings.collects_install(fact.install)]
         skipped["foreign"] = len(found) - len(facts)
         response: Future[Response] = Future()

@@ -20,9 +20,9 @@ from podlight.model.facts import Fact
 from podlight.model.facts.pod import PodState
 
 DELAY_SECONDS = 1
-_LONGEST_LAG = 2
+_LONGEST_LAG = 4
 _REPORTED = 20_000
-_BACKLOG = 15_000
+_BACKLOG = 40_000
 _UNOWNED = 100_000
 _UNOWNED_SECONDS = 30
 _pack = msgspec.msgpack.Encoder().encode
