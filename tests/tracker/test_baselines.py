@@ -141,3 +141,35 @@ def test_history_outlives_the_attempts_within_its_bounds(in_process, monkeypatch
     assert list_kept(1) == ["r0", "r1", "r2", "r3", "r4"]
     assert list_kept(60) == ["r2", "r3", "r4"]
     assert list_kept(60) == []
+
+
+def test_tasks_that_settle_together_are_each_held_to_their_own_history(in_process):
+    usual = {("etl", "load"): 60, ("etl", "parse"): 600, ("other", "load"): 600}
+    for day in range(5):
+        finish(in_process, *(make_pod(day, s, dag=d, task=t) for (d, t), s in usual.items()))
+    in_process.restart()
+    finish(in_process, *(make_pod(5, 300, dag=d, task=t) for d, t in [*usual, ("etl", "new")]))
+    in_process.wait(60)
+    assert list_comparisons(in_process) == [
+        "Slower than usual: 5 min, against 1 min. No change was seen since the last usual run."
+    ]
+    assert in_process.metric("task_slow_attempts_total") == 1
+    assert in_process.metric("task_slow_attempts_total", dag_id="etl", task_id="load") == 1
+
+
+def test_a_long_failure_does_not_hide_that_its_task_has_since_become_quicker(sqlite_exporter):
+    for day in range(13):
+        if day != 5:
+            finish(sqlite_exporter, make_pod(day, 600 if day < 5 else 20))
+    finish(sqlite_exporter, make_pod(5, 8 * DAY, "failed"))
+    finish(sqlite_exporter, make_pod(14, 300))
+    assert list_comparisons(sqlite_exporter)[-1].startswith("Slower than usual: 5 min, against 20")
+
+
+def test_a_failure_that_was_slow_is_told_both(sqlite_exporter):
+    for day in range(5):
+        finish(sqlite_exporter, make_pod(day, 60))
+    finish(sqlite_exporter, make_pod(5, 600, "failed", image="b" * 64))
+    assert list_comparisons(sqlite_exporter) == [
+        "Slower than usual: 10 min, against 1 min. Changed since its last success: image."
+    ]

@@ -5,7 +5,6 @@ appends an event for each change to one that has ended, is deferred or is blocke
 the rest, from those events.
 """
 
-from collections import OrderedDict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -15,8 +14,10 @@ from podlight.exporter.isolation import isolate_failures
 from podlight.exporter.metrics import counts
 from podlight.exporter.metrics.self_metrics import SelfMetrics
 from podlight.exporter.metrics.snapshot import OpenRecords, Snapshot
+from podlight.exporter.recent import RecentChanges
 from podlight.ledger import inbox, queries, records, runs, schema
 from podlight.ledger.counters import CounterUpdate, Increment, load_counters
+from podlight.ledger.database import get_cache
 from podlight.ledger.events import append_events
 from podlight.ledger.glue import save_claims
 from podlight.ledger.merging import Merged, merge_facts
@@ -25,7 +26,7 @@ from podlight.ledger.records import Change
 from podlight.ledger.retention import read_horizon
 from podlight.ledger.writer import Ledger, Transaction, read_bookmark
 from podlight.model.attempt import AttemptId
-from podlight.model.evaluation import evaluate_attempt
+from podlight.model.evaluation import concerns_consumers, evaluate_attempt
 from podlight.model.facts import Abandoned, Fact
 from podlight.model.metrics.exporter import FACTS
 from podlight.model.record import PodRecord
@@ -37,7 +38,6 @@ ABANDON_SCHEDULED_SECONDS = 30 * 86400
 """This applies while Airflow's database shows the attempt as open, which is reported daily."""
 TRANSACTION_FACTS = 2500
 _TRANSACTION_ATTEMPTS = 1000
-_CACHED_CHANGES = 2500
 _POSTPONE_SECONDS = 3600
 
 
@@ -47,8 +47,7 @@ class Ingest:
     def __init__(self, ledger: Ledger, stats: SelfMetrics) -> None:
         self._ledger = ledger
         self._stats = stats
-        self._recent: OrderedDict[bytes, Change] = OrderedDict()
-        """The latest changes, which spare each consumer loading and summarizing them again."""
+        self._recent = RecentChanges()
         with ledger.read() as connection:
             self._load(connection)
         for outcome in ("merged", "invalid", "too_new", "foreign"):
@@ -59,7 +58,7 @@ class Ingest:
         counters = load_counters(connection, ledger.settings, ledger.clock(), ledger.owned)
         empty = Snapshot(counters, OpenRecords(limit, {}), OpenRecords(limit, {}), ledger.owned)
         self.snapshot = empty.refill(connection)
-        self._recent.clear()
+        self._clear_caches(connection)
         self._generation = ledger.generation
 
     def reload_if_stale(self, transaction: Transaction) -> None:
@@ -68,7 +67,11 @@ class Ingest:
             self._load(transaction.connection)
         elif (owned := self._ledger.owned) is not self.snapshot.owned:
             self.snapshot = self.snapshot.switch(transaction.connection, owned, transaction.now)
-            self._recent.clear()
+            self._clear_caches(transaction.connection)
+
+    def _clear_caches(self, connection: sa.Connection) -> None:
+        self._recent.clear()
+        get_cache(connection).clear()
 
     def holds(self, installs: set[str]) -> bool:
         """Return whether the replica owns exactly these, and has them in memory."""
@@ -141,7 +144,7 @@ class Ingest:
     def load_changes(self, transaction: Transaction, keys: Collection[bytes]) -> list[Change]:
         """Return the attempts as they are now, in order. Any that was deleted is left out."""
         self.reload_if_stale(transaction)
-        found = {key: self._recent[key] for key in keys if key in self._recent}
+        found = {key: change for key in keys if (change := self._recent.get(key))}
         if missing := [key for key in keys if key not in found]:
             merged = merge_facts(transaction.connection, (), missing, self.snapshot.pods.by_key)
             for key, (record, progress) in merged.attempts.items():
@@ -198,18 +201,20 @@ class Ingest:
                 progress, settles = evaluate_attempt(summary, before, transaction.now)
                 if settles:
                     counts.count_attempt(counters, record, summary, before.counted_unknown)
-                if progress.digest != before.digest:
+                if not progress.digest or progress.digest != before.digest:
                     altered[key] = summary
-                if settles or (key in altered and _concerns_consumers(summary)):
+                if settles or (key in altered and concerns_consumers(summary)):
                     events.append({"install": summary.install, "key": key, "settles": settles})
                 changes.append(Change(key, record, own, summary, progress, False))
 
         records.save_pods(connection, pods)
         records.save_records(connection, changes)
-        records.index_attempts(connection, altered)
+        known = altered.keys() - merged.new_attempts
+        earlier = {key: old for key in known if (old := self._recall(key))}
+        records.index_attempts(connection, altered, earlier)
         append_events(connection, events)
         save_claims(transaction, facts)
-        runs.note_changes(transaction, facts, [(self._recall(k), s) for k, s in altered.items()])
+        runs.note_changes(transaction, facts, [(earlier.get(k), s) for k, s in altered.items()])
         transaction.on_commit(lambda: self._publish(changes, pods, merged.removed))
 
     def _check_owned(self, facts: Sequence[Fact], merged: Merged) -> None:
@@ -233,15 +238,9 @@ class Ingest:
         self, changes: list[Change], pods: Mapping[str, PodRecord], removed: Collection[bytes]
     ) -> None:
         attempts: dict[bytes, Summary | None] = dict.fromkeys(removed)
-        for key in removed:
-            self._recent.pop(key, None)
         for change in changes:
             attempts[change.key] = change.summary if change.summary.ended_at is None else None
-            self._recent.pop(change.key, None)
-            if _concerns_consumers(change.summary):
-                self._recent[change.key] = change
-        while len(self._recent) > _CACHED_CHANGES:
-            self._recent.popitem(last=False)
+        self._recent.update(changes, removed, self._ledger.clock())
         live = {
             key: pod if pod.state and pod.ended_at is None else None for key, pod in pods.items()
         }
@@ -309,11 +308,6 @@ class Ingest:
                 if _is_abandoned(one, transaction.now)
             ]
             self._merge(transaction, facts)
-
-
-def _concerns_consumers(summary: Summary) -> bool:
-    """An attempt that waits or runs as usual makes no event. Read those from the snapshot."""
-    return summary.ended_at is not None or summary.cause is not None or summary.state == "deferred"
 
 
 def _is_abandoned(change: Change, now: float) -> bool:

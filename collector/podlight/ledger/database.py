@@ -187,6 +187,12 @@ def upgrade_schema(connection: sa.Connection) -> None:
         command.upgrade(alembic, "head")
 
 
+def get_cache(connection: sa.Connection) -> dict[str, Any]:
+    """Return where consumers keep what they have read. Ingest empties it when it may be stale."""
+    cache: dict[str, Any] = connection.info.setdefault("podlight", {})
+    return cache
+
+
 def execute_in(
     connection: sa.Connection, statement: sa.Executable, keys: Collection[Any]
 ) -> list[Any]:
@@ -218,26 +224,29 @@ def upsert(
     table: sa.Table,
     rows: Sequence[dict[str, Any]],
     add: tuple[str, ...] = (),
+    keep: tuple[str, ...] = (),
 ) -> None:
     """Insert *rows*. Each replaces any row with its primary key, or adds to its *add* columns.
 
-    They go straight to the driver, which is three times as quick. So each must have every column,
+    Name columns that cannot have changed in *keep*: SQLite rewrites the indexes of all it assigns.
+
+    Rows go straight to the driver, which is three times as quick. So each must have every column,
     as a number, text, bytes, a boolean or None.
     """
     if rows:
-        statement, pick = _write_upsert(table, connection.dialect.name, add)
+        statement, pick = _write_upsert(table, connection.dialect.name, add, keep)
         connection.exec_driver_sql(statement, list(map(pick, rows)))
 
 
 @cache
 def _write_upsert(
-    table: sa.Table, dialect: str, add: tuple[str, ...]
+    table: sa.Table, dialect: str, add: tuple[str, ...], keep: tuple[str, ...]
 ) -> tuple[str, Callable[[dict[str, Any]], Any]]:
     """Return the statement, and what picks its parameters from a row."""
     names, keys = table.c.keys(), table.primary_key.columns.keys()
     marks = ["?" if dialect == "sqlite" else "%s"] * len(names)
     changes = [f'"{name}" = {table.name}."{name}" + excluded."{name}"' for name in add] or [
-        f'"{name}" = excluded."{name}"' for name in names if name not in keys
+        f'"{name}" = excluded."{name}"' for name in names if name not in (*keys, *keep)
     ]
     columns, conflict = ('", "'.join(some) for some in (names, keys))
     statement = (

@@ -16,6 +16,7 @@ from podlight.model.record import AttemptRecord, PodRecord
 from podlight.model.summary import Summary, summarize
 
 _SUMMARIES_AT_ONCE = 500
+_ID_COLUMNS = ("install", *AttemptId.__struct_fields__)
 _SELECT_ATTEMPTS = sa.select(records.c.key, records.c.record, records.c.progress).where(
     records.c.key.in_(KEYS)
 )
@@ -121,8 +122,21 @@ def save_records(connection: sa.Connection, changes: Iterable[Change]) -> None:
     upsert(connection, records, rows)
 
 
-def index_attempts(connection: sa.Connection, summaries: Mapping[bytes, Summary]) -> None:
-    upsert(connection, attempts, [_index(key, one) for key, one in summaries.items()])
+def index_attempts(
+    connection: sa.Connection,
+    summaries: Mapping[bytes, Summary],
+    indexed: Mapping[bytes, Summary] = {},
+) -> None:
+    """*indexed* has the summaries that some were last indexed with, and spares needless writes."""
+    whole, partial = [], []
+    for key, summary in summaries.items():
+        row, old = _index(key, summary), indexed.get(key)
+        if not old or old.began_at != summary.began_at:
+            whole.append(row)
+        elif row != _index(key, old):
+            partial.append(row)
+    upsert(connection, attempts, whole, keep=_ID_COLUMNS)
+    upsert(connection, attempts, partial, keep=(*_ID_COLUMNS, "began_at"))
 
 
 def _index(key: bytes, summary: Summary) -> dict[str, Any]:

@@ -42,7 +42,7 @@ class Progress(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """
 
     digest: int = 0
-    """A checksum of the summary as last evaluated."""
+    """A checksum of the summary as last evaluated, or 0 if that concerned no consumer."""
     over_at: float | None = None
     settled: bool = False
     due_at: float | None = None
@@ -63,6 +63,11 @@ class EmittedLines(NamedTuple):
     """When to look at the attempt again, if no fact comes first."""
 
 
+def concerns_consumers(summary: Summary) -> bool:
+    """An attempt that waits or runs as usual makes no event. Read those from the snapshot."""
+    return summary.ended_at is not None or summary.cause is not None or summary.state == "deferred"
+
+
 def evaluate_attempt(summary: Summary, old: Progress, now: float) -> tuple[Progress, bool]:
     """Return the attempt's progress, and whether it settles now."""
     unknown = summary.state == "unknown"
@@ -72,7 +77,7 @@ def evaluate_attempt(summary: Summary, old: Progress, now: float) -> tuple[Progr
     due_at = None if over_at is None or settled else over_at + _grace_period(summary)
     settles = due_at is not None and due_at <= now
     progress = Progress(
-        zlib.crc32(_encode(summary)),
+        zlib.crc32(_encode(summary)) if concerns_consumers(summary) else 0,
         over_at,
         settled or settles,
         None if settles else due_at,

@@ -16,6 +16,7 @@ from podlight.explain.comparison import (
 )
 from podlight.explain.sections import AttemptSection
 from podlight.ledger import task_runs
+from podlight.ledger.database import get_cache
 from podlight.ledger.records import Change
 from podlight.ledger.task_runs import TaskName, TaskRun
 from podlight.ledger.writer import Transaction
@@ -108,14 +109,16 @@ class BaselineReader:
         """Return whether an attempt that has ended was slow. Most need no baseline for that."""
         if (seconds := summary.duration or 0) < SLOW_SECONDS:
             return False
-        task, cache = identify_task(summary), self._connection.info.get(_SHORTEST, {})
+        task, cache = identify_task(summary), get_cache(self._connection).get(_SHORTEST, {})
         if seconds < cache.get(task, 0) * SLOW_FACTOR:
             return False
         if (task, summary.attempt.run_id) not in self._found:
             before = summary.started_at or summary.began_at
             if (shortest := task_runs.find_shortest(self._connection, task, before)) is None:
                 return False
-            cache[task] = shortest
+            # Runs that ended after this attempt began count for the next ones.
+            latest = task_runs.find_shortest(self._connection, task, math.inf)
+            cache[task] = min(shortest, latest or 0)
             if seconds < shortest * SLOW_FACTOR:
                 return False
         baseline = self.read(summary)[1]
@@ -123,7 +126,18 @@ class BaselineReader:
 
     def compare(self, summary: Summary, now: float) -> Comparison | None:
         """Return None if the task had never succeeded."""
-        earlier, baseline = self.read(summary)
+        return self._compare_with(summary, *self.read(summary), now)
+
+    def compare_with_last(self, summary: Summary, now: float) -> Comparison | None:
+        """As `compare` but with no baseline, which a failure that was not slow has no use for."""
+        task, before = identify_task(summary), summary.started_at or summary.began_at
+        runs = task_runs.load_task_runs(self._connection, task, before, limit=2)
+        earlier = [run for run in runs if run.run_id != summary.attempt.run_id]
+        return self._compare_with(summary, earlier, None, now)
+
+    def _compare_with(
+        self, summary: Summary, earlier: list[TaskRun], baseline: Baseline | None, now: float
+    ) -> Comparison | None:
         if not earlier:
             return None
         reference = earlier[-1]
@@ -185,7 +199,7 @@ def list_changes(
 
 def _cache_shortest(connection: sa.Connection, changes: Sequence[Change]) -> dict[TaskName, float]:
     """Spare `BaselineReader.is_slow` a query for most of these attempts. Return the cache."""
-    cache: dict[TaskName, float] = connection.info.setdefault(_SHORTEST, {})
+    cache: dict[TaskName, float] = get_cache(connection).setdefault(_SHORTEST, {})
     if len(cache) > _MAX_CACHED:
         cache.clear()
     tasks = (identify_task(change.summary) for change in changes)
@@ -201,13 +215,13 @@ def list_comparison_lines(
     reader = BaselineReader(transaction.connection, settings)
     _cache_shortest(transaction.connection, changes)
     for change in changes:
-        summary = change.summary
-        wanted = summary.state == "failed" or (
-            summary.state == "success" and reader.is_slow(summary)
-        )
-        if wanted and (comparison := reader.compare(summary, transaction.now)):
-            for line in compose_comparison_line(summary, comparison):
-                yield change.key, line
+        summary, comparison = change.summary, None
+        if summary.state in ("success", "failed") and reader.is_slow(summary):
+            comparison = reader.compare(summary, transaction.now)
+        elif summary.state == "failed":
+            comparison = reader.compare_with_last(summary, transaction.now)
+        for line in compose_comparison_line(summary, comparison) if comparison else ():
+            yield change.key, line
 
 
 def list_comparison_sections(

@@ -1,7 +1,7 @@
 import pytest
 import sqlalchemy as sa
 
-from podlight.exporter import ingest
+from podlight.exporter import recent
 from podlight.exporter.consumers import closing, notices
 from podlight.ledger import schema
 from podlight.ledger.database import LedgerError
@@ -111,7 +111,7 @@ def test_events_outlive_a_restart_and_retention_and_then_are_deleted(exporter):
 
 
 def test_a_consumer_that_is_behind_what_memory_holds_reads_the_ledger(exporter, monkeypatch):
-    monkeypatch.setattr(ingest, "_CACHED_CHANGES", 1)
+    monkeypatch.setattr(recent, "_MAX_CHANGES", 1)
     exporter.merge(*fail_tasks())
     assert count_results(exporter) == {"closing": 3, "cost": 3, "notices": 3}
 
