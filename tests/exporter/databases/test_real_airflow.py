@@ -15,9 +15,9 @@ from podlight.config.databases import Login
 from podlight.config.load import load_settings
 from podlight.exporter.sources.databases.scheduler.view import SchedulerView
 from podlight.exporter.sources.databases.session import Session, parse_url
-from podlight.model.query import AttemptList
-from podlight.tracker.attempt_requests import AttemptsRequest
-from podlight.tracker.client import ApiClient
+from podlight.ledger.database import read_ledger
+from podlight.ledger.queries import find_attempts
+from podlight.model.query import Query
 from tests.exporter.databases.airflow_tables import define_tables, grant_reading
 from tests.exporter.databases.recorder import Recorder
 from tests.servers.otelcol import otelcol
@@ -96,15 +96,16 @@ def night(request, postgres, tmp_path_factory):
                 url=postgres.url(database),
                 query=lambda sql: postgres.execute(sql, database=database),
                 rows=ledger.attempts(),
-                ask=lambda: (
-                    ApiClient(settings.exporter)
-                    .fetch(AttemptsRequest(limit=100), AttemptList)
-                    .attempts
-                ),
+                ask=lambda: list_attempts(settings),
                 scrape=scrape,
                 spans=collector.spans,
                 wait_for=lambda probe: airflow.processes.wait_for(probe, "Podlight", 90),
             )
+
+
+def list_attempts(settings):
+    with read_ledger(settings) as connection:
+        return find_attempts(connection, Query(limit=100))
 
 
 def start_podlight(airflow, folder, address, url):
