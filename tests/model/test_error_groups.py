@@ -31,6 +31,9 @@ def test_real_exceptions_are_grouped_by_their_reason(name):
         ("no answer from fe80::1a2b", "no answer from 2001:db8::ff00:42:8329"),
         ("expired on Mon, 04 Jan 2027 10:00:00", "expired on Fri, 31 Dec 2027 23:59:59"),
         ("cannot mail ann@example.com", "cannot mail bob.b+x@mail.example.org"),
+        ("no customer cus_QkTzabLmWpXyRe", "no customer cus_NffrFeUfNV2Hib"),
+        ("cannot allocate 7.45 GiB", "cannot allocate 745. MiB"),
+        ("403 rows are bad", "503 rows are bad"),
         ("balance is -4.5", "balance is 1,200"),
         ("rows [1, 2, 3] are bad", "rows [77] are bad"),
         ("the query returned 403 rows", "the query returned 503 rows"),
@@ -54,6 +57,8 @@ def test_variable_parts_make_no_difference(one, other):
         "{} GET https://api.example.com/x",
         "An error occurred ({}) when calling it",
         "[Errno {}] no",
+        "{} Table is not available",
+        "cannot submit. Error code is: {}.",
     ],
 )
 def test_two_status_codes_are_two_errors(template):
@@ -65,6 +70,11 @@ def test_two_missing_keys_and_two_types_are_two_errors():
     assert len({name_group(key, "KeyError") for key in keys}) == len(keys)
     assert name_group("'user_48213'", "KeyError") == name_group("'user_90551'", "KeyError")
     assert name_group("no table", "KeyError") != name_group("no table", "ValueError")
+
+
+def test_names_in_camel_case_are_not_taken_for_ids():
+    names = "InvalidAMIIDNotFound", "DBInstanceNotFound", "NoSuchBucketPolicy"
+    assert len({name_group(f"the call gave {name}") for name in (*names, "aBcDeFgHiJkL")}) == 4
 
 
 def test_a_tasks_own_ids_are_masked():

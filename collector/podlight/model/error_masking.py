@@ -15,12 +15,12 @@ _QUOTED = r"""(?:'[^']*'|"[^"]*")"""
 _CODE = re.compile(
     rf"""
     \b(?:status|(?:status_|exit_?|return_?|error_?)?code|errno|signal|sqlstate)
-        ["']?[\ :=(]{{1,3}}["']?-?\d[\dA-Z]{{0,5}}\b
+        ["']?(?:\ is|\ was)?[\ :=(]{{1,3}}["']?-?\d[\dA-Z]{{0,5}}\b
     | \berror[\ :=(]{{1,3}}\d{{3,5}}\b
     | \b(?:http|returned|responded(?:\ with)?|received|got|failed\ with|too\ many)[\ :=(]{{1,3}}
         (?:{_HTTP_STATUS})\b(?!\ (?:rows|records|items|bytes|files|columns|lines))
     | \b(?:{_HTTP_REPLY.replace(" ", "[ ]")}|[45]\d\d\ (?:client|server)\ error)
-    | ^(?:{_HTTP_STATUS})(?=[,:]|\ (?:get|put|post|patch|delete)\b)
+    | ^(?:{_HTTP_STATUS})(?=[,:]|\ (?:get|put|post|patch|delete)\b|\ (?-i:[A-Z]))
     | (?:^|\b(?:occurred|response)\ )[(\[](?:{_HTTP_STATUS})[)\]]
     | ^\(\d{{3,4}}, | ^\d{{4,6}}\ \(\w{{5}}\) | \b(?-i:ORA|PLS|TNS|DPY)-\d{{4,5}}\b
     """,
@@ -64,13 +64,17 @@ _VARIABLE = re.compile(
     | (?<![\w.+-])[\w.+-]{{1,64}}@[\w-]{{1,63}}\.[A-Za-z][\w.-]*
     | (?<![\w:])(?:[0-9a-f]{{0,4}}:){{2,7}}[0-9a-f]{{1,4}}\b
     | \b0x[0-9a-fA-F]+\b
+    | \b\d+(?:\.\d*)?\ ?[kKMGT]i?B\b
     """,
     re.X,
 )
 _WORD = re.compile(r"[A-Za-z0-9]+")
 _DIGITS = re.compile(r"\d+")
 _HEXADECIMAL = re.compile(r"[0-9a-f]{6,}|[0-9A-F]{6,}")
-_TECHNICAL = re.compile(r"(?:u?int|float|datetime|timedelta|utf|sha|ipv|s|ec|md|oauth)\d+", re.I)
+_TECHNICAL = re.compile(
+    r"(?:u?int|float|datetime|timedelta|utf|sha|ipv|s|ec|md|oauth|psycopg|urllib|boto|sqlite)\d+",
+    re.I,
+)
 _NUMBERED_NAME = re.compile(r"[A-Za-z][A-Za-z_ .-]*\d\d?[A-Za-z_]*")
 _SIGNED = re.compile(r"(?<![\w>])-(?=<\*>)")
 _SEVERAL = re.compile(r"""<\*>(?:(?:[-_.:/+,]|['"]?, ['"]?| )?<\*>)+""")
@@ -120,11 +124,20 @@ def _mask_word(word: str) -> str:
     if _HEXADECIMAL.fullmatch(word) and (len(word) >= 8 or not word.isalpha()):
         return MASK
     if word.isalpha() or _TECHNICAL.fullmatch(word):
-        return MASK if len(word) >= 12 and word.isupper() and not _is_pronounceable(word) else word
+        return MASK if len(word) >= 12 and _has_random_letters(word) else word
     is_random = len(word) >= 16 or len(_DIGITS.findall(word)) > 1 or not word[-1].isdigit()
     if is_random or (len(word) >= 5 and not _is_pronounceable(word)):
         return MASK
     return _DIGITS.sub(MASK, word)
+
+
+def _has_random_letters(word: str) -> bool:
+    """A name in camel case has fewer capitals than an id, or a long word in it."""
+    if word.isupper():
+        return not _is_pronounceable(word)
+    has_many_capitals = sum(map(str.isupper, word)) >= len(word) / 3
+    changes_case = len(re.findall("[a-z][A-Z]", word)) >= 2
+    return has_many_capitals and changes_case and not re.search("[a-z]{6}", word)
 
 
 def _is_pronounceable(word: str) -> bool:
