@@ -5,6 +5,7 @@ import pytest
 
 from podlight.config.settings import Settings
 from podlight.model.attempt import AttemptId
+from podlight.model.log_format import format_json
 from podlight.stores.loki.reader import format_query
 from podlight.stores.readers import open_reader
 from podlight.stores.reading import LineSource, StoredLine
@@ -36,6 +37,16 @@ def store(request, tmp_path):
 def search(settings, text):
     found = search_lines(open_reader(settings), {"install": "airflow"}, text, START, END)
     return [line.text for line in found]
+
+
+def test_an_exception_and_a_field_are_found_as_they_are_shown(store):
+    stack = {"exc_type": "ValueError", "exc_value": 'no "größe"', "frames": []}
+    records = [{"error_detail": [stack]}, {"rows": 15}, {"table": "orders"}]
+    lines = [format_json({"level": "error", "event": "x", **one}, {}).decode() for one in records]
+    write(store[0], lines)
+    for text, line in zip(('ValueError: no "größe"', "rows=15", "table=ord"), lines, strict=True):
+        assert search(store[0], text) == [line]
+    assert search(store[0], "KeyError: no") == []
 
 
 def test_the_text_stays_text_and_is_found_in_plain_and_json_lines(store):

@@ -2,6 +2,7 @@
 
 import heapq
 import json
+import re
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
@@ -22,9 +23,17 @@ def search_lines(
 
 
 def list_spellings(text: str) -> tuple[str, ...]:
-    """Return the forms in which a stored line can hold *text*: as it is, or in a JSON string."""
-    escaped = (json.dumps(text, ensure_ascii=only)[1:-1] for only in (False, True))
-    return tuple(dict.fromkeys([text, *escaped]))
+    """Return the forms in which a stored line can hold *text*: as it is, or in a JSON record.
+
+    A record keeps an exception's type apart from its message, and a field's name from its value.
+    """
+    escaped = [json.dumps(text, ensure_ascii=only)[1:-1] for only in (False, True)]
+    apart = []
+    if exception := re.fullmatch(r"[\w.]+:(?: (.*))?", escaped[0]):
+        apart = [f'"exc_value":"{exception[1] or ""}']
+    elif field := re.fullmatch(r"(\w+)=(.*)", escaped[0]):
+        apart = [f'{field[1]}":{quote}{field[2]}' for quote in ("", '"')]
+    return tuple(dict.fromkeys([text, *escaped, *apart]))
 
 
 def keep_showing(lines: Iterable[StoredLine], text: str) -> Iterator[StoredLine]:

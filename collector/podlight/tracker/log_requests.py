@@ -46,7 +46,7 @@ class LogsRequest(ApiParameters, frozen=True, kw_only=True):
     try_number: _Value | None = None
     loop: _Value | None = None
     pod: _Value | None = None
-    containing: Annotated[tuple[_Spelling, ...], msgspec.Meta(max_length=3)] = ()
+    containing: Annotated[tuple[_Spelling, ...], msgspec.Meta(max_length=5)] = ()
     """Only the lines that hold one of these texts, as they are stored."""
     start: _Time = 0
     end: _Time | None = None
