@@ -52,8 +52,8 @@ class Splunk(Endpoint, frozen=True, kw_only=True):
     """The indexes that a pod may choose with the `splunk.com/index` annotation."""
     sourcetype: str = ""
     """Without it, `kube:container:<container>`. A pod's `splunk.com/sourcetype` overrides both."""
-    field_names: tuple[Literal["otel", "connect"], ...] = ("otel", "connect")
-    """Also index the names that Splunk's OpenTelemetry chart and Connect for Kubernetes use."""
+    field_names: tuple[Literal["otel", "connect"], ...] = ("otel",)
+    """Also index the names that Splunk's OpenTelemetry chart or Connect for Kubernetes uses."""
     container_details: bool = False
     """Also index the pod's UID and the container's id and image, which adds 300 bytes a line."""
     pod_labels: tuple[str, ...] = ("app",)

@@ -67,7 +67,8 @@ def test_a_pod_chooses_its_sourcetype_and_only_an_allowed_index(node, splunk):
 
 
 def test_events_have_the_fields_of_splunks_own_charts(node, splunk):
-    node.start(splunk=hec(splunk, container_details=True), cluster="prod")
+    settings = hec(splunk, container_details=True, field_names=["otel", "connect"])
+    node.start(splunk=settings, cluster="prod")
     log = node.task("load", known=False)
     log.pod["metadata"]["labels"]["app"] = "billing"
     status = {"name": "base", "image": "airflow:3", "containerID": "containerd://c0ffee"}
