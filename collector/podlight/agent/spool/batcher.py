@@ -16,8 +16,11 @@ from podlight.model.origin import Origin
 from podlight.stores.registry import open_codec
 from podlight.stores.writing import Codec, LineBlock
 
-BUSY_BYTES = 64 << 10
-"""A container that gives this much at once gets batches of its own, so that it delays no other."""
+BUSY_BYTES = 512 << 10
+"""A container that gives this much at once gets batches of its own, so that it delays no other.
+
+For less, a request and a file of its own would cost more than its lines do.
+"""
 _NOWHERE = Origin("", "", "", "", "other")
 _encode = msgspec.json.Encoder().encode
 
