@@ -71,6 +71,14 @@ def test_any_text_reaches_the_store_and_decodes_again(served, groups):
     )
 
 
+@pytest.mark.parametrize("filler", ["x", '"'], ids=["few quotes", "many quotes"])
+def test_splunk_escapes_every_character(filler):
+    codec = open_codec(stores.Splunk(url="http://unused"))
+    texts = [f"{chr(code)}{filler * (code % 70)}\\{chr(code)}".encode() for code in range(300)]
+    block = LineBlock(Origin("c", "i", "ns", "n", "task"), time.time_ns() + np.arange(300), texts)
+    assert codec.decode(codec.encode([block]))[1] == texts
+
+
 def test_no_body_passes_its_limit_or_falls_far_short_however_much_escapes_add():
     codec = open_codec(stores.Splunk(url="http://unused"))
     origin = Origin("c", "i", "ns", "n", "task")

@@ -17,11 +17,12 @@ class Backwards(np.ndarray):
 
 @pytest.mark.parametrize("view", [np.ndarray, Backwards])
 @pytest.mark.parametrize("gap", [0, 1, 21, 200])
-def test_every_text_arrives_whole_in_any_order_of_writes(monkeypatch, view, gap):
+@pytest.mark.parametrize("longest", [400, 1500])
+def test_every_text_arrives_whole_in_any_order_of_writes(monkeypatch, view, gap, longest):
     plain = copying.at_every_byte
     monkeypatch.setattr(copying, "at_every_byte", lambda *args: plain(*args).view(view))
     chance = random.Random(gap)
-    texts = [chance.randbytes(size) for size in [*chance.sample(range(400), 400), 0, 0, 1]]
+    texts = [chance.randbytes(size) for size in [*chance.sample(range(longest), 400), 0, 0, 1]]
     sizes = np.array([len(text) for text in texts])
     data = b"".join(texts) + bytes(copying.BLOCK)
     ends = (sizes + gap).cumsum()

@@ -47,21 +47,28 @@ def stamp(body: Buffer, offsets: Offsets, texts: Sequence[bytes], counts: Sequen
 
 
 def lay_out(
-    data: Buffer, starts: Offsets, sizes: Offsets, offsets: Offsets, length: int
+    data: Buffer,
+    starts: Offsets,
+    sizes: Offsets,
+    offsets: Offsets,
+    length: int,
+    into: NDArray[np.uint8] | None = None,
 ) -> NDArray[np.uint8]:
     """Return *length* bytes with texts of *data* at rising *offsets*. The caller fills the gaps.
 
     NumPy promises no order among the writes of one assignment. So no piece of a text reaches the
-    next text, and two pieces that overlap hold the same bytes there.
+    next text, and two pieces that overlap hold the same bytes there. If given, *into* takes
+    the result, and has `BLOCK` bytes to spare.
     """
-    body = np.empty(length + BLOCK, np.uint8)
+    body = np.empty(length + BLOCK, np.uint8) if into is None else into[: length + BLOCK]
     rooms = np.empty_like(offsets)
     rooms[:-1], rooms[-1] = offsets[1:], len(body)
     rooms -= offsets
     if (rooms - sizes).min() >= BLOCK:
         _copy_pieces(data, body, BLOCK, starts, offsets, (sizes + (BLOCK - 1)) // BLOCK)
         return body[:length]
-    for width in (64, 16, 1):
+    rooms = np.minimum(rooms, sizes + BLOCK)
+    for width in (256, 64, 16, 1) if length >= 512 * len(sizes) else (64, 16, 1):
         counts = (sizes + (width - 1)) // width
         # A text with room for a piece takes its last one from further back. The others wait.
         narrow = (rooms < width).nonzero()[0]

@@ -13,9 +13,10 @@ from datetime import datetime
 import numpy as np
 from numpy.typing import NDArray
 
-from podlight.agent.lines import scanning, table
+from podlight.agent.lines import table
 from podlight.agent.lines.table import CORRUPT, PARTIAL, STDERR, Column, Lines
 from podlight.model.log_format import DUPLICATE_SUFFIX
+from podlight.stores import scanning
 from podlight.stores.copying import gather
 
 EARLIEST = 10**18
@@ -84,7 +85,7 @@ def parse_chunks(chunks: Sequence[bytes | memoryview]) -> list[Lines]:
 def _parse_usual(data: bytearray) -> tuple[Column, Column, Column, Column]:
     """Return the table, where each record starts and ends, and which are not written as usual."""
     view = np.frombuffer(data, np.uint8)
-    ends = scanning.find_newlines(view)
+    ends = scanning.find_byte(view, 10)
     starts = np.concatenate([[0], ends[:-1] + 1])
     fronts = gather(data, starts, 64)
     # The time ends at the first blank; the text begins ten bytes after that.

@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from podlight.agent.lines.scanning import first_true
 from podlight.agent.lines.table import RECORD, Column, Lines
 from podlight.model.attempt import AttemptId
 from podlight.model.console import MAX_HEAD_BYTES, Head, parse_head
 from podlight.stores.copying import BLOCK, gather
+from podlight.stores.scanning import first_true
 
 _TEXT = -1
 _CONTROL = -2

@@ -12,6 +12,7 @@ from podlight.model.origin import Origin
 from podlight.stores.block import LineBlock, Times, concatenate
 from podlight.stores.copying import BLOCK, Offsets, append, gather, lay_out, scatter, stamp
 from podlight.stores.gzipped import GzipCodec, compress, decompress
+from podlight.stores.scanning import GROUP, find_byte
 from podlight.stores.splunk import BLANK
 
 _OPENING = b'{"event":"'
@@ -23,7 +24,7 @@ _NEXT = b"}\n" + _OPENING
 _DELETE = 0x7F
 _END = 0xFF  # No UTF-8 has this byte.
 _encode_into = msgspec.json.Encoder().encode_into
-_FOUR_DIGITS = np.frombuffer(b"".join(b"%04d" % number for number in range(10_000)), np.uint32)
+_FOUR_DIGITS = (np.indices([10] * 4, np.uint8).reshape(4, -1).T + 48).copy().view(np.uint32)[:, 0]
 _MAY_BEGIN_BLANK = np.array(
     [chr(byte).isspace() or byte in b"\xc2\xe1\xe2\xe3" for byte in range(256)]
 )
@@ -59,7 +60,7 @@ class SplunkCodec(GzipCodec):
         return len(self._closing(block.origin)) + max(block.size // (5 * len(block)), 8)
 
     def encode(self, blocks: Sequence[LineBlock]) -> bytes:
-        """Escape all the texts as one string, copy them to their places, and fill in the rest."""
+        """Escape all the texts at once, copy them to their places, and fill in the rest."""
         lines = _mark_blanks(concatenate(blocks))
         escaped, starts, sizes = _escape(lines)
         closings = [self._closing(block.origin) for block in blocks]
@@ -108,6 +109,8 @@ def _mark_blanks(block: LineBlock) -> LineBlock:
     """Return the same lines, with `BLANK` after each that has nothing but white space."""
     first = np.frombuffer(block.data, np.uint8).take(block.starts)
     unsure = (_MAY_BEGIN_BLANK.take(first) | (block.sizes == 0)).nonzero()[0]
+    if not len(unsure):
+        return block
     last = gather(block.data, block.starts[unsure] + block.sizes[unsure] - 1, 1)[:, 0]
     unsure = unsure[(last <= 32) | (last >= 128) | (block.sizes[unsure] == 0)]
     starts, sizes = block.starts.copy(), block.sizes.copy()
@@ -123,23 +126,44 @@ def _escape(lines: LineBlock) -> tuple[bytearray, Offsets, Offsets]:
     """Return the texts as JSON escapes them, in one buffer, with each one's start and size."""
     marks = (lines.sizes + 1).cumsum() - 1
     length = int(marks[-1]) + 1
-    joined = lay_out(lines.data, lines.starts, lines.sizes, marks - lines.sizes, length + BLOCK)
-    joined[marks] = _END
-    joined[length:] = ord(" ")
+    joined = bytearray(length + BLOCK + GROUP + -length % GROUP)
+    view = np.frombuffer(joined, np.uint8)
+    lay_out(lines.data, lines.starts, lines.sizes, marks - lines.sizes, length, into=view)
+    view[marks] = _END
+    view[length:] = ord(" ")
 
+    # Replacing takes time for each quote, and the encoder for each byte.
+    sample = view[:: length // 2000 + 1]
+    many_quotes = np.count_nonzero(sample == ord('"')) * 24 > len(sample)
+    escaped, ends = _encode_string(view) if many_quotes else _replace_specials(joined)
+    starts = np.concatenate([[0], ends[:-1] + 1])
+    return escaped, starts, ends - starts
+
+
+def _replace_specials(text: bytearray) -> tuple[bytearray, Offsets]:
+    """Return *text* escaped, and where each `_END` then stands."""
+    view = np.frombuffer(text, np.uint8)
+    controls = view.take(find_byte(view, 32, np.less)) if view.min() < 32 else view[:0]
+    for byte in (*b'\\"', *np.bincount(controls).nonzero()[0].tolist()):
+        if byte in text:
+            text = text.replace(bytes([byte]), msgspec.json.encode(chr(byte))[1:-1])
+    return text, find_byte(np.frombuffer(text, np.uint8, len(text) // GROUP * GROUP), _END)
+
+
+def _encode_string(text: NDArray[np.uint8]) -> tuple[bytearray, Offsets]:
+    """Return the same as `_replace_specials`. This overwrites *text*."""
     # JSON leaves DEL alone. So DEL stands in for the ends, which can then be found again, and for
     # all that is not ASCII, which spares decoding it only to encode it again.
-    hidden = (joined >= _DELETE).nonzero()[0]
-    originals = joined[hidden]
-    joined[hidden] = _DELETE
+    hidden = (text >= _DELETE).nonzero()[0]
+    originals = text[hidden]
+    text[hidden] = _DELETE
     escaped = bytearray()
-    _encode_into(str(joined.data, "ascii"), escaped)
+    _encode_into(str(text.data, "ascii"), escaped)
+    del escaped[0]
     view = np.frombuffer(escaped, np.uint8)
     moved = (view == _DELETE).nonzero()[0]
     view[moved] = originals
-    ends = moved[originals == _END]
-    starts = np.concatenate([[1], ends[:-1] + 1])
-    return escaped, starts, ends - starts
+    return escaped, moved[originals == _END]
 
 
 def _fill_stamps(times: Times) -> NDArray[np.uint8]:

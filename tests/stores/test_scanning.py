@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from podlight.agent.lines import scanning
+from podlight.stores import scanning
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 FRAGMENTS = [b"\n", b"x" * 31, b"x" * 16_383, "é".encode(), "😀".encode(), b"\xc3", b"\xa9"]
@@ -16,7 +16,7 @@ def padded(text):
 @seeded
 @given(texts)
 def test_every_newline_is_found(text):
-    assert scanning.find_newlines(padded(text)).tolist() == np.where(padded(text) == 10)[0].tolist()
+    assert scanning.find_byte(padded(text), 10).tolist() == np.where(padded(text) == 10)[0].tolist()
 
 
 @seeded

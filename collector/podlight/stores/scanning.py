@@ -5,7 +5,7 @@ import codecs
 import numpy as np
 from numpy.typing import NDArray
 
-from podlight.agent.lines.table import Column
+from podlight.stores.copying import Offsets
 
 GROUP = 32
 """A buffer is searched in groups of this many bytes, so its size must be a multiple of it."""
@@ -18,7 +18,7 @@ _MAX_LOCATED = 16
 Bytes = NDArray[np.uint8]
 
 
-def first_true(found: NDArray[np.bool_]) -> Column:
+def first_true(found: NDArray[np.bool_]) -> Offsets:
     """Return, for each row of *found*, where its first true value is, or else its width.
 
     The width is a multiple of 64.
@@ -27,25 +27,29 @@ def first_true(found: NDArray[np.bool_]) -> Column:
     first, *others = places.reshape(len(found), -1).T.astype(np.int64)
     for number, place in enumerate(others, 1):
         first += place * (first == 64 * number)
-    result: Column = first
+    result: Offsets = first
     return result
 
 
-def find_newlines(data: Bytes) -> Column:
+def find_byte(data: Bytes, byte: int, compare: np.ufunc = np.equal) -> Offsets:
+    """Return where *data* compares so to *byte*. It is quick if that is about once in a line."""
     parts = [
-        np.packbits(data[at : at + _SLICE] == 10, bitorder="little")
+        np.packbits(compare(data[at : at + _SLICE], byte), bitorder="little")
         for at in range(0, len(data), _SLICE)
     ]
     groups = np.concatenate(parts).view(np.uint32)
     at = (groups != 0).nonzero()[0]
     groups = groups.take(at)
-    if (groups & (groups - 1)).any():
-        return np.flatnonzero(data == 10)  # Two in one group: hardly a record is that short.
-    places: Column = at * GROUP + _lowest_bit(groups)
-    return places
+    places = [at * GROUP + _lowest_bit(groups)]
+    # Clearing the lowest bits leaves the groups that hold more than one.
+    while len(more := ((groups := groups & (groups - 1)) != 0).nonzero()[0]):
+        at, groups = at.take(more), groups.take(more)
+        places.append(at * GROUP + _lowest_bit(groups))
+    found: Offsets = np.sort(np.concatenate(places), kind="stable") if places[1:] else places[0]
+    return found
 
 
-def find_suspects(data: Bytes) -> Column:
+def find_suspects(data: Bytes) -> Offsets:
     """Return places in *data*, one at least in each line that is not UTF-8. It ends with ASCII."""
     found: list[int] = []
     view, done = data.data, 0
