@@ -14,3 +14,9 @@ def tune_allocator() -> None:
         mallopt(_MMAP_THRESHOLD, 8 << 20)
         mallopt(_TRIM_THRESHOLD, 16 << 20)
         mallopt(_ARENA_MAX, 1)
+
+
+def release_free_memory() -> None:
+    """Give the heap's free pages back to the kernel. Call it when little is being allocated."""
+    if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        malloc_trim(0)

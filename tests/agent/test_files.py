@@ -199,9 +199,9 @@ def test_logs_are_found_after_the_inotify_queue_overflowed(node, loki):
 def test_logs_are_polled_when_inotify_has_no_watches_left(node, loki, tmp_path):
     # The real limit belongs to the whole machine, so the call is made to fail in this process only.
     (tmp_path / "sitecustomize.py").write_text(
-        "import errno, inotify_simple\n"
+        "import errno, podlight.agent.inotify\n"
         "def refuse(*args): raise OSError(errno.ENOSPC, 'No space left on device')\n"
-        "inotify_simple.INotify.add_watch = refuse\n"
+        "podlight.agent.inotify.Inotify.add_watch = refuse\n"
     )
     agent = node.start(loki={"url": loki.url}, env={"PYTHONPATH": str(tmp_path)})
     log = node.task("polled")

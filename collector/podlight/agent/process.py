@@ -7,6 +7,7 @@ import os
 import resource
 import select
 import signal
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +20,7 @@ from podlight.agent.pipeline import Pipeline
 from podlight.agent.scrape_access import guard_metrics
 from podlight.agent.ship.manager import SendThreads, connect
 from podlight.agent.spool.checkpoint import check_format
-from podlight.allocator import tune_allocator
+from podlight.allocator import release_free_memory, tune_allocator
 from podlight.config.base import Endpoint
 from podlight.config.settings import Settings
 from podlight.model.errors import PodlightError
@@ -31,6 +32,8 @@ log = logging.getLogger(__name__)
 
 _STUCK_SECONDS = 120
 _MIN_OPEN_FILES = 48
+_TRIM_SECONDS = 5
+_IDLE_CORES = 0.01
 
 
 class AgentProcess:
@@ -57,6 +60,7 @@ class AgentProcess:
             self._poll.register(inotify, select.POLLIN)
         self._stopping = False
         self._stepped_at = 0.0
+        self._trim_checked = self._clock.now(), time.process_time()
 
     def run(self) -> bool:
         """Work until SIGTERM. Returns False if a request is still hanging."""
@@ -79,6 +83,7 @@ class AgentProcess:
             log.info("following %s", self._settings.agent.logs_dir)
             while not self._stopping:
                 self._wait(pipeline.step(self._clock.now(), self._executor, self._wake))
+                self._trim_if_idle()
             self._drain(pipeline)
             idle = not pipeline.stores.is_busy()
             if idle:
@@ -124,6 +129,14 @@ class AgentProcess:
         self._clock.follow_wall()
         self._node.update(now := self._clock.now(), files_changed=bool(ready))
         self._stepped_at = now
+
+    def _trim_if_idle(self) -> None:
+        """The heap keeps a backlog's buffers for reuse, which is of no use once that is over."""
+        checked_at, cpu = self._trim_checked
+        if (elapsed := self._stepped_at - checked_at) >= _TRIM_SECONDS:
+            self._trim_checked = self._stepped_at, time.process_time()
+            if self._trim_checked[1] - cpu < elapsed * _IDLE_CORES:
+                release_free_memory()
 
     def _try_lock(self) -> bool:
         try:

@@ -57,11 +57,15 @@ class Recorder:
         errors: ErrorReporter,
     ) -> None:
         self._redactor = Redactor(settings.redact)
-        self._redactor_without_plugin = Redactor((JSON_WEB_TOKEN, *settings.redact))
+        self._patterns = settings.redact
         self._batcher = batcher
         self._deliveries = deliveries
         self._counters = counters
         self._errors = errors
+
+    @functools.cached_property
+    def _redactor_without_plugin(self) -> Redactor:
+        return Redactor((JSON_WEB_TOKEN, *self._patterns))
 
     def begin(self, log: ContainerLog, policy: ShippingPolicy, wall: float) -> None:
         """Admit a log. A task's container has a segment from then on, even if it prints nothing."""

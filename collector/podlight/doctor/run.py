@@ -25,7 +25,7 @@ def run_checks(
         remedy = "Correct it. Until then the plugin uses its defaults, and nothing else starts."
         yield "settings", failed("settings", str(error), remedy)
         return
-    has_collector = bool(find_spec("inotify_simple"))  # No Airflow brings that.
+    has_collector = bool(find_spec("cronsim"))  # No Airflow brings that.
     parts = parts or detect_parts(settings, bool(find_spec("airflow")), has_collector)
     if not parts:
         raise PodlightError(

@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from inotify_simple import INotify, flags
+from podlight.agent.inotify import Inotify, Mask
 
 log = logging.getLogger(__name__)
 
 _POD = re.compile(r"([a-z0-9.-]+)_([A-Za-z0-9.-]+)_([A-Za-z0-9-]+)")
 _CONTAINER = re.compile(r"[\w.-]+", re.ASCII)
 _LOG = re.compile(r"(0|[1-9][0-9]{0,8})\.log(?:\..*)?")
-_NEW = flags.CREATE | flags.MOVED_TO | flags.ONLYDIR
-_ANY = _NEW | flags.DELETE | flags.MOVED_FROM | flags.ATTRIB
+_NEW = Mask.CREATE | Mask.MOVED_TO | Mask.ONLYDIR
+_ANY = _NEW | Mask.DELETE | Mask.MOVED_FROM | Mask.ATTRIB
 
 
 class LogId(NamedTuple):
@@ -54,9 +54,9 @@ class LogDiscovery:
         self._idle_logs: dict[int, LogId] = {}
         self._warned = False
         self.degraded = False
-        self.inotify: INotify | None = None
+        self.inotify: Inotify | None = None
         try:
-            self.inotify = INotify(nonblocking=True)
+            self.inotify = Inotify()
         except OSError as error:
             self._degrade(error)
 
@@ -70,19 +70,19 @@ class LogDiscovery:
         files: set[LogId] = set()
         written = set()
         overflowed = False
-        for event in self.inotify.read(timeout=0) if self.inotify else ():
-            overflowed |= bool(event.mask & flags.Q_OVERFLOW)
-            if log_id := self._idle_logs.pop(event.wd, None):
+        for event in self.inotify.read_events() if self.inotify else ():
+            overflowed |= bool(event.mask & Mask.Q_OVERFLOW)
+            if log_id := self._idle_logs.pop(event.watch, None):
                 written.add(log_id)
-            elif event.mask & flags.IGNORED:
-                self._folders.pop(event.wd, None)
-            elif event.name and (parts := self._folders.get(event.wd)) is not None:
+            elif event.mask & Mask.IGNORED:
+                self._folders.pop(event.watch, None)
+            elif event.name and (parts := self._folders.get(event.watch)) is not None:
                 files.update(walk(self._root, (*parts, event.name), self._wanted, self._watch))
         return FileChanges(files, written, overflowed)
 
     def wake_on_write(self, log_id: LogId, descriptor: int) -> bool:
         """Report the next write, once. A busy log is polled instead: an event a line costs more."""
-        watch = self._add(f"/proc/self/fd/{descriptor}", flags.MODIFY | flags.ONESHOT)
+        watch = self._add(f"/proc/self/fd/{descriptor}", Mask.MODIFY | Mask.ONESHOT)
         if watch is not None:
             self._idle_logs[watch] = log_id
         return watch is not None

@@ -4,8 +4,6 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import re2
-
 from podlight.agent.lines.table import Lines
 from podlight.model.errors import PodlightError
 from podlight.stores.copying import lay_out
@@ -52,6 +50,8 @@ class Redactor:
 
 
 def _compile(pattern: str) -> Any:
+    import re2  # An agent with no pattern, among pods that have the plugin, never needs it.
+
     options = re2.Options()
     options.never_nl = options.never_capture = True
     options.log_errors = False

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from inotify_simple import INotify, flags
-
+from podlight.agent.inotify import Inotify, Mask
 from podlight.agent.usage.cgroups import Cgroups, find_pod_uid, list_folders
 
 
@@ -32,12 +31,12 @@ class CgroupWatch:
         self.is_complete = False
         """Every parent and pod is being watched. Until then, `scan` again from time to time."""
         self._cgroups = cgroups
-        self._inotify = INotify(nonblocking=True)
+        self._inotify = Inotify()
         self._parents: dict[int, str] = {}
         self._uids: dict[int, str] = {}
 
     def fileno(self) -> int:
-        return int(self._inotify.fileno())
+        return self._inotify.fileno()
 
     def close(self) -> None:
         self._inotify.close()
@@ -61,13 +60,13 @@ class CgroupWatch:
     def read_changes(self) -> Iterator[CgroupChange]:
         """Yield what has happened since the last call, without waiting."""
         exited: dict[str, tuple[str, ...]] = {}
-        for watch, mask, _, name in self._inotify.read(timeout=0):
-            if mask & flags.Q_OVERFLOW:
+        for watch, mask, name in self._inotify.read_events():
+            if mask & Mask.Q_OVERFLOW:
                 yield from self.scan()
-            elif not mask & flags.ISDIR:
+            elif not mask & Mask.ISDIR:
                 continue
             elif uid := self._uids.get(watch):
-                if mask & flags.CREATE:
+                if mask & Mask.CREATE:
                     self.pods[uid].containers.add(name)
                 else:
                     self.pods[uid].containers.discard(name)
@@ -75,7 +74,7 @@ class CgroupWatch:
             elif parent := self._parents.get(watch):
                 if not (uid := find_pod_uid(name)):
                     yield from self.scan()
-                elif mask & flags.CREATE:
+                elif mask & Mask.CREATE:
                     self._add(uid, f"{parent}/{name}")
                 else:
                     yield from self._drop(uid)
@@ -91,14 +90,14 @@ class CgroupWatch:
         if pod := self.pods.pop(uid, None):
             self._uids.pop(pod.watch, None)
             with suppress(OSError):  # The kernel may have dropped the watch itself.
-                self._inotify.rm_watch(pod.watch)
+                self._inotify.remove_watch(pod.watch)
             yield CgroupChange(uid)
 
     def _watch(self, group: str) -> int:
         """Return the new inotify watch or, if there can be none, 0, which no event carries."""
         try:
             path = f"{self._cgroups.tree}/{group}"
-            return int(self._inotify.add_watch(path, flags.CREATE | flags.DELETE))
+            return self._inotify.add_watch(path, Mask.CREATE | Mask.DELETE)
         except OSError as error:
             self.is_complete &= isinstance(error, FileNotFoundError)
             return 0

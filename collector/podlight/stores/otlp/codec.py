@@ -9,7 +9,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
 from podlight.config.stores import Otlp
 from podlight.model.origin import JOB, Origin
@@ -58,7 +57,10 @@ class OtlpCodec(GzipCodec):
 
     @staticmethod
     def decode(body: bytes) -> tuple[list[int], list[bytes]]:
-        request = ExportLogsServiceRequest.FromString(decompress(body))
+        # Protobuf takes 4 MiB, which an agent whose lines are all accepted does not need.
+        from opentelemetry.proto.collector.logs.v1 import logs_service_pb2
+
+        request = logs_service_pb2.ExportLogsServiceRequest.FromString(decompress(body))
         records = [one for logs in request.resource_logs for one in logs.scope_logs[0].log_records]
         return (
             [record.time_unix_nano for record in records],

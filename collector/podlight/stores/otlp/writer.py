@@ -3,11 +3,8 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-
-from google.protobuf import json_format
-from google.protobuf.message import DecodeError, Message
-from google.rpc.status_pb2 import Status
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+from pkgutil import resolve_name
+from typing import Any
 
 from podlight.config.base import read_secret
 from podlight.config.stores import Otlp
@@ -20,6 +17,10 @@ _RETRYABLE = (429, 502, 503, 504)
 # The specification would drop the lines for these too. But they fault the address, the credentials
 # or the connection, not the lines, which a corrected setting then delivers.
 _NOT_RECEIVED = (401, 402, 403, 404, 405, 407, 408, 415)
+_ALL_ACCEPTED = (b"", b"\n\0")
+"""The reply without a `partial_success`, and with an empty one."""
+_STATUS = "google.rpc.status_pb2:Status"
+_RESPONSE = "opentelemetry.proto.collector.logs.v1.logs_service_pb2:ExportLogsServiceResponse"
 _TOO_OLD = re.compile("too old|too far (?:behind|in the past)")
 
 
@@ -39,7 +40,7 @@ class OtlpWriter(HttpWriter):
         status = reply.status
         if 200 <= status < 300:
             return _judge_success(reply, lines)
-        _parse(reply, error := Status())
+        error = _parse(reply, _STATUS)
         problem = describe_reply(_NAME, status, error.message.encode() or reply.data)
         if status < 400 or status in _RETRYABLE + _NOT_RECEIVED:
             return retry_status(status, problem)
@@ -54,7 +55,9 @@ def _judge_success(reply: HttpReply, lines: int) -> SendResult:
     """A partial success is never sent again. With no line rejected, its message is a warning."""
     if "html" in reply.headers.get("Content-Type", ""):  # A proxy's sign-in page, for example.
         return Retry("rejected", describe_reply(_NAME, reply.status, reply.data))
-    _parse(reply, response := ExportLogsServiceResponse())
+    if reply.data in _ALL_ACCEPTED:
+        return Accepted()
+    response = _parse(reply, _RESPONSE)
     message = response.partial_success.error_message
     refused = max(0, min(response.partial_success.rejected_log_records, lines))
     if not (refused or message):
@@ -63,10 +66,16 @@ def _judge_success(reply: HttpReply, lines: int) -> SendResult:
     return Accepted(refused, problem, too_old=refused if _TOO_OLD.search(problem) else 0)
 
 
-def _parse(reply: HttpReply, message: Message) -> None:
-    """Fill in *message* if the reply holds one. Some vendors answer protobuf with JSON."""
+def _parse(reply: HttpReply, kind: str) -> Any:
+    """Return the reply's message, or an empty one. Some vendors answer protobuf with JSON."""
+    # Protobuf takes 4 MiB, which an agent whose lines are all accepted does not need.
+    from google.protobuf import json_format
+    from google.protobuf.message import DecodeError
+
+    message = resolve_name(kind)()
     with suppress(DecodeError, json_format.ParseError, UnicodeError):
         if "json" in reply.headers.get("Content-Type", ""):
             json_format.Parse(reply.data, message, ignore_unknown_fields=True)
         else:
             message.ParseFromString(reply.data)
+    return message
