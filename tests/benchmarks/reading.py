@@ -1,7 +1,7 @@
 """The CPU time of a real Airflow API server for one long log: from each store, and from its file.
 
 The requests are the log page's own: the whole log as NDJSON, compressed. Each log is viewed, and
-then refreshed twice, and every line is checked. Airflow's own FileTaskHandler reads the same lines
+then refreshed, and every line is checked. Airflow's own FileTaskHandler reads the same lines
 in a server that has Podlight switched off. Loki and Splunk are the stand-ins, whose own work is not
 counted.
 """
@@ -12,12 +12,13 @@ import random
 import re
 import sqlite3
 import tempfile
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import msgspec
 import psutil
 import urllib3
+from msgspec.structs import replace
 
 from podlight.model.attempt import AttemptId
 from podlight.model.log_format import format_json
@@ -74,8 +75,9 @@ def view(airflow, task_id, count):
     token = urllib3.request("GET", f"{airflow.url}/auth/token", timeout=60).json()["access_token"]
     headers = {"Accept": "application/x-ndjson", "Accept-Encoding": "gzip"}
     headers["Authorization"] = f"Bearer {token}"
-    before = read_cpu()
-    text = urllib3.request("GET", url, headers=headers, timeout=600).data
+    before, text = read_cpu(), b"slow to answer"
+    while b"slow to answer" in text:  # A stand-in can be. The page would ask again.
+        text = urllib3.request("GET", url, headers=headers, timeout=600).data
     spent = read_cpu() - before
     assert list(map(int, re.findall(rb'"line (\d+):', text))) == list(range(count)), text[:1000]
     return spent
@@ -84,28 +86,24 @@ def view(airflow, task_id, count):
 def measure(airflow, task_id, count):
     """Return the CPU seconds of the first view, and of a refresh."""
     view(airflow, "empty", 0)
-    first, *refreshes = (view(airflow, task_id, count) for _ in range(3))
-    return first, min(refreshes)
+    return view(airflow, task_id, count), view(airflow, task_id, count)
 
 
-def measure_store(airflow, kind, ti_id, count, folder):
-    with open_store(kind, folder) as (store, _):
-        if kind == "splunk":
-            # The stand-in is slow enough without the chart's field names.
-            read = msgspec.structs.replace(store.read, timeout_seconds=600)
-            store = msgspec.structs.replace(store, field_names=(), read=read)
-        origin = make_origin(AttemptId("etl", kind, "r", -1, 1))
-        write(store, list(make_lines(count, kind, ti_id)), step=STEP, origin=origin)
-        closing_origin = make_origin(origin.attempt, component="exporter")
-        ending = '{"level":"info","event":"Log complete: all lines."}'
-        write(store, [ending], start=START + count * STEP + SECOND, origin=closing_origin)
-        config = folder / f"{kind}.yaml"
-        config.write_bytes(msgspec.json.encode({"install": "airflow", kind: store}))
-        airflow.stop_component("api-server")
-        airflow.env |= {"PODLIGHT_ENABLED": "true", "PODLIGHT_CONFIG": str(config)}
-        airflow.start("api-server")
-        airflow.wait_until_serving()
-        return measure(airflow, kind, count)
+def write_log(store, task_id, ti_id, count):
+    origin = make_origin(AttemptId("etl", task_id, "r", -1, 1))
+    write(store, list(make_lines(count, task_id, ti_id)), step=STEP, origin=origin)
+    ending = '{"level":"info","event":"Log complete: all lines."}'
+    origin = make_origin(origin.attempt, component="exporter")
+    write(store, [ending], start=START + count * STEP + SECOND, origin=origin)
+
+
+def restart_with_podlight(airflow, stores):
+    config = airflow.home / "podlight.yaml"
+    config.write_bytes(msgspec.json.encode({"install": "airflow", **stores}))
+    airflow.stop_component("api-server")
+    airflow.env |= {"PODLIGHT_ENABLED": "true", "PODLIGHT_CONFIG": str(config)}
+    airflow.start("api-server")
+    airflow.wait_until_serving()
 
 
 def main(count, kinds, folder):
@@ -113,21 +111,30 @@ def main(count, kinds, folder):
     dags = folder / "dags"
     dags.mkdir()
     (dags / "etl.py").write_text(DAG.format(names=["empty", "file", *KINDS]))
-    with run_airflow(folder, dags, env={"PODLIGHT_ENABLED": "false"}) as airflow:
+    with ExitStack() as stack:
+        airflow = stack.enter_context(run_airflow(folder, dags, env={"PODLIGHT_ENABLED": "false"}))
         ids = finish_tasks(airflow, count)
         file = airflow.home / "logs/dag_id=etl/run_id=r/task_id=file/attempt=1.log"
         file.parent.mkdir(parents=True)
         file.write_text("".join(f"{line}\n" for line in make_lines(count, "file", ids["file"])))
         own = measure(airflow, "file", count)
         print(f"{count:,} lines of {file.stat().st_size // count} bytes")
-        print(f"{'':16}{'first view':>18}{'refresh':>18}   CPU-s, and as a share of Airflow's")
+        print(f"{'':16}{'first view':>17}{'refresh':>18}   CPU-s, and as a share of Airflow's")
         print(f"{'FileTaskHandler':16}", *(f"{one:9.2f}{'':8}" for one in own), flush=True)
-        for kind in kinds:
-            ours = measure_store(airflow, kind, ids[kind], count, folder)
-            cells = (
-                f"{one:9.2f} {one / theirs:6.2f}x" for one, theirs in zip(ours, own, strict=True)
-            )
-            print(f"{kind:16}", *cells, flush=True)
+
+        opened = {kind: stack.enter_context(open_store(kind, folder)) for kind in kinds}
+        stores = {kind: store for kind, (store, _) in opened.items()}
+        if splunk := stores.get("splunk"):
+            # The stand-in is slow enough without the chart's field names.
+            read = replace(splunk.read, timeout_seconds=600)
+            stores["splunk"] = replace(splunk, field_names=(), read=read)
+        restart_with_podlight(airflow, stores)
+        for kind, (_, server) in opened.items():
+            write_log(stores[kind], kind, ids[kind], count)
+            ours = zip(measure(airflow, kind, count), own, strict=True)
+            print(f"{kind:16}", *(f"{a:9.2f} {a / b:6.2f}x" for a, b in ours), flush=True)
+            if server:
+                server.entries = []
 
 
 if __name__ == "__main__":

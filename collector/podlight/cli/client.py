@@ -83,9 +83,10 @@ def explain_absence(settings: Settings, request: AttemptsRequest) -> str:
     """Why *request* found nothing: the first of its filters after which no attempt is left."""
     if not (filters := request.filters()):
         return "the ledger is empty"
-    absence = AbsenceRequest(**msgspec.structs.asdict(request))
-    if not (name := fetch_answer(settings, absence, FailedFilter).filter):
-        return "the ledger had no such attempt until now"
+    # With its last filter it is known to find nothing, which can take a scan to find out again.
+    *_, last = filters
+    absence = AbsenceRequest(**{**msgspec.structs.asdict(request), last: None})
+    name = fetch_answer(settings, absence, FailedFilter).filter or last
     if name not in filters:
         return "the ledger has no attempt of this token's install"
     wanted = _TIMES.get(name) or f"with {_list_options({name: filters[name]})}"

@@ -25,7 +25,13 @@ from podlight.stores.reading import (
     is_match,
 )
 from podlight.stores.splunk import BLANK
-from podlight.stores.splunk.search import Row, format_search, format_text_filter, read_indexed
+from podlight.stores.splunk.search import (
+    Row,
+    depends_on_text,
+    format_search,
+    format_text_filter,
+    read_indexed,
+)
 
 _MILLISECOND = SECOND // 1000
 _MAX_ROW_BYTES = 16 << 20
@@ -84,11 +90,12 @@ class SplunkReader(StoreReader):
         names = list(dict.fromkeys([*LineSource._fields, *match]))
         table = f"table _time _raw seq {' '.join(names)}"
         search = f"{format_search(self._settings, match)} | {command} | {table}"
+        convert = _RowConverter(match, names).convert
         # Splunk orders by its coarse time. A line's text could spoil a sort by `seq`, so that part
         # is done here.
         for _, group in itertools.groupby(self._search(search, start, end), _get_time):
             while rows := list(itertools.islice(group, _MAX_SORTED_ROWS)):
-                lines = filter(None, (_to_line(row, match, names) for row in rows))
+                lines = filter(None, map(convert, rows))
                 yield from sorted(
                     (line for line in lines if start <= line.time < end), key=attrgetter("time")
                 )
@@ -167,13 +174,26 @@ def _format_time(nanos: int) -> str:
     return f"{nanos // SECOND}.{nanos % SECOND // _MILLISECOND:03}"
 
 
-def _to_line(row: Row, match: Match, names: list[str]) -> StoredLine | None:
-    # The search has ruled out what must be absent, so a value there came from the text.
-    fields = {
-        name: read_indexed(row, name, match.get(name)) for name in names if match.get(name) != ""
-    }
-    seq, text = read_indexed(row, "seq"), str(row.get("_raw", ""))
-    if not (seq.isdecimal() and is_match(fields, match)):
-        return None
-    bare = text.removesuffix(BLANK)
-    return StoredLine(int(seq), text if bare.strip() else bare, LineSource.from_fields(fields))
+class _RowConverter:
+    """Turns the rows of one search into lines. Most rows have the source of the one before."""
+
+    def __init__(self, match: Match, names: list[str]) -> None:
+        self._match = match
+        # The search has ruled out what must be absent, so a value there came from the text.
+        self._names = [name for name in names if match.get(name) != ""]
+        self._values: list[str | list[str] | None] = []
+        self._source: LineSource | None = None
+
+    def convert(self, row: Row) -> StoredLine | None:
+        if (values := list(map(row.get, self._names))) != self._values:
+            fields = {name: read_indexed(row, name, self._match.get(name)) for name in self._names}
+            self._source = LineSource.from_fields(fields) if is_match(fields, self._match) else None
+            is_in_doubt = any(
+                depends_on_text(row, name, self._match.get(name)) for name in self._names
+            )
+            self._values = [] if is_in_doubt else values
+        seq, text = read_indexed(row, "seq"), str(row.get("_raw", ""))
+        if not (seq.isdecimal() and self._source):
+            return None
+        bare = text.removesuffix(BLANK)
+        return StoredLine(int(seq), text if bare.strip() else bare, self._source)

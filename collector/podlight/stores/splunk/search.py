@@ -66,6 +66,14 @@ def read_indexed(row: Row, name: str, wanted: str | None = None) -> str:
     return max(possible, key=count_unexplained, default="")
 
 
+def depends_on_text(row: Row, name: str, wanted: str | None) -> bool:
+    """Return whether `read_indexed` needs the event's text to tell this field's value."""
+    values = row.get(name, "")
+    if isinstance(values, str):
+        return bool(values) and name == "loop" and not wanted
+    return len(set(values)) != 1
+
+
 def _loosen(value: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "*", value)
 
