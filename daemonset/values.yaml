@@ -95,6 +95,11 @@ agent:
   extraVolumeMounts: []
 
 exporter:
+  # More than one needs PostgreSQL (config.exporter.ledger_url_secret). They divide the installs,
+  # use no volume, and get a PodDisruptionBudget.
+  replicas: 1
+  # Set it in the upgrade that first names PostgreSQL, to copy the SQLite ledger there.
+  moveLedger: false
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 1Gi}

@@ -33,6 +33,25 @@
   {{- if mustRegexMatch . "" }}{{ fail (printf "config.agent.redact: '%s' matches an empty line" .) }}{{ end -}}
 {{- end -}}
 
+{{- $exporter := .Values.exporter -}}
+{{- $postgresql := pick $settings.exporter "ledger_url" "ledger_url_file" "ledger_url_secret" | values | compact -}}
+{{- range $exporter.env }}{{ if hasPrefix "PODLIGHT_EXPORTER__LEDGER_URL" .name }}{{ $postgresql = true }}{{ end }}{{ end -}}
+{{- $remedy := "needs a PostgreSQL ledger: set config.exporter.ledger_url_secret" -}}
+{{- if gt (int $exporter.replicas) 1 -}}
+  {{- if not $postgresql -}}
+    {{- fail (print "exporter.replicas above 1 " $remedy) -}}
+  {{- else if has (toString $settings.exporter.shared_ledger | lower) $constants.falseWords -}}
+    {{- fail "exporter.replicas above 1 needs config.exporter.shared_ledger: leave it unset" -}}
+  {{- end -}}
+{{- end -}}
+{{- if $exporter.moveLedger -}}
+  {{- if not $postgresql -}}
+    {{- fail (print "exporter.moveLedger " $remedy) -}}
+  {{- else if or (gt (int $exporter.replicas) 1) (not $exporter.persistence.enabled) -}}
+    {{- fail "exporter.moveLedger needs one replica and its volume: raise exporter.replicas in the next upgrade, without it" -}}
+  {{- end -}}
+{{- end -}}
+
 {{/* The environment may supply what follows. */}}
 {{- if not (or .Values.agent.env .Values.agent.envFrom) -}}
   {{- range prepend (values $installs) $settings -}}

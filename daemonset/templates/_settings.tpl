@@ -46,6 +46,7 @@ Takes (list $ "agent"). An agent runs on every node, so it gets only what shippi
     "scrape_seconds" 30
     "agent_audience" "podlight-exporter"
     "agent_accounts" (list (printf "%s/%s-agent" .Release.Namespace $name))) -}}
+{{- if gt (int .Values.exporter.replicas) 1 }}{{ $_ := set $settings.exporter "shared_ledger" true }}{{ end -}}
 {{- $constants := include "podlight.constants" . | fromJson -}}
 {{- $given := deepCopy (.Values.config | default dict) -}}
 {{- range $key := $constants.topLevel -}}

@@ -23,6 +23,12 @@ spec:
         - {action: replace, targetLabel: cluster, replacement: {{ quote $settings.cluster }}}
         {{- if eq $part "agent" }}
         - {action: replace, targetLabel: node, sourceLabels: [__meta_kubernetes_pod_node_name]}
+        {{- else if gt (int $.Values.exporter.replicas) 1 }}
+        - {action: replace, targetLabel: instance, sourceLabels: [__meta_kubernetes_pod_name]}
+        - {action: labeldrop, regex: pod|container}
+      # An install's series stay the same series as the install moves between replicas.
+      metricRelabelings:
+        - {action: replace, sourceLabels: [install], regex: .+, targetLabel: instance, replacement: {{ include "podlight.globalName" $ }}}
         {{- else }}
         # A pod's name and address change with each restart, and would start every series anew.
         - {action: replace, targetLabel: instance, replacement: {{ include "podlight.globalName" $ }}}

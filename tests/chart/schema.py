@@ -242,9 +242,11 @@ def build_schema():
             hostPaths=_closed(logs=path, cgroup=path, proc=path, state=path),
         ),
         exporter=_describe_workload(
+            replicas={"type": "integer", "minimum": 1},
+            moveLedger=_BOOLEAN,
             persistence=_closed(
                 enabled=_BOOLEAN, size=_STRING, storageClass=_STRING, existingClaim=_STRING
-            )
+            ),
         ),
         podMonitor=_closed(enabled=_BOOLEAN, labels=_LABELS),
         alerts=_describe_alerts(),

@@ -9,7 +9,8 @@ import subprocess
 import tempfile
 import threading
 import uuid
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import psycopg
@@ -84,7 +85,12 @@ def run_postgres(also_on=None, max_connections=100):
         options = [f"listen_addresses=127.0.0.1,{address}".rstrip(","), "unix_socket_directories="]
         options += [f"max_connections={max_connections}", "fsync=off", "jit=off"]
         command = [folder / "postgres", "-D", data, f"--port={server.port}"]
-        with _serve(server, command + [f"--{one}" for one in options], home, _USER, signal.SIGQUIT):
+        command += (f"--{one}" for one in options)
+        with ExitStack() as running:
+            # SIGQUIT is PostgreSQL's immediate shutdown: it next starts as after a crash.
+            serve = partial(_serve, server, command, home, _USER, signal.SIGQUIT)
+            server.start, server.stop = lambda: running.enter_context(serve()), running.close
+            server.start()
             yield server
 
 

@@ -33,7 +33,7 @@ from podlight.exporter.metrics.error_gauges import ErrorGauges
 from podlight.exporter.metrics.gauges import sample_snapshot
 from podlight.exporter.metrics.self_metrics import SelfMetrics
 from podlight.exporter.outbox import OutboxDispatcher
-from podlight.exporter.replica import Replica
+from podlight.exporter.replica import Replica, apply_updates, empty_inbox, merge_inbox
 from podlight.exporter.runs import RunUpdater
 from podlight.exporter.sources.databases.source import DatabaseSource
 from podlight.exporter.sources.glue.recorder import trim_glue
@@ -165,13 +165,18 @@ class ExporterProcess:
             self.jobs += [
                 BackgroundJob("heartbeat", 0.5, replica.beat, "process"),
                 BackgroundJob("rebalance", 0.5, replica.rebalance, "process"),
-                BackgroundJob("inbox", 0.1, partial(replica.drain, self._submit_from_agent)),
-                BackgroundJob("inbox_updates", 1, replica.apply_updates),
+                BackgroundJob("inbox", 0.1, partial(merge_inbox, ledger, stats, self._commit)),
+                BackgroundJob("inbox_updates", 1, partial(apply_updates, ledger, ingest)),
             ]
+        else:
+            empty_inbox(ledger, ingest, stats)
 
     def _submit_from_agent(self, facts: Sequence[Fact]) -> Future[None]:
         source = self._kubernetes
         return self._batcher.submit(source.mark_reported(facts) if source else facts)
+
+    def _commit(self, facts: Sequence[Fact]) -> None:
+        self._submit_from_agent(facts).result()
 
     def _track_addresses(self, change: Changed[Pod] | Listed) -> None:
         self._access.pods.apply(change)

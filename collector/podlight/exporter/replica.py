@@ -5,7 +5,6 @@ agent ──► any replica ──► inbox ──► the install's owner ──
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import nullcontext
 
 from podlight.config.settings import Settings
@@ -16,6 +15,7 @@ from podlight.ledger import assignment, inbox
 from podlight.ledger.database import LedgerError
 from podlight.ledger.ownership import LEADER
 from podlight.ledger.shared import SharedLedger
+from podlight.ledger.writer import Ledger
 from podlight.model.facts import Fact
 from podlight.model.facts.launch import Launched
 from podlight.model.facts.reading import read_facts
@@ -29,8 +29,46 @@ MAX_INBOX_FACTS = 500_000
 _GATHER_SECONDS = 0.1
 
 
+def merge_inbox(
+    ledger: Ledger, stats: SelfMetrics, commit: Callable[[Sequence[Fact]], None]
+) -> None:
+    """Merge the facts that wait for this exporter. They are removed last, so may come twice."""
+    owned = ledger.owned
+    while owned is ledger.owned:
+        with ledger.read() as connection:
+            ids, lines = inbox.peek_facts(connection, owned, GATHERED_FACTS)
+        if not ids:
+            return
+        facts, skipped = read_facts(lines, ledger.clock())
+        commit(facts)
+        with ledger.write() as transaction:
+            inbox.remove(transaction.connection, ids)
+        for outcome, count in skipped.items():
+            stats.add(metrics.FACTS, (outcome,), count)
+        if len(facts) + skipped.total() < GATHERED_FACTS:
+            return
+
+
+def apply_updates(ledger: Ledger, ingest: Ingest) -> None:
+    """Apply, once, the counts and events that the leader's jobs have for this one's installs."""
+    with ledger.write() as transaction:
+        increments, changed = inbox.take_updates(transaction.connection, ledger.owned)
+        ingest.count(transaction, increments)
+        ingest.announce(transaction, changed)
+
+
+def empty_inbox(ledger: Ledger, ingest: Ingest, stats: SelfMetrics) -> None:
+    """A lone exporter calls this as it starts, for what replicas have left."""
+    while True:
+        with ledger.read() as connection:
+            if not inbox.measure_inbox(connection):
+                return
+        merge_inbox(ledger, stats, ingest.commit)
+        apply_updates(ledger, ingest)
+
+
 class Replica:
-    """`beat`, `rebalance` and `drain` are background jobs."""
+    """`beat` and `rebalance` are background jobs."""
 
     def __init__(
         self, settings: Settings, ledger: SharedLedger, ingest: Ingest, stats: SelfMetrics
@@ -71,30 +109,6 @@ class Replica:
             with self._ledger.write_unfenced() as connection:
                 others = (fact for fact in facts if not owned.has(fact.install))
                 inbox.post_facts(connection, self._ledger.clock(), others)
-
-    def drain(self, submit: Callable[[Sequence[Fact]], Future[None]]) -> None:
-        """Merge what waits for this replica. A fact is removed afterwards, so it may come twice."""
-        owned = self._ledger.owned
-        while owned is self._ledger.owned:
-            with self._ledger.read() as connection:
-                ids, lines = inbox.peek_facts(connection, owned, GATHERED_FACTS)
-            if not ids:
-                return
-            facts, skipped = read_facts(lines, self._ledger.clock())
-            submit(facts).result()
-            with self._ledger.write_unfenced() as connection:
-                inbox.remove(connection, ids)
-            for outcome, count in skipped.items():
-                self._stats.add(metrics.FACTS, (outcome,), count)
-            if len(facts) < GATHERED_FACTS:
-                return
-
-    def apply_updates(self) -> None:
-        """Apply, once, the counts and events that the leader's jobs have for these installs."""
-        with self._ledger.write() as transaction:
-            increments, changed = inbox.take_updates(transaction.connection, self._ledger.owned)
-            self._ingest.count(transaction, increments)
-            self._ingest.announce(transaction, changed)
 
     # Ownership.
 

@@ -3,6 +3,7 @@
 {{- range $part := list "agent" "exporter" }}
 {{- $own := list $ $part }}
 {{- $values := get $.Values $part }}
+{{- $service := gt (int $values.replicas) 1 | ternary "replicas" $part }}
 {{- $labels := include "podlight.labels" $ | fromYaml }}
 ---
 apiVersion: v1
@@ -19,7 +20,7 @@ spec:
   restartPolicy: Never
   containers:
     - name: doctor
-      args: [doctor, {{ $part }}, --at, {{ $name }}-{{ $part }}]
+      args: [doctor, {{ $part }}, --at, {{ $name }}-{{ $service }}]
       {{- include "podlight.container" $own | nindent 6 }}
       volumeMounts:
         {{- include "podlight.volumeMounts" $own | nindent 8 }}

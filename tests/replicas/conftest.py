@@ -1,0 +1,1 @@
+from tests.support.ledgers import in_process, ledger_url, postgres  # noqa: F401
