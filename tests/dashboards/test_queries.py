@@ -64,3 +64,24 @@ def test_a_total_outlasts_the_loss_of_the_ledger(tmp_path):
     inputs = series("attempts_total", "5x24 7x4 0 1x9", PAY, state="success")
 
     expect(tmp_path, inputs, f"round({queries.increase_in_range(attempts.ATTEMPTS)})", {"{}": 3})
+
+
+@pytest.mark.parametrize(
+    ("way", "labels"),
+    [
+        (queries.increase_in_step, '{install="pay"}'),
+        (queries.increase_in_range, '{install="pay"}'),
+        (queries.increase_between_ends, '{install="pay", counted="in the range"}'),
+    ],
+)
+@pytest.mark.parametrize("back", ["a", "c"], ids=["and back", "and on"])
+def test_a_counter_that_moves_between_replicas_counts_once(tmp_path, way, labels, back):
+    on_a = "100+1x24 stale" + (" _x9 135+1x5" if back == "a" else "")
+    inputs = series("task_cost_total", on_a, TASK, instance="a")
+    inputs |= series("task_cost_total", "_x25 125+1x9 stale", TASK, instance="b")
+    if back == "c":
+        inputs |= series("task_cost_total", "_x35 135+1x5", TASK, instance="c")
+
+    query = way(cost.TASK_COST, by="install")
+    # Whether a range includes the sample at its start depends on Prometheus' version.
+    expect(tmp_path, inputs, f"ceil(({query}) / 2) * 2", {labels: 20})

@@ -59,7 +59,9 @@ class ReplicaSet:
         def is_served():
             served = self.list_served().values()
             sizes = [len(one - {LEADER}) for one in served]
-            whole = sorted(name for one in served for name in one) == sorted({*self.installs, LEADER})
+            whole = sorted(name for one in served for name in one) == sorted(
+                {*self.installs, LEADER}
+            )
             return whole and (not evenly or max(sizes) - min(sizes) <= 1)
 
         wait_for(is_served, "every install to be served", 120)

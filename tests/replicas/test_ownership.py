@@ -122,7 +122,9 @@ def test_a_fenced_replica_writes_nothing_and_joins_again(pair):
         old.ingest.commit(start("pay", "late").whole().facts)
     other.step()
     assert pair.metric("open_attempts", install="pay") == 1
-    assert other.metric("attempts_total", install="pay") == len(other.attempts(state="success")) == 1
+    assert (
+        other.metric("attempts_total", install="pay") == len(other.attempts(state="success")) == 1
+    )
 
     pair.step()
     assert pair.find("ads") is not pair.find("pay")

@@ -45,6 +45,7 @@ _EXPORTER_PROBLEMS = " or ".join(
         _name_cause("errors", f"increase({scoped(exporter.ERRORS)}[5m]) > 0"),
     )
 )
+_FACTS_LAG = f"{scoped(agent.LAG, _FACTS)} or {scoped(exporter.INBOX_AGE)}"
 _CONSUMER = (*_CLUSTER, "consumer")
 _PENDING = scoped(exporter.EVENTS, 'state="pending"')
 # On a quiet cluster, a consumer that hangs would take days to reach any threshold.
@@ -158,8 +159,7 @@ ALERTS = (
         topic="podlight",
         audience="platform",
         identity=_CLUSTER,
-        condition=f"{by('max', _CLUSTER, scoped(agent.LAG, _FACTS))} > $facts_lag_seconds "
-        f"and {_EXPORTERS}",
+        condition=f"{by('max', _CLUSTER, _FACTS_LAG)} > $facts_lag_seconds and {_EXPORTERS}",
         thresholds={"facts_lag_seconds": 300},
         pending_period="5m",
         summary=f"Facts have waited {_DURATION} for the exporter of {_NAME}, although it runs.",

@@ -7,6 +7,7 @@ _POOL = (*INSTALL, "pool")
 _INSTALL = label("install")
 _DURATION = show_value("humanizeDuration")
 _DELAY = scoped(metrics.DAG_SCHEDULE_DELAY)
+_DELAY_NOW, _DELAY_BEFORE = (by("max", DAG, one) for one in (_DELAY, f"{_DELAY} offset 30m"))
 _CATCHING_UP = by("max", DAG, scoped(metrics.DAG_BACKLOG, 'kind="catchup"'))
 _QUEUED_FOR = by("max", INSTALL, scoped(metrics.OLDEST_WAITING, 'state="queued"'))
 
@@ -45,8 +46,8 @@ ALERTS = (
         severity="info",
         identity=DAG,
         # The delay stays until the DAG's next run: only a new value is news.
-        condition=by("max", DAG, f"{_DELAY} unless {_DELAY} == {_DELAY} offset 30m")
-        + f" > $schedule_delay_seconds unless {_CATCHING_UP}",
+        condition=f"({_DELAY_NOW} unless {_DELAY_NOW} == {_DELAY_BEFORE})"
+        f" > $schedule_delay_seconds unless {_CATCHING_UP}",
         thresholds={"schedule_delay_seconds": 300},
         pending_period="2m",
         summary=f"The latest run of {label('dag_id')} in {_INSTALL} started {_DURATION} late.",

@@ -13,21 +13,28 @@ def _task_value(metric: Metric) -> str:
     return by("max", TASK, scoped(metric, _OWN))
 
 
-def _count(identity: tuple[str, ...], selector: str, window: str) -> str:
-    return f"round({by('sum', identity, f'increase({selector}[{window}])')})"
+def _count(identity: tuple[str, ...], window: str, metric: Metric, *matchers: str) -> str:
+    """A stored counter's growth. It is one series, whichever pods or replicas have served it."""
+    series, labels = scoped(metric, *matchers), ("cluster", *metric.labels)
+    now, last = (by("max", labels, one) for one in (series, f"last_over_time({series}[{window}])"))
+    least = by("min", labels, f"min_over_time({series}[{window}])")
+    return by("sum", identity, f"({now} or {last}) - {least}")
 
 
 def _in_a_week(metric: Metric, *matchers: str) -> str:
     """A stored counter outlives restarts, so two samples do the work of a week of them."""
-    now = scoped(metric, _OWN, *matchers)
-    return by("max", TASK, f"{now} - last_over_time({now}[10m] offset 7d) >= 0 or {now}")
+    series = scoped(metric, _OWN, *matchers)
+    now, then = (
+        by("max", TASK, one) for one in (series, f"last_over_time({series}[10m] offset 7d)")
+    )
+    return f"({now} - {then} >= 0 or {now})"
 
 
 # The figures of a task's latest run stay until its next, which may be a week away.
 _JUST_ENDED = f"{_task_value(metrics.TASK_LAST_ENDED)} > time() - 1800"
 _FRESH = f"({_task_value(metrics.TASK_RUNNING)} or {_JUST_ENDED})"
-_FAILED = _count(INSTALL, scoped(metrics.ATTEMPTS, 'state="failed"'), "15m")
-_DECIDED = _count(INSTALL, scoped(metrics.ATTEMPTS, 'state=~"failed|success"'), "15m")
+_FAILED = _count(INSTALL, "15m", metrics.ATTEMPTS, 'state="failed"')
+_DECIDED = _count(INSTALL, "15m", metrics.ATTEMPTS, 'state=~"failed|success"')
 _SUCCESSES = _in_a_week(metrics.TASK_ATTEMPTS, 'state="success"')
 
 ALERTS = (
@@ -37,7 +44,7 @@ ALERTS = (
         topic="tasks",
         audience="team",
         identity=TASK,
-        condition=f"{_count(TASK, scoped(metrics.TASK_OOM_KILLS), '30m')} > $oom_kills",
+        condition=f"{_count(TASK, '30m', metrics.TASK_OOM_KILLS)} > $oom_kills",
         thresholds={"oom_kills": 0},
         summary=f"{_NAME} ran out of memory in the last 30 minutes.",
         dashboard="podlight-task",

@@ -1,5 +1,7 @@
 """Builds the PromQL of panels. No query needs a recording rule."""
 
+from functools import partial
+
 from podlight.model.metrics import Metric
 from podlight.model.metrics.attempts import INSTALL_INFO
 
@@ -16,6 +18,11 @@ def select(metric: Metric, *matchers: str, suffix: str = "") -> str:
 
 def aggregate(operator: str, expression: str, by: str = "") -> str:
     return f"{operator} by ({by}) ({expression})" if by else f"{operator}({expression})"
+
+
+def _merge_targets(operator: str, metric: Metric, expression: str) -> str:
+    """A stored counter is one series, whichever pods or replicas have served it."""
+    return aggregate(operator, expression, ", ".join(metric.labels))
 
 
 def sum_of(metric: Metric, *matchers: str, by: str = "") -> str:
@@ -45,9 +52,11 @@ def increase_between_ends(metric: Metric, *matchers: str, by: str) -> str:
 
     Where Prometheus has nothing at the start, it is the whole count, and `counted` says so.
     """
-    now = select(metric, *matchers)
+    series = select(metric, *matchers)
+    now = _merge_targets("max", metric, series)
+    before = _merge_targets("max", metric, f"last_over_time({series}[1h] offset $__range)")
     was_scraped = f"last_over_time({select(INSTALL_INFO)}[1h] offset $__range)"
-    grown = f"{now} - last_over_time({now}[1h] offset $__range) >= 0"
+    grown = f"{now} - {before} >= 0"
     in_range = f"{grown} or {now} and on (install) {was_scraped}"
     either = (
         f'label_replace({in_range}, "counted", "in the range", "", "") or ignoring (counted) '
@@ -58,17 +67,21 @@ def increase_between_ends(metric: Metric, *matchers: str, by: str) -> str:
 
 def increase_in_range(metric: Metric, *matchers: str, by: str = "") -> str:
     """A stored counter's growth over the range. It is exact, unless the ledger was lost."""
-    window = f"{select(metric, *matchers)}[$__range]"
-    exact = f"last_over_time({window}) - min_over_time({window})"
-    return aggregate("sum", f"(increase({window}) and resets({window}) > 0) or ({exact})", by)
+    series, highest = select(metric, *matchers), partial(_merge_targets, "max", metric)
+    window = f"{series}[$__range]"
+    last = f"{highest(series)} or {highest(f'last_over_time({window})')}"
+    exact = f"({last}) - {_merge_targets('min', metric, f'min_over_time({window})')}"
+    restarted = highest(f"increase({window}) and resets({window}) > 0")
+    return aggregate("sum", f"{restarted} or ({exact})", by)
 
 
 def increase_in_step(metric: Metric, *matchers: str, by: str = "") -> str:
     """A stored counter's growth in each step. Each count falls in one step, outages included."""
     series = select(metric, *matchers)
-    before = f"last_over_time({series}[1h] offset $__interval)"
-    first = f"min_over_time({series}[$__interval])"
-    return aggregate("sum", f"last_over_time({series}[1h]) - ({before} or {first}) >= 0", by)
+    last = _merge_targets("max", metric, f"last_over_time({series}[1h])")
+    before = _merge_targets("max", metric, f"last_over_time({series}[1h] offset $__interval)")
+    first = _merge_targets("min", metric, f"min_over_time({series}[$__interval])")
+    return aggregate("sum", f"{last} - ({before} or {first}) >= 0", by)
 
 
 def quantile(

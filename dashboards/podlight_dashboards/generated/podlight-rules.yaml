@@ -3,7 +3,9 @@ groups:
   interval: 60s
   rules:
   - alert: PodlightTaskOOMKilled
-    expr: ((round(sum by (cluster, install, dag_id, task_id) (increase(podlight_task_oom_kills_total{cluster!=""}[30m])))
+    expr: ((sum by (cluster, install, dag_id, task_id) ((max by (cluster, install, dag_id, task_id) (podlight_task_oom_kills_total{cluster!=""})
+      or max by (cluster, install, dag_id, task_id) (last_over_time(podlight_task_oom_kills_total{cluster!=""}[30m])))
+      - min by (cluster, install, dag_id, task_id) (min_over_time(podlight_task_oom_kills_total{cluster!=""}[30m])))
       > 0)) * on (cluster, install) group_left (team) topk by (cluster, install) (1, group by (cluster,
       install, team) (podlight_install_info) or on (cluster, install) group by (cluster, install, team)
       (last_over_time(podlight_install_info[6h])))
@@ -65,15 +67,15 @@ groups:
       runbook_url: /d/podlight-runbooks?viewPanel=3#podlighttaskthrottled
   - alert: PodlightTaskSlow
     expr: (((max by (cluster, install, dag_id, task_id) (podlight_task_running_seconds{cluster!="", dag_id!="__other__"})
-      > 600) > 3 * max by (cluster, install, dag_id, task_id) (podlight_task_duration_seconds_total{cluster!="",
-      dag_id!="__other__"} - last_over_time(podlight_task_duration_seconds_total{cluster!="", dag_id!="__other__"}[10m]
-      offset 7d) >= 0 or podlight_task_duration_seconds_total{cluster!="", dag_id!="__other__"}) / (max
-      by (cluster, install, dag_id, task_id) (podlight_task_attempts_total{cluster!="", dag_id!="__other__",
-      state="success"} - last_over_time(podlight_task_attempts_total{cluster!="", dag_id!="__other__",
-      state="success"}[10m] offset 7d) >= 0 or podlight_task_attempts_total{cluster!="", dag_id!="__other__",
-      state="success"}) >= 3))) * on (cluster, install) group_left (team) topk by (cluster, install) (1,
-      group by (cluster, install, team) (podlight_install_info) or on (cluster, install) group by (cluster,
-      install, team) (last_over_time(podlight_install_info[6h])))
+      > 600) > 3 * (max by (cluster, install, dag_id, task_id) (podlight_task_duration_seconds_total{cluster!="",
+      dag_id!="__other__"}) - max by (cluster, install, dag_id, task_id) (last_over_time(podlight_task_duration_seconds_total{cluster!="",
+      dag_id!="__other__"}[10m] offset 7d)) >= 0 or max by (cluster, install, dag_id, task_id) (podlight_task_duration_seconds_total{cluster!="",
+      dag_id!="__other__"})) / ((max by (cluster, install, dag_id, task_id) (podlight_task_attempts_total{cluster!="",
+      dag_id!="__other__", state="success"}) - max by (cluster, install, dag_id, task_id) (last_over_time(podlight_task_attempts_total{cluster!="",
+      dag_id!="__other__", state="success"}[10m] offset 7d)) >= 0 or max by (cluster, install, dag_id,
+      task_id) (podlight_task_attempts_total{cluster!="", dag_id!="__other__", state="success"})) >= 3)))
+      * on (cluster, install) group_left (team) topk by (cluster, install) (1, group by (cluster, install,
+      team) (podlight_install_info) or on (cluster, install) group by (cluster, install, team) (last_over_time(podlight_install_info[6h])))
     for: 0s
     labels:
       severity: warning
@@ -88,11 +90,15 @@ groups:
         }}
       runbook_url: /d/podlight-runbooks?viewPanel=4#podlighttaskslow
   - alert: PodlightFailuresSpiking
-    expr: (((round(sum by (cluster, install) (increase(podlight_attempts_total{cluster!="", state="failed"}[15m])))
-      >= 5) / round(sum by (cluster, install) (increase(podlight_attempts_total{cluster!="", state=~"failed|success"}[15m])))
-      > 0.25)) * on (cluster, install) group_left (team) topk by (cluster, install) (1, group by (cluster,
-      install, team) (podlight_install_info) or on (cluster, install) group by (cluster, install, team)
-      (last_over_time(podlight_install_info[6h])))
+    expr: (((sum by (cluster, install) ((max by (cluster, install, state) (podlight_attempts_total{cluster!="",
+      state="failed"}) or max by (cluster, install, state) (last_over_time(podlight_attempts_total{cluster!="",
+      state="failed"}[15m]))) - min by (cluster, install, state) (min_over_time(podlight_attempts_total{cluster!="",
+      state="failed"}[15m]))) >= 5) / sum by (cluster, install) ((max by (cluster, install, state) (podlight_attempts_total{cluster!="",
+      state=~"failed|success"}) or max by (cluster, install, state) (last_over_time(podlight_attempts_total{cluster!="",
+      state=~"failed|success"}[15m]))) - min by (cluster, install, state) (min_over_time(podlight_attempts_total{cluster!="",
+      state=~"failed|success"}[15m]))) > 0.25)) * on (cluster, install) group_left (team) topk by (cluster,
+      install) (1, group by (cluster, install, team) (podlight_install_info) or on (cluster, install)
+      group by (cluster, install, team) (last_over_time(podlight_install_info[6h])))
     for: 2m
     labels:
       severity: warning
@@ -153,12 +159,12 @@ groups:
         $labels.install | urlquery }}
       runbook_url: /d/podlight-runbooks?viewPanel=8#podlighttasksstuckinqueued
   - alert: PodlightDagStartedLate
-    expr: ((max by (cluster, install, dag_id) (podlight_dag_schedule_delay_seconds{cluster!=""} unless
-      podlight_dag_schedule_delay_seconds{cluster!=""} == podlight_dag_schedule_delay_seconds{cluster!=""}
-      offset 30m) > 300 unless max by (cluster, install, dag_id) (podlight_dag_backlog_runs{cluster!="",
-      kind="catchup"}))) * on (cluster, install) group_left (team) topk by (cluster, install) (1, group
-      by (cluster, install, team) (podlight_install_info) or on (cluster, install) group by (cluster,
-      install, team) (last_over_time(podlight_install_info[6h])))
+    expr: (((max by (cluster, install, dag_id) (podlight_dag_schedule_delay_seconds{cluster!=""}) unless
+      max by (cluster, install, dag_id) (podlight_dag_schedule_delay_seconds{cluster!=""}) == max by (cluster,
+      install, dag_id) (podlight_dag_schedule_delay_seconds{cluster!=""} offset 30m)) > 300 unless max
+      by (cluster, install, dag_id) (podlight_dag_backlog_runs{cluster!="", kind="catchup"}))) * on (cluster,
+      install) group_left (team) topk by (cluster, install) (1, group by (cluster, install, team) (podlight_install_info)
+      or on (cluster, install) group by (cluster, install, team) (last_over_time(podlight_install_info[6h])))
     for: 2m
     labels:
       severity: info
@@ -424,8 +430,8 @@ groups:
       dashboard_url: /d/podlight-pipeline?var-cluster={{ $labels.cluster | urlquery }}
       runbook_url: /d/podlight-runbooks?viewPanel=24#podlightexporterimpaired
   - alert: PodlightFactsDelayed
-    expr: ((max by (cluster) (podlight_agent_lag_seconds{cluster!="", store="facts"}) > 300 and count
-      by (cluster) (podlight_exporter_info{cluster!=""})))
+    expr: ((max by (cluster) (podlight_agent_lag_seconds{cluster!="", store="facts"} or podlight_exporter_inbox_oldest_seconds{cluster!=""})
+      > 300 and count by (cluster) (podlight_exporter_info{cluster!=""})))
     for: 5m
     labels:
       severity: warning

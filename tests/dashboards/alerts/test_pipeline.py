@@ -184,6 +184,14 @@ CASES = [
         FACTS_WAIT,
         "Facts have waited 15m 0s for the exporter of cluster prod, although it runs.",
     ),
+    fires(
+        "FactsDelayed",
+        "accepted, and not merged by any replica",
+        series("exporter_inbox_oldest_seconds", 900, instance="a")
+        | series("exporter_inbox_oldest_seconds", 900, instance="b")
+        | series("exporter_info", 1, instance="b"),
+        "Facts have waited 15m 0s for the exporter of cluster prod, although it runs.",
+    ),
     quiet("FactsDelayed", "the exporter is down", FACTS_WAIT | NO_EXPORTER),
     fires(
         "PluginMissing",

@@ -66,6 +66,14 @@ CASES = [
         OOM,
         TASK,
     ),
+    fires(
+        "TaskOOMKilled",
+        "as its install moves to another replica",
+        series("task_oom_kills_total", "3x30 stale", TASK, instance="a")
+        | series("task_oom_kills_total", "_x31 4x9", TASK, instance="b"),
+        OOM,
+        TASK,
+    ),
     quiet("TaskOOMKilled", "long ago", series("task_oom_kills_total", "0 1x39", TASK)),
     quiet(
         "TaskOOMKilled",
