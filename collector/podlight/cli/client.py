@@ -85,7 +85,9 @@ def explain_absence(settings: Settings, request: AttemptsRequest) -> str:
         return "the ledger is empty"
     # With its last filter it is known to find nothing, which can take a scan to find out again.
     *_, last = filters
-    absence = AbsenceRequest(**{**msgspec.structs.asdict(request), last: None})
+    parts = msgspec.structs.asdict(request)
+    del parts[last]
+    absence = AbsenceRequest(**parts)
     name = fetch_answer(settings, absence, FailedFilter).filter or last
     if name not in filters:
         return "the ledger has no attempt of this token's install"

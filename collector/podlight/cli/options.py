@@ -1,9 +1,12 @@
 """The options that several commands share, and arguments that have a help text."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 PATH = click.Path(readable=False, path_type=Path)
 
@@ -25,7 +28,7 @@ class _DescribedArgument(click.Argument):
         self.description = description
 
 
-def argument(name: str, help: str, **attributes: Any) -> Any:
+def argument(name: str, help: str, **attributes: Any) -> Callable[[F], F]:
     """As `click.argument`, with a *help* text, which the click of older Airflow images lacks."""
     return click.argument(name, cls=_DescribedArgument, description=help, **attributes)
 
