@@ -33,7 +33,7 @@ def _format_details(
         for one in group.tasks[: None if all_tasks else _MOST_TASKS]
     ]
     example, rest = group.example, group.task_count - len(names)
-    rows = []
+    rows: list[tuple[str, str]] = []
     if all_tasks:
         for name, task in zip(names, group.tasks, strict=True):
             rows.append(("" if rows else "Tasks", f"{name}: {task.count:,}"))

@@ -90,7 +90,7 @@ def describe_relation(run: GlueRun, summary: Summary, last_try: int) -> list[str
         after = format_seconds(run.ended_at - summary.ended_at)
         sentences.append(f"It was left running for {after} after the task ended.")
     elif is_left_running(run, summary):
-        stop = ("aws", "glue", "batch-stop-job-run", f"--region={run.region}")
+        stop = ["aws", "glue", "batch-stop-job-run", f"--region={run.region}"]
         stop += (f"--job-name={run.job}", f"--job-run-ids={run.run_id}")
         sentences.append(
             f"It was left running after the task ended. To stop it: {shlex.join(stop)}"

@@ -92,8 +92,8 @@ def save_claims(transaction: Transaction, facts: Iterable[Fact]) -> None:
         if (body.run_id, body.job) in known or len(known) < MAX_CLAIMS:
             at = min(fact.at, known.get((body.run_id, body.job), fact.at))
             row = {"key": key, "run_id": body.run_id, "job": body.job, "install": fact.install}
-            row |= {"attempt": _encode(fact.attempt), "at": at, "wanted_at": transaction.now}
-            upsert(connection, glue_claims, [row])
+            rest = {"attempt": _encode(fact.attempt), "at": at, "wanted_at": transaction.now}
+            upsert(connection, glue_claims, [row | rest])
 
 
 def load_claims(
@@ -108,7 +108,7 @@ def load_claims(
     return sorted(claims, key=lambda claim: (claim.at, claim.key))
 
 
-def read_glue_runs(connection: sa.Connection, select: sa.Select[tuple[bytes]]) -> Iterable[GlueRun]:
+def read_glue_runs(connection: sa.Connection, select: sa.Select[bytes]) -> Iterable[GlueRun]:
     """Decode the records that *select* gives, one at a time."""
     return map(_decode_run, connection.scalars(select))
 

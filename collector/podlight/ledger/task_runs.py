@@ -1,9 +1,9 @@
 """Stores a row for each run in which a task succeeded. Baselines are worked out from these."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -151,7 +151,7 @@ def trim_task_runs(ledger: Ledger) -> None:
 
 def _trim_tasks(
     connection: sa.Connection,
-    found: Collection[sa.Row[str, str, str, float]],
+    found: Collection[Sequence[Any]],
     horizon: float,
     idle_at: float,
 ) -> None:

@@ -72,8 +72,14 @@ class DeadlineEvaluator:
         """Yield the times that *rule* next falls due, each after what tells it from the others."""
 
         def make(due_at: float, run_id: str = "") -> DeadlineStatus:
-            names = {"install": self._install, "dag_id": self._dag_id, "task_id": rule.task_id}
-            return DeadlineStatus(**names, kind=rule.kind, due_at=due_at, run_id=run_id)
+            return DeadlineStatus(
+                install=self._install,
+                dag_id=self._dag_id,
+                task_id=rule.task_id,
+                kind=rule.kind,
+                due_at=due_at,
+                run_id=run_id,
+            )
 
         if rule.kind == "by":
             yield (due_at := rule.find_next(self._now, self._zone)), make(due_at)

@@ -35,9 +35,12 @@ class LocalReader(StoreReader):
             if connection:
                 sources = _find_sources(connection, match)
                 size = _LINES_IN_MEMORY // (len(sources) + 1) + 4
-                bounds = start, end, size, [text.encode() for text in containing]
+                texts = [text.encode() for text in containing]
                 yield from heapq.merge(
-                    *(_read_origin(connection, *one, *bounds) for one in sources.items())
+                    *(
+                        _read_origin(connection, fields, source, start, end, size, texts)
+                        for fields, source in sources.items()
+                    )
                 )
 
     def find_newest(self, match: Match, start: int, end: int) -> StoredLine | None:

@@ -78,7 +78,7 @@ class GluePoller:
             self._poll(job)
         return urgent or due
 
-    def _select_open(self, column: sa.Column[str]) -> sa.Select[tuple[str]]:
+    def _select_open(self, column: sa.Column[str]) -> sa.Select[str]:
         return sa.select(column).filter_by(account=self._name, ended_at=None)
 
     def _list_jobs(self) -> None:

@@ -138,8 +138,8 @@ class GlueRecorder:
             key = hash_key(COST_KIND, run.job, run.run_id, event)
             notice = encode_notice(write_glue_notice(event, run, self._account, task))
             row = {"key": key, "attempt": key, "event": event, "install": run.install}
-            row |= {"raised_at": transaction.now, "notice": notice}
-            transaction.connection.execute(notices.insert(), row)
+            raised = {"raised_at": transaction.now, "notice": notice}
+            transaction.connection.execute(notices.insert(), row | raised)
         return replace(run, notices=(*run.notices, *events))
 
     def _charge(
