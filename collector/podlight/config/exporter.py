@@ -11,7 +11,7 @@ class Exporter(Section, frozen=True, kw_only=True):
     listen: str = "127.0.0.1:9465"
     """The address of `/metrics` and the API. Beyond loopback, the API always needs credentials."""
     url: str = ""
-    """Where `attempts` and `explain` ask. Without it, they read the ledger themselves."""
+    """Where commands and Airflow ask. Without it, commands read the ledger themselves."""
     ca_file: str = ""
     """A PEM bundle with which commands check `url`, instead of the system's."""
     token: str = ""
