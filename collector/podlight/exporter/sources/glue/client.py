@@ -84,7 +84,7 @@ class GlueClient:
 
     def list_runs(self, job: GlueJob, since: float) -> list[ReportedGlueRun]:
         """Return every run that started from *since* on, and those older ones that came along."""
-        runs = {}
+        runs: dict[str, ReportedGlueRun] = {}
         for size in (_FIRST_PAGE, _FULL_PAGE):
             for page in self._page("get_job_runs", JobName=job.name, MaxResults=size):
                 found = [_read_run(job, one) for one in page.get("JobRuns", ())]
