@@ -1,9 +1,12 @@
 import os
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from io import BytesIO
 
 import pytest
+from msgspec.structs import replace
 
 from podlight.ledger.backup import back_up, restore
 from podlight.model.errors import PodlightError
@@ -28,6 +31,28 @@ def test_a_backup_of_a_ledger_in_use_comes_back_at_the_next_start(in_process, tm
     in_process.restart()
     assert in_process.attempts() == before
     assert in_process.metric("attempts_total") is None
+
+
+@pytest.mark.parametrize("ledger_is_corrupt", [False, True])
+def test_a_restore_drops_the_attempts_whose_end_it_would_never_learn(
+    in_process, tmp_path, ledger_is_corrupt
+):
+    ended, running = (PodFacts(make_attempt(task)) for task in ("ended", "running"))
+    in_process.merge(ended.up().started(), running.up().started())
+    back_up(in_process.settings, backup := BytesIO())
+    in_process.merge(ended.ended().exited().used().shipped())
+    state = tmp_path / "other" if ledger_is_corrupt else tmp_path
+    if ledger_is_corrupt:
+        state.mkdir()
+        (state / "ledger.db").write_bytes(b"not SQLite" * 100)
+
+    restore(replace(in_process.settings, state_dir=str(state)), BytesIO(backup.getvalue()))
+    with closing(sqlite3.connect(state / "ledger.restored")) as restored:
+        tasks = {task for (task,) in restored.execute("SELECT task_id FROM attempts")}
+        (open_pods,) = restored.execute("SELECT count(*) FROM pods WHERE ended_at IS NULL")
+        (messages,) = restored.execute("SELECT count(*) FROM outbox")
+    assert tasks == ({"load"} if ledger_is_corrupt else {"load", "running"})
+    assert open_pods == messages == ((0,) if ledger_is_corrupt else (1,))
 
 
 @pytest.mark.parametrize("kept", [0, 10, 20_000])

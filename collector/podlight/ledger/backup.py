@@ -19,6 +19,13 @@ from podlight.ledger.database import check_revision, find_url, name_restored, re
 from podlight.model.errors import PodlightError
 
 _PREFIX = "copy-"
+# A table, its key, and which rows are under way in a backup and in the present ledger. A backup may
+# be an older release's, so these name only columns that every revision has.
+_WORK = (
+    ("records", "key", "open OR due_at IS NOT NULL", "open"),
+    ("pods", "key", "ended_at IS NULL AND component = 'task'", "ended_at IS NULL"),
+    ("outbox", "id", "1", "1"),
+)
 
 
 @contextmanager
@@ -96,4 +103,26 @@ def restore(settings: Settings, backup: BinaryIO) -> None:
             # Prometheus takes a counter that falls for one that restarted from zero, so make it so.
             with database:
                 database.execute("DELETE FROM tallies")
+                _drop_overtaken_work(database, ledger)
         copy.replace(name_restored(ledger))
+
+
+def _drop_overtaken_work(backup: sqlite3.Connection, ledger: Path) -> None:
+    """Delete what was under way at the backup, unless it still is in the present ledger.
+
+    The agents do not send the end of such an attempt again, so it would be recorded as failed with
+    its pod deleted. A message that has since been delivered would be sent twice.
+    """
+    for table, key, was_under_way, is_under_way in _WORK:
+        present = set()
+        # The present ledger may be missing or corrupt: that is why people restore.
+        with (
+            suppress(sqlite3.Error),
+            closing(sqlite3.connect(f"{ledger.absolute().as_uri()}?mode=ro", uri=True)) as source,
+        ):
+            present = set(source.execute(f"SELECT {key} FROM {table} WHERE {is_under_way}"))
+        overtaken = (
+            set(backup.execute(f"SELECT {key} FROM {table} WHERE {was_under_way}")) - present
+        )
+        for one in (table, "attempts") if table == "records" else (table,):
+            backup.executemany(f"DELETE FROM {one} WHERE {key} = ?", overtaken)
