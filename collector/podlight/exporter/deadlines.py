@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from glob import has_magic
 from typing import NamedTuple
-from urllib.parse import quote
 
 import msgspec
 import sqlalchemy as sa
@@ -14,6 +13,7 @@ import sqlalchemy as sa
 from podlight.config.settings import Settings
 from podlight.config.tracker import Event
 from podlight.explain.deadlines import DeadlineStatus
+from podlight.explain.links import AirflowLinks, strip_login
 from podlight.exporter.ingest import Ingest
 from podlight.exporter.metrics.self_metrics import SelfMetrics
 from podlight.ledger.database import delete_rows, load_rows, upsert
@@ -229,11 +229,15 @@ class DeadlineChecker:
 
     def _write_message(self, event: Event, statuses: Sequence[DeadlineStatus]) -> Message:
         first, lines = statuses[0], list[Text]()
-        url = self._settings.resolve_install(first.install).airflow_url.rstrip("/")
+        url = self._settings.resolve_install(first.install).airflow_url
+        links = AirflowLinks(strip_login(url), "")
         for one in statuses[:_MAX_LINES]:
             lines.append(Text(f"{one.dag_id}: {one.text}"))
             if url:
-                lines.append(Text("Open in Airflow", f"{url}/dags/{quote(one.dag_id, safe='')}"))
+                ids = {"dag_id": one.dag_id, "run_id": one.run_id}
+                lines.append(
+                    Text("Open in Podlight", links.link_page("run" if one.run_id else "dag", **ids))
+                )
         if rest := statuses[_MAX_LINES:]:
             lines.append(Text(f"And {len(rest):,} more."))
         missed = event == "deadline_missed"
