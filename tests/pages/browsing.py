@@ -35,7 +35,7 @@ def _start_airflow(processes, folder, version, exporter, tasks):
     airflow.env[f"AIRFLOW__{'WEBSERVER' if airflow.is_2 else 'API'}__BASE_URL"] = airflow.root
     airflow.env["AIRFLOW__CORE__EXECUTION_API_SERVER_URL"] = f"{airflow.root}/execution/"
     airflow.run("db", "migrate")
-    subprocess.run([airflow.python, "-P", HERE / "fab_users.py"], env=airflow.env, check=True)
+    subprocess.check_output([airflow.python, "-P", HERE / "fab_users.py"], env=airflow.env)
     if airflow.is_2:
         address = "--hostname", "127.0.0.1", "--port", airflow.url.rpartition(":")[2]
         airflow.env["AIRFLOW__WEBSERVER__WEB_SERVER_MASTER_TIMEOUT"] = "600"

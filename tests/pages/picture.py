@@ -55,11 +55,11 @@ def copy_states(setup):
 
 def main(folder):
     runs = list_runs(time.time())
-    with open_airflow(folder, "3.4", runs, [("load", one.run) for one in runs]) as setup:
+    with open_airflow(folder, "3.4", runs, [("load", one.run) for one in runs[-4:]]) as setup:
         copy_states(setup)
         user = setup.user
         user.log_in("admin")
-        user.browser.resize(1560, 1290)
+        user.browser.resize(1560, 1200)
         user.open_attempt(runs[-1].run, "load")
         user.see("Against earlier runs")
         user.see("audit", within="document")

@@ -127,7 +127,7 @@ def test_a_failed_run_names_its_first_failure_and_what_that_blocked(sqlite_expor
     explanation = explain_run(sqlite_exporter)
 
     assert explanation.answer == (
-        "Failed after 3 min 25 s. `load` failed first, of 2 that did, on try 2, "
+        "Failed after 3 min 25 s. `load` was the first of 2 to fail, on try 2, "
         "and blocked `publish` and `done`."
     )
     assert explanation.failure.outcome == "Failed: KeyError: 'id'."

@@ -66,7 +66,7 @@ def format_run(explanation: RunExplanation) -> Iterator[str]:
     run, failure = explanation.run, explanation.failure
     yield format_cell(explanation.answer)
     if failure:
-        yield format_cell(f"`{name_step(failure)}`: {failure.outcome}")
+        yield format_cell(f"`{name_step(failure)}`: {failure.reason}")
     yield from map(format_cell, (*explanation.forecast.sentences, *explanation.notes))
     execution = f", execution {run.execution}" if run.execution else ""
     yield ""

@@ -18,6 +18,7 @@ from podlight.explain.stack import describe_silence
 from podlight.model.attempt import AttemptId
 from podlight.model.errors import PodlightError
 from podlight.model.query import MAX_LIMIT, AttemptList
+from podlight.model.runs.record import RunSummary
 from podlight.model.runs.summary import find_lateness
 from podlight.stores.registry import open_reader
 from podlight.tracker.client import ApiClient
@@ -77,7 +78,7 @@ class DagRunner:
             date = datetime.now(UTC).isoformat()
             for dag_id in list(dag_ids):
                 try:
-                    self._trigger(dag_id, f"run_{number}", logical_date=date)
+                    self._trigger(dag_id, f"demo_{number}", logical_date=date)
                 except AirflowRefused as error:
                     self._print_step(f"Airflow does not run `{dag_id}`: {error.detail}")
                     dag_ids.remove(dag_id)
@@ -86,6 +87,12 @@ class DagRunner:
             raise PodlightError("--dags has no DAG that Airflow can run")
         self._wait_until_recorded()
         return dag_ids
+
+    def list_troubled_runs(self) -> list[RunSummary]:
+        """Return the latest run that failed or was late, of each DAG that has one."""
+        found = self._ask(RunsRequest(limit=MAX_LIMIT), RunList) or RunList([])
+        troubled = (one for one in found.runs if one.state == "failed" or one.late_seconds)
+        return list({one.dag_id: one for one in reversed(list(troubled))}.values())
 
     def _trigger(self, dag_id: str, run_id: str, **body: object) -> None:
         body = {"dag_run_id": run_id, "logical_date": None, **body}

@@ -33,6 +33,7 @@ _EXAMPLE_COMMANDS = (
     "explain demo mapped",
     "explain nightly load",
 )
+_MOST_EXPLAINED = 3
 _OWN_DAGS_OPTIONS = {
     "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "False",
     "AIRFLOW__CORE__PARALLELISM": "8",
@@ -78,6 +79,7 @@ class _Demo:
     ) -> None:
         self._own = own
         self._dag_id = ""
+        self._explained = [["explain", LATE_DAG_ID]]
         self._began = time.monotonic()
         self._processes = processes
         self._shown_config = folder / CONFIG
@@ -114,16 +116,24 @@ class _Demo:
     def run_dags(self) -> None:
         runner = DagRunner(self._airflow, self._settings, self._print_step)
         if self._own:
-            self._dag_id = runner.run_own(self._own.runs)[0]
+            dag_ids = runner.run_own(self._own.runs)
+            troubled = runner.list_troubled_runs()[:_MOST_EXPLAINED]
+            self._dag_id = troubled[0].dag_id if troubled else dag_ids[0]
+            self._explained = [["explain", one.dag_id, f"--run={one.run_id}"] for one in troubled]
         else:
             runner.run_examples()
 
     def show(self, once: bool) -> None:
         report = str(self._shown_config.with_name("report.html"))
-        shown = [["attempts"], ["runs"], ["errors"], ["report", "--output", report]]
+        shown = [
+            ["attempts"],
+            ["runs"],
+            *self._explained,
+            ["errors"],
+            ["report", "--output", report],
+        ]
         advised = [["explain", self._dag_id], ["logs", self._dag_id], ["errors"]]
         if not self._own:
-            shown.insert(2, ["explain", LATE_DAG_ID])
             advised = [line.split() for line in _EXAMPLE_COMMANDS]
         for arguments in shown:
             print(flush=True)

@@ -55,6 +55,13 @@ class Sizing(msgspec.Struct, frozen=True, kw_only=True):
     role: str = ""
     """If set, it is about the pods of this role that the task launches, and has no snippet."""
 
+    @property
+    def needs_memory(self) -> bool:
+        current, advised = self.current, self.advised
+        return 0 < current.limit_mib < advised.limit_mib or (
+            self.oom_kills > 0 and current.request_mib < advised.request_mib
+        )
+
 
 class NoAdvice(msgspec.Struct, frozen=True, kw_only=True):
     """Why a task gets no advice on its size."""
@@ -168,6 +175,20 @@ def list_recommendations(advice: Advice, most_names: int | None = None) -> list[
     )
 
 
+def shorten_advice(advice: Advice, most: int) -> Advice:
+    """Keep the first *most* of each kind, in the order of `list_recommendations`."""
+    urgent = [one for one in advice.sizing if one.needs_memory]
+    urgent.sort(key=lambda one: -one.oom_kills)
+    others = [one for one in advice.sizing if not one.needs_memory]
+    return msgspec.structs.replace(
+        advice,
+        sizing=urgent[:most] + others[:most],
+        warm_pools=advice.warm_pools[:most],
+        deferrals=advice.deferrals[:most],
+        no_advice=[],
+    )
+
+
 def describe_saving(amount: float, currency: str) -> str:
     """A clause, such as `saves 0.84 USD a week`."""
     if amount < 0:
@@ -205,9 +226,7 @@ def _describe_sizing(sizing: Sizing) -> Recommendation:
     basis += f", with {format_count(sizing.oom_kills, 'OOM kill')}" if sizing.oom_kills else ""
     basis += f"; peak {format_bytes(sizing.peak_mib << 20)}" if sizing.peak_mib else ""
     details = [f"{changed[:1].upper()}{changed[1:]}.", f"{basis}. Confidence: {sizing.confidence}."]
-    needs_memory = 0 < current.limit_mib < advised.limit_mib or (
-        sizing.oom_kills > 0 and current.request_mib < advised.request_mib
-    )
+    needs_memory = sizing.needs_memory
     task = f"{sizing.dag_id}.{sizing.task_id}"
     if sizing.role:
         task = f"the {name_role(sizing.role)}{'s' * (sizing.role in REPLICA_ROLES)} of {task}"

@@ -78,6 +78,11 @@ class RunFailure(msgspec.Struct, frozen=True, kw_only=True):
     blocked_count: int = 0
     other_failures: int = 0
 
+    @property
+    def reason(self) -> str:
+        """`outcome`, for a place where it has just been said that the task failed."""
+        return self.outcome.removeprefix("Failed: ")
+
 
 class WaterfallRow(msgspec.Struct, frozen=True, kw_only=True):
     """One attempt from when it began, or all the other instances of a large mapped task."""

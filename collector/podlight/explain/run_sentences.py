@@ -151,7 +151,7 @@ def _describe_phase(step: PathStep, phase: PathPhase, amount: str) -> str:
 def _describe_failure(failure: RunFailure) -> str:
     text = f"`{name_step(failure)}` failed"
     if failure.other_failures:
-        text += f" first, of {failure.other_failures + 1:,} that did"
+        text = f"`{name_step(failure)}` was the first of {failure.other_failures + 1:,} to fail"
     if failure.try_number > 1:
         text += f", on try {failure.try_number}"
     if failure.blocked:

@@ -22,11 +22,14 @@ MAX_SLOW_ANSWERS = 16
 MAX_PENDING = 48
 _UNREAD_SECONDS = 30.0
 _STALE_SECONDS = 3600.0
+_MOST_BUSY = 0.02
+"""An open page keeps the exporter at one slow answer for at most this share of the time."""
 
 
 @dataclass
 class _CachedAnswer:
     future: Future[Any]
+    asked_at: float
     earlier: Future[Any] | None = None
     done_at: float | None = None
     is_read: bool = False
@@ -36,9 +39,9 @@ class AnswerCache:
     """Shares each answer among equal requests. A request includes the DAGs that it may name."""
 
     def __init__(self, fetch: Fetch, slow: bool, clock: Callable[[], float] = time.monotonic):
-        """A *slow* cache asks one request at a time, and gives the earlier answer meanwhile."""
+        """A *slow* cache asks two requests at a time, and gives the earlier answer meanwhile."""
         self._fetch, self._slow, self._clock = fetch, slow, clock
-        self._threads = ThreadPoolExecutor(1 if slow else 4, "podlight")
+        self._threads = ThreadPoolExecutor(2 if slow else 4, "podlight")
         self._lock = threading.Lock()
         self._answers: dict[ApiRequest, _CachedAnswer] = {}
 
@@ -67,13 +70,13 @@ class AnswerCache:
             return False
         seconds = FRESH_SECONDS if cached.is_read else _UNREAD_SECONDS
         if self._slow and not cached.future.exception():
-            seconds = SLOW_SECONDS
+            seconds = max(SLOW_SECONDS, (cached.done_at - cached.asked_at) / _MOST_BUSY)
         return self._clock() > cached.done_at + seconds
 
     def _ask(self, request: ApiRequest, kind: type[T], old: _CachedAnswer | None) -> _CachedAnswer:
         if sum(one.done_at is None for one in self._answers.values()) >= MAX_PENDING:
             raise PodlightError("too many requests are waiting for the exporter")
-        cached = _CachedAnswer(self._threads.submit(self._fetch, request, kind))
+        cached = _CachedAnswer(self._threads.submit(self._fetch, request, kind), self._clock())
         cached.future.add_done_callback(lambda _: setattr(cached, "done_at", self._clock()))
         is_recent = old and self._clock() < (old.done_at or 0) + _STALE_SECONDS
         if self._slow and old and is_recent and not old.future.exception():

@@ -79,7 +79,7 @@ def build_dag(visit: Visit, address: DagAddress) -> PageContent:
     values["runs"] = visit.fetch_part(runs, RunList)
     values["deadlines"] = visit.fetch_part(deadlines, DeadlineList).value
     values["errors"] = fetch_errors(visit, ErrorsRequest(limit=10, **own))
-    week = ReportRequest(dag_ids=own["dag_ids"], since="7d")
+    week = ReportRequest(dag_ids=own["dag_ids"], since="7d", brief=True)
     values["report"] = report = visit.fetch_part(week, Report, slow=True)
     values["recommendations"] = select_task_advice(
         choose_recommendations(report.value) if report.value else []
@@ -96,6 +96,8 @@ def _draw_history(history: History) -> dict[str, Any]:
     points = history.points
     duration = [(one.seconds, one.baseline and one.baseline.duration) for one in points]
     memory = [(one.peak_memory_bytes, one.baseline and one.baseline.memory) for one in points]
+    is_mapped = history.task_id and any(one.attempts > 1 for one in points)
+    of_instances = ", mean of its instances" if is_mapped else ""
     width = 100 / max(len(points), 1)
 
     def draw(
@@ -109,7 +111,7 @@ def _draw_history(history: History) -> dict[str, Any]:
         return HistoryChart(title, make_axis(heights, unit), width, marks)
 
     drawn = (
-        draw("Duration", "seconds", format_seconds, duration),
+        draw(f"Duration{of_instances}", "seconds", format_seconds, duration),
         draw("Peak memory", "bytes", format_bytes, memory),
         draw(
             f"Estimated cost, {history.currency}",

@@ -52,6 +52,7 @@ def build_home(visit: Visit, address: HomeAddress) -> PageContent:
         RunRequest(dag_id=run.dag_id, run_id=run.run_id, execution=run.execution)
         for run in (late.value.runs[:_MOST_EXPLAINED] if late.value else ())
     ]
+    week = ReportRequest(since="7d", brief=True)
     values: dict[str, Any] = {
         "owners": sorted({name for one in dags for name in one.owners} | {address.owner} - {""}),
         "tags": sorted({name for one in dags for name in one.tags} | {address.tag} - {""}),
@@ -64,7 +65,7 @@ def build_home(visit: Visit, address: HomeAddress) -> PageContent:
         "late": late,
         "explained": [visit.fetch_part(one, RunExplanation).value for one in reasons],
         "errors": errors,
-        "report": (report := visit.fetch_part(ReportRequest(since="7d"), Report, slow=True)),
+        "report": (report := visit.fetch_part(week, Report, slow=True)),
     }
     if report.value:
         values["recommendations"] = [

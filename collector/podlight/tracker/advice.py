@@ -15,6 +15,8 @@ from podlight.explain.advice import Advice, NoAdvice, Sizing, WarmPool
 from podlight.explain.samples import DTYPE, AttemptSample, Samples, pack_sample, split_by_task
 from podlight.explain.sizing import WEEK_SECONDS, advise_deferral, size_task
 from podlight.explain.warm_workers import can_move, model_pool
+from podlight.ledger.retention import read_horizon
+from podlight.ledger.schema import attempts
 from podlight.model.cause import OOM_KINDS
 from podlight.model.facts.pod import LAUNCH_ROLES
 from podlight.model.pod_roles import RoleTotals
@@ -32,6 +34,8 @@ _ACTIVE_SECONDS = 6 * WEEK_SECONDS
 """A task with no attempt in this time is no longer mentioned."""
 _MOVED_SECONDS = 13 * WEEK_SECONDS
 """A move to warm workers that is older is no longer compared with its advice."""
+_LONG_ATTEMPT_SECONDS = 86400
+"""An attempt is deleted by the time of its start, and its charge is dated by its end."""
 _THROTTLED = 0.25
 _QUIET_CORES = 0.1
 _STARTING = ("unscheduled", "pull_and_init", "boot")
@@ -223,10 +227,18 @@ def recall_pools(
 
 
 def _load_samples(connection: sa.Connection, selection: Selection, until: float) -> bytearray:
-    packed, at, since = bytearray(), charges.c.at, until - WEEK_SECONDS
+    packed, since = bytearray(), until - WEEK_SECONDS
+    at: sa.ColumnElement[float] = charges.c.at
     select = sa.select(charges.c.sample).where(
         charges.c.sample.is_not(None), *selection.narrow(charges)
     )
+    if selection.has_few_dags:
+        # Charges have no index by DAG. Attempts have, and only old charges outlast theirs.
+        kept = sa.select(attempts.c.key).where(*selection.narrow(attempts, "dag_id", "task_id"))
+        is_old = at <= read_horizon(connection) + _LONG_ATTEMPT_SECONDS
+        old = sa.select(charges.c.key).where(is_old, *selection.narrow(charges))
+        select = select.where(charges.c.key.in_(sa.union_all(kept, old.correlate(None))))
+        at += 0  # So that the index by time is not used for the rest.
 
     def load(some: "sa.Select[bytes]") -> None:
         for chunk in connection.scalars(some.execution_options(yield_per=_CHUNK)).partitions():

@@ -68,6 +68,8 @@ class ReportRequest(_ScopeParameters, frozen=True, kw_only=True):
     since: str = ""
     until: str = ""
     month: str = ""
+    brief: bool = False
+    """Give only the totals, the costliest tasks and the top advice, which is quicker."""
 
     def answer(self, connection: "Connection", settings: Settings, now: float) -> Report:
         from podlight.tracker.report.building import build_report
@@ -75,7 +77,7 @@ class ReportRequest(_ScopeParameters, frozen=True, kw_only=True):
         zone = settings.tracker.load_zone()
         period = parse_period(self.since, self.until, self.month, now, zone)
         scope = self._find_scope(connection, settings)
-        return build_report(connection, settings, scope, period, now)
+        return build_report(connection, settings, scope, period, now, self.brief)
 
 
 class AdviceRequest(_ScopeParameters, frozen=True, kw_only=True):

@@ -7,6 +7,8 @@ from podlight.config.settings import Settings
 from podlight.config.tracker import Event, Route
 from podlight.tracker.schema import days
 
+_FEW_DAGS = 20
+
 
 class Scope(msgspec.Struct, frozen=True, kw_only=True):
     """Some installs, teams, owners or tasks. A part that is empty matches everything."""
@@ -92,5 +94,11 @@ class Selection:
                 one for one in scope.dag_ids if one and (not wanted or one in wanted)
             ]
 
-    def narrow(self, table: sa.Table) -> list[sa.ColumnElement[bool]]:
-        return [table.c[name].in_(values) for name, values in self._allowed.items()]
+    @property
+    def has_few_dags(self) -> bool:
+        return "dag_id" in self._allowed and len(self._allowed["dag_id"]) <= _FEW_DAGS
+
+    def narrow(self, table: sa.Table, *names: str) -> list[sa.ColumnElement[bool]]:
+        """Return the conditions on the columns in *names*, by default on all."""
+        allowed = (one for one in self._allowed.items() if not names or one[0] in names)
+        return [table.c[name].in_(values) for name, values in allowed]

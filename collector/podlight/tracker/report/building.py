@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from podlight.config.settings import Settings
+from podlight.explain.advice import shorten_advice
 from podlight.explain.report import (
     ComponentRow,
     DayTotals,
@@ -41,10 +42,16 @@ Entry = tuple[CostDimensions, Totals]
 _BY_COST = attrgetter("cost")
 _BY_ATTEMPTS = attrgetter("attempts")
 _CLOCK_SLACK_SECONDS = 60
+_BRIEF_ROWS = 15
 
 
 def build_report(
-    connection: sa.Connection, settings: Settings, scope: Scope, period: Period, now: float
+    connection: sa.Connection,
+    settings: Settings,
+    scope: Scope,
+    period: Period,
+    now: float,
+    brief: bool = False,
 ) -> Report:
     reader = _TotalsQuery(connection, settings, scope, now)
     previous = reader.fit(find_previous(period, reader.zone))
@@ -87,6 +94,7 @@ def build_report(
         for (install, name), own in by_component.items()
     ]
     teams = total_by(lambda one: find_team(settings, one.install) or one.install, entries)
+    advice = advise(connection, settings, scope, min(period.until, now))
     return Report(
         cluster=settings.cluster,
         scope=scope.describe(),
@@ -95,19 +103,19 @@ def build_report(
         # PostgreSQL may show each query a later state, and the tables must add up to this.
         period=replace(reader.read_period(period), totals=Figures(**_figure(entries))),
         previous=reader.read_period(previous),
-        tasks=sorted(tasks, key=_BY_COST, reverse=True),
+        tasks=sorted(tasks, key=_BY_COST, reverse=True)[: _BRIEF_ROWS if brief else None],
         components=sorted(components, key=_BY_COST, reverse=True),
         teams=sorted(teams, key=_BY_COST, reverse=True),
         outcomes=total_by(_name_outcome),
         pod_sizes=total_by(attrgetter("size")),
         capacity_types=total_by(attrgetter("capacity")),
         airflow_versions=total_by(attrgetter("version")),
-        advice=advise(connection, settings, scope, min(period.until, now)),
+        advice=shorten_advice(advice, _BRIEF_ROWS) if brief else advice,
         glue=build_glue_report(connection, settings, reader.selection, period, entries),
-        workers=list_workers(connection, settings, scope, period, entries),
-        late_dags=list_late_dags(connection, settings, scope, period, now),
-        slowed_tasks=list_slowed_tasks(connection, settings, scope, period),
-        new_errors=list_new_errors(connection, settings, scope, *period, now),
+        workers=[] if brief else list_workers(connection, settings, scope, period, entries),
+        late_dags=[] if brief else list_late_dags(connection, settings, scope, period, now),
+        slowed_tasks=[] if brief else list_slowed_tasks(connection, settings, scope, period),
+        new_errors=[] if brief else list_new_errors(connection, settings, scope, *period, now),
     )
 
 
