@@ -7,9 +7,10 @@ a task computes, and would be copied into each forked process.
 import _thread
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from importlib.machinery import BuiltinImporter
 from importlib.util import module_from_spec
+from itertools import chain, starmap
 from types import FrameType
 from typing import Any
 
@@ -44,8 +45,11 @@ class Latch:
         return is_set
 
 
-def start_thread(function: Callable[[], None]) -> Latch:
-    """Run *function* in a daemon thread. The latch is set when it returns."""
+def start_thread(function: Callable[[], None], setup: Iterable[object] = ()) -> Latch:
+    """Run *function* in a daemon thread. The latch is set when it returns.
+
+    The thread consumes *setup* first, before it runs any Python code.
+    """
     done = Latch()
 
     def run() -> None:
@@ -58,7 +62,7 @@ def start_thread(function: Callable[[], None]) -> Latch:
 
     if sys._current_frames is read_all_frames:
         sys._current_frames = _read_other_frames
-    _unpatched.start_new_thread(run, ())
+    _unpatched.start_new_thread(list, (chain(setup, starmap(run, [()])),))
     return done
 
 

@@ -102,11 +102,13 @@ def count_cpu(airflow, stock, cases, rounds, top):
             for role, found in run(env):
                 for label, seconds in found["seconds"].items():
                     samples[name][number][role, label] += seconds * 1000
-    print(f"\n{'ms of CPU in the plugin':26}{'median':>8}{'least':>8}{'most':>8}")
+    print(f"\n{'ms of CPU in the plugin':26}{'median':>8}{'least':>8}{'most':>8}{'imports':>9}")
     for name, rows in samples.items():
         totals = [row.total() for row in rows]
-        print(f"{name:26}{statistics.median(totals):8.1f}{min(totals):8.1f}{max(totals):8.1f}")
         medians = Counter({key: statistics.median(row[key] for row in rows) for key in rows[0]})
+        imports = sum(used for (_, label), used in medians.items() if label.startswith("import"))
+        spread = f"{statistics.median(totals):8.1f}{min(totals):8.1f}{max(totals):8.1f}"
+        print(f"{name:26}{spread}{imports:9.1f}")
         for (role, label), used in medians.most_common(top):
             print(f"{used:34.2f}  {role:7}{label}")
 

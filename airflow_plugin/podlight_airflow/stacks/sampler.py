@@ -12,7 +12,6 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from itertools import accumulate, chain, islice, repeat, starmap, takewhile
 from operator import attrgetter
 from types import CodeType, FrameType
@@ -55,6 +54,7 @@ _NEED_ONE_THREAD = ("fork", "forkpty", "unshare", "setns")
 """From Python 3.12 the first two warn in a process that has threads, and the others fail."""
 _python = ctypes.PyDLL(None)
 _python.PyThreadState_Get.restype = ctypes.c_void_p
+_python.PyThreadState_EnterTracing.argtypes = [ctypes.c_void_p]
 
 
 class StackSampler:
@@ -81,6 +81,7 @@ class StackSampler:
         self._lock = create_reentrant_lock()
         self._files.send(address)
         self._has_signal = dumps.install_handlers(self._files.dumps)
+        os.register_at_fork(after_in_child=self._resume_collection)
         for name in _NEED_ONE_THREAD:
             if hasattr(os, name):
                 setattr(os, name, self._pause_during(getattr(os, name)))
@@ -124,14 +125,18 @@ class StackSampler:
         self._stopping = self._closed
         if self._closed or (self._stopped and not self._stopped.wait(0)):
             return
+        sampled = Latch()
         # The thread inherits this mask, so the kernel never gives it a signal of the task's.
         mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, ())
         try:
             _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
-            with suppress(RuntimeError):  # The container may have no process id to spare.
-                self._stopped = start_thread(self._run)
+            self._stopped = start_thread(lambda: self._run(sampled), setup=_hide_thread())
+        except RuntimeError:  # The container may have no process id to spare.
+            return
         finally:
             _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
+        # The task's next call may keep the GIL, and only a sample names the thread that can dump.
+        sampled.wait(1)
 
     def _stop(self) -> None:
         self._stopping = True
@@ -153,34 +158,42 @@ class StackSampler:
         except OSError:
             return False
 
-    def _run(self) -> None:
-        # This hides the thread from profilers and tracers, which from Python 3.12 see all threads.
-        _python.PyThreadState_EnterTracing(ctypes.c_void_p(_python.PyThreadState_Get()))
+    def _run(self, sampled: Latch) -> None:
         self._native_id = threading.get_native_id()
         self._thread_cpu[get_ident()] = 0
         with suppress_errors("sample the task's stack"):
             if self._has_signal:
                 _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [dumps.SIGNAL])
-            self._sample_until_stopped()
+            self._sample_until_stopped(sampled)
 
-    def _sample_until_stopped(self) -> None:
+    def _sample_until_stopped(self, sampled: Latch) -> None:
+        try:
+            self._answer_without_collection(woken=False)
+        finally:
+            sampled.set()
         # gevent replaces select.poll. The second number is a pollfd's `events` and `revents`.
         pollfd = (ctypes.c_int * 2)(self._files.wake, select.POLLIN)
         pointer, poll = ctypes.byref(pollfd), libc.poll
         while not self._stopping:
             delay = self._next_at - time.monotonic()
             woken = poll(pointer, 1, int(delay * 1000) if delay > 0 else 0) > 0
-            # A collection would run the task's finalizers in this thread, and in some releases of
-            # Python 3.11 it can deadlock sys._current_frames. The task may run meanwhile, and
-            # its own gc.disable could not be told from ours.
-            if (threshold := gc.get_threshold()[0]) != _NO_COLLECTION:
-                self._threshold = threshold
-            gc.set_threshold(_NO_COLLECTION)
-            try:
-                self._answer(woken)
-            finally:
-                if gc.get_threshold()[0] == _NO_COLLECTION:
-                    gc.set_threshold(self._threshold)
+            self._answer_without_collection(woken)
+
+    def _answer_without_collection(self, woken: bool) -> None:
+        # A collection would run the task's finalizers in this thread, and in some releases of
+        # Python 3.11 it can deadlock sys._current_frames. The task may run meanwhile, and
+        # its own gc.disable could not be told from ours.
+        if (threshold := gc.get_threshold()[0]) != _NO_COLLECTION:
+            self._threshold = threshold
+        gc.set_threshold(_NO_COLLECTION)
+        try:
+            self._answer(woken)
+        finally:
+            self._resume_collection()
+
+    def _resume_collection(self) -> None:
+        if gc.get_threshold()[0] == _NO_COLLECTION:
+            gc.set_threshold(self._threshold)
 
     def _answer(self, woken: bool) -> None:
         """This never releases the GIL unannounced, or the parent might think a dump safe."""
@@ -246,6 +259,11 @@ class StackSampler:
             ThreadSample(ident, native_id, used, _name_frames(frames[ident]))
             for _, used, ident, native_id in found[:MAX_THREADS]
         ] or [ThreadSample(self._main, 0, 0, ())]
+
+
+def _hide_thread() -> Iterator[object]:
+    """Hide the consuming thread from profilers and tracers, which from Python 3.12 see them all."""
+    return map(_python.PyThreadState_EnterTracing, starmap(_python.PyThreadState_Get, [()]))
 
 
 def _iterate_stacks(callers: set[FrameType | None]) -> Iterator[tuple[int, list[_Position]]]:

@@ -96,7 +96,7 @@ def find_and_load(name, *args, load=bootstrap._find_and_load):
         count_functions(module, name)
     if name == "podlight_airflow.threads":
         start = module.start_thread
-        module.start_thread = lambda function: start(count_thread(function))
+        module.start_thread = lambda function, **more: start(count_thread(function), **more)
     clock.switch(before)
     return module
 

@@ -75,6 +75,13 @@ def holding_gil():
     ctypes.PyDLL(None).sleep(600)
 
 
+def fork_and_hold_gil():
+    if not (pid := os.fork()):
+        os._exit(0)
+    ctypes.PyDLL(None).sleep(600)
+    return pid
+
+
 def crash():
     ctypes.string_at(0)
 

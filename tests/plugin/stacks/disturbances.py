@@ -22,6 +22,7 @@ from contextlib import contextmanager
 
 libc = ctypes.CDLL(None)
 libc_with_gil = ctypes.PyDLL(None)
+THRESHOLDS = gc.get_threshold()
 SIGNALS = signal.valid_signals()
 HANDLERS = {number: signal.getsignal(number) for number in SIGNALS}
 
@@ -67,7 +68,7 @@ def forks():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         if not (pid := os.fork()):
-            os._exit(not gc.isenabled())
+            os._exit(gc.get_threshold() != THRESHOLDS)
     assert os.waitpid(pid, 0)[1] == 0
     assert not caught, caught[0]
 
@@ -156,7 +157,6 @@ def frees_its_locals():
 
 
 def switches_collection_off():
-    thresholds = gc.get_threshold()
     with switching_often() as end:
         while time.monotonic() < end:
             assert gc.isenabled()
@@ -164,7 +164,7 @@ def switches_collection_off():
             descend(40)
             assert not gc.isenabled()
             gc.enable()
-    while gc.get_threshold() != thresholds:
+    while gc.get_threshold() != THRESHOLDS:
         time.sleep(0.001)
 
 

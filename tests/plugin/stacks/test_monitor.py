@@ -36,6 +36,11 @@ def test_a_crash_that_no_sample_saw_names_its_function():
     assert (last.reason, name_first(last)) == ("crash", "crash")
 
 
+def test_a_call_that_keeps_the_gil_right_after_a_fork_is_named():
+    with start_cases("fork_and_hold_gil", **SILENT) as task:
+        assert task.wait_for_line(r"Idle in `fork_and_hold_gil` .stack_cases.py:\d+.")
+
+
 def test_a_silence_is_printed_once_and_output_ends_it():
     with start_cases("on_sleep", "on_lock", **SILENT) as task:
         task.wait_for_line("Idle in `on_sleep`")
