@@ -1,7 +1,10 @@
 """The vectorised encoders, against the stand-in servers' own plain decoders."""
 
+import gzip
+import json
 import time
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -72,11 +75,17 @@ def test_any_text_reaches_the_store_and_decodes_again(served, groups):
 
 
 @pytest.mark.parametrize("filler", ["x", '"'], ids=["few quotes", "many quotes"])
-def test_splunk_escapes_every_character(filler):
+def test_splunk_escapes_every_character_in_a_body_of_several_parts(monkeypatch, filler):
+    monkeypatch.setattr("podlight.stores.splunk.codec._PART_BYTES", 1000)
     codec = open_codec(stores.Splunk(url="http://unused"))
     texts = [f"{chr(code)}{filler * (code % 70)}\\{chr(code)}".encode() for code in range(300)]
     block = LineBlock(Origin("c", "i", "ns", "n", "task"), time.time_ns() + np.arange(300), texts)
-    assert codec.decode(codec.encode([block]))[1] == texts
+    other = msgspec.structs.replace(block.origin, pod="other")
+    blocks = [block[:7], LineBlock(other, block.times[7:200], texts[7:200]), block[200:]]
+    body = codec.encode(blocks)
+    assert codec.decode(body) == (block.times.tolist(), texts)
+    pods = [json.loads(event)["fields"].get("pod") for event in gzip.decompress(body).splitlines()]
+    assert pods == [None] * 7 + ["other"] * 193 + [None] * 100
 
 
 def test_no_body_passes_its_limit_or_falls_far_short_however_much_escapes_add():

@@ -41,7 +41,7 @@ def stamp(body: Buffer, offsets: Offsets, texts: Sequence[bytes], counts: Sequen
     """Copy each of *texts* over *body* at as many of the *offsets*, in turn, as *counts* says."""
     done = 0
     for text, count in zip(texts, counts, strict=True):
-        if text:
+        if text and count:
             at_every_byte(body, len(text))[offsets[done : done + count]] = text
         done += count
 

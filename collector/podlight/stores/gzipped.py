@@ -1,10 +1,18 @@
 """This module holds what the codecs with gzipped bodies share."""
 
-from isal import igzip_lib
+from collections.abc import Iterable
+
+from isal import igzip_lib, isal_zlib
 
 
 def compress(data: bytes | memoryview) -> bytes:
     return igzip_lib.compress(data, 1, igzip_lib.COMP_GZIP)
+
+
+def compress_parts(parts: Iterable[bytes | memoryview]) -> bytes:
+    """Compress a body of which only one part at a time need be in memory."""
+    compressor = isal_zlib.compressobj(1, wbits=31)
+    return b"".join([*map(compressor.compress, parts), compressor.flush()])
 
 
 def decompress(body: bytes) -> bytes:

@@ -1,7 +1,8 @@
 """This module encodes Splunk's HEC request: JSON events back to back, gzipped."""
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 
 import msgspec
 import numpy as np
@@ -11,7 +12,7 @@ from podlight.config.stores import Splunk
 from podlight.model.origin import Origin
 from podlight.stores.block import LineBlock, Times, concatenate
 from podlight.stores.copying import BLOCK, Offsets, append, gather, lay_out, scatter, stamp
-from podlight.stores.gzipped import GzipCodec, compress, decompress
+from podlight.stores.gzipped import GzipCodec, compress_parts, decompress
 from podlight.stores.scanning import GROUP, find_byte
 from podlight.stores.splunk import BLANK
 
@@ -21,6 +22,7 @@ _STAMP = b'___________________"},"time":__________.______'
 _STAMP_SLOTS = ((0, 0, 19), (29, 0, 10), (40, 10, 6))
 """Where each blank begins, the first of the time's digits to go there, and how many."""
 _NEXT = b"}\n" + _OPENING
+_PART_BYTES = 1 << 20
 _DELETE = 0x7F
 _END = 0xFF  # No UTF-8 has this byte.
 _encode_into = msgspec.json.Encoder().encode_into
@@ -60,19 +62,32 @@ class SplunkCodec(GzipCodec):
         return len(self._closing(block.origin)) + max(block.size // (5 * len(block)), 8)
 
     def encode(self, blocks: Sequence[LineBlock]) -> bytes:
-        """Escape all the texts at once, copy them to their places, and fill in the rest."""
+        return compress_parts(self._format(blocks))
+
+    def _format(self, blocks: Sequence[LineBlock]) -> Iterator[bytes | memoryview]:
+        """Escape all the texts at once, copy them to their places, and fill in the rest.
+
+        The body is mostly fields, and several times as large as its texts. So it is made in parts.
+        """
         lines = _mark_blanks(concatenate(blocks))
         escaped, starts, sizes = _escape(lines)
+        stamps = _fill_stamps(lines.times)
         closings = [self._closing(block.origin) for block in blocks]
-        counts = [len(block) for block in blocks]
-        lengths = sizes + np.repeat([len(one) for one in closings], counts)
-        ends = lengths.cumsum() + len(_OPENING)
-        body = lay_out(escaped, starts, sizes, ends - lengths, int(ends[-1]))
+        firsts = np.array([0, *itertools.accumulate(map(len, blocks))])
+        lengths = sizes + np.array([len(one) for one in closings]).repeat(firsts[1:] - firsts[:-1])
+        ends = lengths.cumsum()
+        offsets = ends - lengths
+        cuts = offsets.searchsorted(np.arange(0, ends[-1], _PART_BYTES)).tolist()
 
-        body[: len(_OPENING)] = memoryview(_OPENING)
-        stamp(body, ends - lengths + sizes, closings, counts)
-        scatter(body, ends - len(_STAMP + _NEXT), _fill_stamps(lines.times))
-        return compress(body[: -len(_OPENING)].data)
+        yield _OPENING
+        for first, last in itertools.pairwise(dict.fromkeys([*cuts, len(lines)])):
+            part, base = slice(first, last), offsets[first]
+            places, length = offsets[part] - base, int(ends[last - 1] - base)
+            body = lay_out(escaped, starts[part], sizes[part], places, length)
+            bounds = np.minimum(np.maximum(firsts, first), last)
+            stamp(body, places + sizes[part], closings, (bounds[1:] - bounds[:-1]).tolist())
+            scatter(body, ends[part] - (base + len(_STAMP + _NEXT)), stamps[part])
+            yield body[: -len(_OPENING) if last == len(lines) else None].data
 
     @staticmethod
     def decode(body: bytes) -> tuple[list[int], list[bytes]]:
