@@ -104,6 +104,8 @@ class Recorder:
             self._counters.add(metrics.LINES_READ, install, sum(map(len, blocks)))
             self._counters.add(metrics.BYTES_READ, install, sum(block.size for block in blocks))
             self._batcher.add_lines(blocks)
+            if log.tailer.behind:
+                log.size_next_read(self._batcher.estimate_batches(blocks))
         for record in assembled.controls:
             if record.head.kind == "fact":
                 with self._errors.confine("fact", log.id):

@@ -25,8 +25,8 @@ lines = st.tuples(st.sampled_from(STARTS), st.sampled_from([b"", b"a\tb", b"y" *
 
 
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)
-@given(st.lists(lines, min_size=1, max_size=30), st.sampled_from([1, 16]))
-def test_unframing_by_the_chunk_agrees_with_reading_each_head(texts, slot_bits):
+@given(st.lists(lines, min_size=1, max_size=30), st.sampled_from([1, 16]), st.sampled_from([0, 30]))
+def test_unframing_by_the_chunk_agrees_with_reading_each_head(texts, slot_bits, few):
     expected, facts = defaultdict(list), []
     for time, text in enumerate(texts):
         front, tab, payload = text.partition(b"\t")
@@ -37,7 +37,7 @@ def test_unframing_by_the_chunk_agrees_with_reading_each_head(texts, slot_bits):
         else:
             facts.append((head, payload, time))
 
-    with mock.patch.object(framing, "_SLOT_BITS", slot_bits):
+    with mock.patch.multiple(framing, _SLOT_BITS=slot_bits, _FEW_RECORDS=few):
         found, controls = framing.unframe(Lines.of(list(enumerate(texts))), None)
     assert {owner: own.pairs() for owner, own in found.items()} == expected
     assert controls == facts

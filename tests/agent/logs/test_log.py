@@ -3,7 +3,7 @@ import pytest
 
 from podlight.agent.files.discovery import LogId
 from podlight.agent.files.tailer import Tailer
-from podlight.agent.logs.log import ContainerLog, LogPhase
+from podlight.agent.logs.log import CHUNK_BYTES, ContainerLog, LogPhase
 from podlight.agent.logs.stored import StoredLog
 
 ID = LogId("airflow", "load", "uid", "base", 0)
@@ -68,3 +68,17 @@ def test_a_transition_out_of_turn_is_refused(log, steps):
         getattr(log, step)()
     with pytest.raises(RuntimeError, match="cannot go from"):
         getattr(log, steps[-1])()
+
+
+@pytest.mark.parametrize(
+    "batch_bytes", [CHUNK_BYTES * 2 // 5, CHUNK_BYTES * 4 // 5, CHUNK_BYTES * 9]
+)
+def test_a_backlog_is_read_in_sizes_that_leave_no_batch_half_empty(tmp_path, batch_bytes):
+    (tmp_path / "0.log").write_bytes((b"x" * 99 + b"\n") * (CHUNK_BYTES // 25))
+    log = ContainerLog(ID, Tailer(tmp_path, "0.log", tmp_path / "copies"), 0)
+    log.tailer.refresh()
+    log.size_next_read(len(log.read(final=False)) / batch_bytes)
+    size = len(log.read(final=False))
+    log.tailer.close()
+    assert CHUNK_BYTES * 0.9 < size <= CHUNK_BYTES * 1.5
+    assert size < batch_bytes or size % batch_bytes > batch_bytes / 2

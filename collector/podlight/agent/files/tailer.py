@@ -11,7 +11,6 @@ import io
 import logging
 import os
 import resource
-import shutil
 import stat
 import zlib
 from contextlib import suppress
@@ -242,6 +241,8 @@ class Tailer:
 
     def keep_copies(self) -> None:
         """Copy the held files to where `refresh` finds them after a restart."""
+        import shutil  # It loads three compression libraries, and few agents ever get here.
+
         self._copies.mkdir(parents=True, exist_ok=True)
         for number, file in enumerate(self._files):
             live = file is self._files[-1] and not file.zipped

@@ -17,6 +17,8 @@ from podlight.stores.scanning import first_true
 _TEXT = -1
 _CONTROL = -2
 _SLOT_BITS = 16
+_FEW_RECORDS = 16
+"""Up to this many heads, as on a task's own console, are read faster one by one."""
 _FACTORS = np.frombuffer(os.urandom(MAX_HEAD_BYTES), np.uint64) | 1
 _parse_head = functools.lru_cache(maxsize=2048)(parse_head)
 
@@ -64,6 +66,9 @@ def unframe(
     lines.starts[:] += cuts
     lines.sizes[:] -= cuts
     keys[keys == _TEXT] = 0
+    if len(groups.numbers) == 1:
+        rest = lines.without((keys == _CONTROL).nonzero()[0].tolist())
+        return {None: rest} if rest else {}, controls
 
     # Small numbers sort in linear time.
     order = (
@@ -84,6 +89,12 @@ def _read_heads(lines: Lines, groups: _Groups) -> tuple[Column, Column]:
     heads = np.zeros(len(lines), np.int64)
     keys = np.full(len(lines), _TEXT)
     at = (lines.flags & RECORD != 0).nonzero()[0]
+    if len(at) <= _FEW_RECORDS:
+        for row in at.tolist():
+            start, size = lines.starts.item(row), min(lines.sizes.item(row), MAX_HEAD_BYTES)
+            if (tab := lines.data.find(b"\t", start, start + size)) >= 0:
+                heads[row], keys[row] = tab - start, groups[bytes(lines.data[start:tab])]
+        return heads, keys
     width = BLOCK
     while len(at) and width <= MAX_HEAD_BYTES:
         starts, sizes = lines.starts[at], lines.sizes[at]

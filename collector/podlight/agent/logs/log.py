@@ -21,6 +21,7 @@ from podlight.model.console import MARKER, Head, parse_head
 from podlight.model.origin import restore_origin, store_origin
 
 CHUNK_BYTES = 2 << 20
+"""The size of a log's first read. Later ones may be up to half as large again."""
 _PREVIEW_BYTES = 128 << 10
 _RECORD = re.compile(rb"(?m)^\S+ std(?:out|err) F (%b[^\t\n]*)\t([^\n]*)" % re.escape(MARKER))
 
@@ -68,6 +69,7 @@ class ContainerLog:
         self._header = b""
         """The CRI header of an overlong record that has been read in part."""
         self._gaps_taken = 0
+        self._read_bytes = CHUNK_BYTES
 
     # Transitions
 
@@ -134,13 +136,23 @@ class ContainerLog:
 
     def read(self, final: bool) -> bytes | memoryview:
         """Return the next whole CRI records."""
-        chunk = self.tailer.read(CHUNK_BYTES, final)
+        chunk = self.tailer.read(self._read_bytes, final)
         if not chunk or (chunk[-1] == 10 and not self._header):
             return chunk
         data, self._header = self._header + chunk, b""
         if chunk[-1] != 10:
             data, self._header = cri.cut_record(data)
         return data
+
+    def size_next_read(self, batches: float) -> None:
+        """Take how many *batches* a full read has filled, so that the next leaves none half empty.
+
+        Each batch is a file and a request, however little it holds.
+        """
+        most = CHUNK_BYTES * 3 // 2
+        batch_bytes = self._read_bytes / max(batches, 0.1)
+        whole = max(round(most / batch_bytes), 1) * batch_bytes
+        self._read_bytes = min(int(whole * 0.95), most)
 
     def assemble(self, policy: ShippingPolicy, lines: Lines, wall: float) -> Assembled:
         own = policy.origin.attempt

@@ -52,6 +52,14 @@ class Batcher:
                 for window, part in split_by_window(block):
                     self._gathered[queue_id, window, key].append(part)
 
+    def estimate_batches(self, blocks: Sequence[LineBlock]) -> float:
+        """Return about how many batches one container's blocks fill, for the store with most."""
+        lines, size = sum(map(len, blocks)), sum(block.size for block in blocks)
+        largest = max(blocks, key=len)
+        codecs = self.codecs(largest.origin.install).values()
+        fills = ((size + lines * one.overhead(largest)) / one.batch_bytes for one in codecs)
+        return max(fills, default=0)
+
     def add_fact(self, fact: Fact) -> None:
         if self._settings.agent.exporter_url:
             self._facts.append(_encode(fact))
