@@ -107,7 +107,11 @@ class StackSampler:
     def _pause_during(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            if self._closed or os.getpid() != self._pid or not self._lock.acquire(timeout=1):
+            # gevent silences the warning, and waits for ever for a child that exits before its
+            # first fork has returned. So that must not be delayed.
+            by_gevent = sys._getframe(1).f_globals.get("__name__") == "gevent.os"
+            is_off = self._closed or os.getpid() != self._pid
+            if by_gevent or is_off or not self._lock.acquire(timeout=1):
                 return function(*args, **kwargs)
             try:
                 self._stop()

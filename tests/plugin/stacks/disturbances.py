@@ -204,8 +204,12 @@ def uses_gevent():
         monkey.patch_all()
     import gevent
 
+    # Unsampled too, gevent can miss the exit of its first child. A restart would make that likely.
+    gevent.get_hub().loop.install_sigchld()
+    threads = os.listdir("/proc/self/task")
     jobs = [gevent.spawn(time.sleep, 0.01), gevent.spawn(spin), gevent.spawn(forks)]
     gevent.joinall(jobs, raise_error=True)
+    assert os.listdir("/proc/self/task") == threads
 
 
 def closes_its_files():
