@@ -7,6 +7,7 @@ the rest, from those events.
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import sqlalchemy as sa
 
@@ -179,9 +180,10 @@ class Ingest:
         """Merge *facts*, and evaluate the attempts that they touch and those with keys in *due*."""
         connection = transaction.connection
         with self._update_counters(transaction) as counters:
-            merged = merge_facts(connection, facts, due, self.snapshot.pods.by_key)
-            self._check_owned(facts, merged)
             horizon = read_horizon(connection)
+            recall = partial(self._recent.get_stored, horizon)
+            merged = merge_facts(connection, facts, due, self.snapshot.pods.by_key, recall)
+            self._check_owned(facts, merged)
             pods = {}
             for name, old in merged.replaced_pods.items():
                 pod = merged.pods[name]

@@ -1,14 +1,13 @@
-"""Holds the latest changes, which spare each consumer loading and summarizing them again."""
+"""Holds the latest changes, so that neither the next merge nor a consumer loads them again."""
 
 from collections import OrderedDict
 from collections.abc import Iterable
 
-from podlight.ledger.records import Change
-from podlight.model.evaluation import concerns_consumers
+from podlight.ledger.records import Change, Stored
 
-_MAX_CHANGES = 6000
-_KEEP_SECONDS = 15
-"""Consumers come within two seconds, and closing lines wait for up to six."""
+_MAX_CHANGES = 12_000
+_KEEP_SECONDS = 10
+"""Facts come in bursts as a pod starts and ends, and closing lines wait for up to six seconds."""
 
 
 class RecentChanges:
@@ -21,6 +20,13 @@ class RecentChanges:
         found = self._changes.get(key)
         return found[1] if found else None
 
+    def get_stored(self, horizon: float, key: bytes) -> Stored | None:
+        """Return what the ledger holds. Retention may have deleted what began before *horizon*."""
+        change = self.get(key)
+        if change and change.summary.began_at >= horizon:
+            return Stored(change.record, change.progress)
+        return None
+
     def update(self, changes: Iterable[Change], removed: Iterable[bytes], now: float) -> None:
         """Take in what a transaction has committed."""
         held = self._changes
@@ -28,8 +34,7 @@ class RecentChanges:
             held.pop(key, None)
         for change in changes:
             held.pop(change.key, None)
-            if concerns_consumers(change.summary):
-                held[change.key] = now, change
+            held[change.key] = now, change
         cutoff = now - _KEEP_SECONDS
         while held and (len(held) > _MAX_CHANGES or next(iter(held.values()))[0] < cutoff):
             held.popitem(last=False)

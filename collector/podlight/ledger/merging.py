@@ -7,7 +7,7 @@ each of those is split by execution and archived down to size.
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, cached_property, reduce
 from typing import NamedTuple
 
@@ -41,6 +41,7 @@ _LOOK_BACK_SECONDS = 120
 
 _Name = tuple[str, AttemptId]
 """An install and an id, which all the executions of an attempt share."""
+_Recall = Callable[[bytes], Stored | None]
 
 
 class Merged(NamedTuple):
@@ -61,8 +62,11 @@ def merge_facts(
     facts: Sequence[Fact],
     also: Collection[bytes],
     known: Mapping[str, PodRecord],
+    recall: _Recall = lambda _: None,
 ) -> Merged:
-    """The result holds the attempts with the keys in *also* too. *known* pods need no loading.
+    """The result holds the attempts with the keys in *also* too.
+
+    *known* pods need no loading, nor do the attempts that *recall* gives.
 
     This writes the tables of `links` and deletes the removed attempts, in the caller's transaction.
     """
@@ -71,7 +75,7 @@ def merge_facts(
     replaced = {
         key: old for key, pod in pods.records.items() if (old := pods.before.get(key)) != pod
     }
-    batch = _AttemptBatch(connection, pods)
+    batch = _AttemptBatch(connection, pods, recall)
     for fact in facts:
         if fact.attempt:
             batch.facts.setdefault((fact.install, fact.attempt), []).append(fact)
@@ -86,7 +90,7 @@ def merge_facts(
     batch.merge()
 
     attempts = batch.merged
-    if rest := load_attempts(connection, others - attempts.keys()):
+    if rest := batch.fetch(others - attempts.keys()):
         pods.load(key for one in rest.values() for key in list_pod_keys(one.record))
         attempts |= rest
     return Merged(attempts, batch.new, pods.records, replaced, batch.removed)
@@ -205,13 +209,14 @@ class _PodBatch:
 class _AttemptBatch:
     """The attempts that a batch of facts touches."""
 
-    def __init__(self, connection: sa.Connection, pods: _PodBatch) -> None:
+    def __init__(self, connection: sa.Connection, pods: _PodBatch, recall: _Recall) -> None:
         self.facts: dict[_Name, list[Fact]] = {}
         self.merged: dict[bytes, Stored] = {}
         self.new: set[bytes] = set()
         self.removed: set[bytes] = set()
         self._connection = connection
         self._pods = pods
+        self._recall = recall
         self._find_key = cache(make_key)
 
     def merge(self) -> None:
@@ -237,11 +242,15 @@ class _AttemptBatch:
             self._split(name, record, stored.get(name) or {})
         delete_attempts(self._connection, self.removed)
 
+    def fetch(self, keys: Collection[bytes]) -> dict[bytes, Stored]:
+        found = {key: one for key in keys if (one := self._recall(key))}
+        return found | load_attempts(self._connection, [key for key in keys if key not in found])
+
     def _load(self) -> dict[_Name, dict[bytes, Stored]]:
         """Load each name's executions, in the order in which the ledger first had them."""
         keys = [self._find_key(*name) for name in self.facts]
         keys += links.list_later_executions(self._connection, keys)
-        found = load_attempts(self._connection, keys)
+        found = self.fetch(keys)
         stored: dict[_Name, dict[bytes, Stored]] = defaultdict(dict)
         for key in keys:
             if one := found.get(key):
