@@ -10,14 +10,18 @@ import msgspec
 Quantities = dict[str, str | float]
 
 
-class OwnerReference(msgspec.Struct, frozen=True):
+class _ApiType(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
+    """These hold no cycles. The exporter packs those that wait, without their defaults."""
+
+
+class OwnerReference(_ApiType, frozen=True):
     """This names an object, in the same namespace, that another depends on."""
 
     kind: str = ""
     uid: str = ""
 
 
-class Metadata(msgspec.Struct, frozen=True, rename="camel"):
+class Metadata(_ApiType, frozen=True):
     """This names any object, and holds its labels and annotations."""
 
     uid: str = ""
@@ -37,14 +41,14 @@ class Metadata(msgspec.Struct, frozen=True, rename="camel"):
         return int(self.resource_version) if self.resource_version.isdecimal() else 0
 
 
-class ResourceRequirements(msgspec.Struct, frozen=True):
+class ResourceRequirements(_ApiType, frozen=True):
     """These are the requests and limits of a container or a pod."""
 
     requests: Quantities = {}
     limits: Quantities = {}
 
 
-class Container(msgspec.Struct, frozen=True, rename="camel"):
+class Container(_ApiType, frozen=True):
     """This is one container of a pod's spec."""
 
     name: str
@@ -54,7 +58,7 @@ class Container(msgspec.Struct, frozen=True, rename="camel"):
     """`Always` makes an init container a sidecar."""
 
 
-class PodSpec(msgspec.Struct, frozen=True, rename="camel"):
+class PodSpec(_ApiType, frozen=True):
     """This is what a pod was asked to run, and where."""
 
     node_name: str = ""
@@ -66,20 +70,20 @@ class PodSpec(msgspec.Struct, frozen=True, rename="camel"):
     overhead: Quantities = {}
 
 
-class StateWaiting(msgspec.Struct, frozen=True):
+class StateWaiting(_ApiType, frozen=True):
     """This says why a container has not started."""
 
     reason: str = ""
     message: str = ""
 
 
-class StateRunning(msgspec.Struct, frozen=True, rename="camel"):
+class StateRunning(_ApiType, frozen=True):
     """This says when a running container started."""
 
     started_at: datetime | None = None
 
 
-class StateTerminated(msgspec.Struct, frozen=True, rename="camel"):
+class StateTerminated(_ApiType, frozen=True):
     """This says how a container ended."""
 
     container_id: str = msgspec.field(default="", name="containerID")
@@ -91,7 +95,7 @@ class StateTerminated(msgspec.Struct, frozen=True, rename="camel"):
     finished_at: datetime | None = None
 
 
-class RuntimeState(msgspec.Struct, frozen=True):
+class RuntimeState(_ApiType, frozen=True):
     """This is the API's `ContainerState`, of which at most one field is set."""
 
     waiting: StateWaiting | None = None
@@ -99,7 +103,7 @@ class RuntimeState(msgspec.Struct, frozen=True):
     terminated: StateTerminated | None = None
 
 
-class ContainerStatus(msgspec.Struct, frozen=True, rename="camel"):
+class ContainerStatus(_ApiType, frozen=True):
     """This is what the kubelet reports of one container."""
 
     name: str
@@ -111,7 +115,7 @@ class ContainerStatus(msgspec.Struct, frozen=True, rename="camel"):
     last_state: RuntimeState = RuntimeState()
 
 
-class Condition(msgspec.Struct, frozen=True, rename="camel"):
+class Condition(_ApiType, frozen=True):
     """This is one condition of a pod or a node."""
 
     type: str
@@ -121,13 +125,13 @@ class Condition(msgspec.Struct, frozen=True, rename="camel"):
     last_transition_time: datetime | None = None
 
 
-class PodIp(msgspec.Struct, frozen=True):
+class PodIp(_ApiType, frozen=True):
     """This is one of a pod's addresses, of which it has one for each IP family."""
 
     ip: str = ""
 
 
-class PodStatus(msgspec.Struct, frozen=True, rename="camel"):
+class PodStatus(_ApiType, frozen=True):
     """This is what Kubernetes reports of a pod."""
 
     phase: str = ""
@@ -141,7 +145,7 @@ class PodStatus(msgspec.Struct, frozen=True, rename="camel"):
     container_statuses: tuple[ContainerStatus, ...] = ()
 
 
-class Pod(msgspec.Struct, frozen=True):
+class Pod(_ApiType, frozen=True):
     """This is a pod as the API gives it."""
 
     metadata: Metadata

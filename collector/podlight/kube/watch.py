@@ -5,7 +5,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
@@ -63,6 +63,11 @@ class _WatchEvent(msgspec.Struct):
     object: msgspec.Raw
 
 
+class _ChangeEvent(msgspec.Struct, Generic[T]):
+    type: Literal["ADDED", "MODIFIED", "DELETED"]
+    object: T
+
+
 class _ApiFailure(msgspec.Struct):
     code: int = 0
     reason: str = ""
@@ -91,6 +96,8 @@ class Watch(Generic[T]):
         self._selectors = selectors
         self._report = report
         self._decode = msgspec.json.Decoder(kind).decode
+        self._decode_change: Callable[[bytes], _ChangeEvent[T]]
+        self._decode_change = msgspec.json.Decoder(_ChangeEvent[kind]).decode  # type: ignore[valid-type]
         self._client = Client(find_api(api))
         self._version = "0"
         self._listed = False
@@ -129,14 +136,23 @@ class Watch(Generic[T]):
     def _follow(self) -> None:
         if not self._listed:
             self._version, self._listed = self._list(), True
-        for event in self._events():
-            if event.type == "ERROR":
-                status = msgspec.json.decode(event.object, type=_ApiFailure)
-                raise _explain_status(status.code, status.reason)
-            metadata = None
-            if event.type != "BOOKMARK":
-                metadata = self._pass_on(event.object, deleted=event.type == "DELETED")
-            self._version = (metadata or _decode_list(event.object).metadata).resource_version
+        for line in self._read_lines():
+            try:
+                event = self._decode_change(line)
+            except (ValueError, msgspec.DecodeError, RecursionError):
+                self._version = self._take_other(msgspec.json.decode(line, type=_WatchEvent))
+            else:
+                self._pass_on(Changed(event.object, event.type == "DELETED"))
+                self._version = event.object.metadata.resource_version
+
+    def _take_other(self, event: _WatchEvent) -> str:
+        """Take an error, a bookmark or an object that cannot be read, and return its version."""
+        if event.type == "ERROR":
+            status = msgspec.json.decode(event.object, type=_ApiFailure)
+            raise _explain_status(status.code, status.reason)
+        if event.type == "BOOKMARK":
+            return _decode_list(event.object).metadata.resource_version
+        return self._take_object(event.object, event.type == "DELETED").resource_version
 
     def _list(self) -> str:
         """Report every object, and return the version from which to watch."""
@@ -153,28 +169,35 @@ class Watch(Generic[T]):
                 self._version = ""  # This asks for the newest, as after a restore of etcd.
                 raise
             for item in page.items or ():
-                uids.add((self._pass_on(item, deleted=False) or _decode_list(item).metadata).uid)
+                uids.add(self._take_object(item, deleted=False).uid)
             if not page.metadata.next_page:
                 self._report(Listed(frozenset(uids)))
                 return page.metadata.resource_version
             query = {"limit": "500", "continue": page.metadata.next_page}
 
-    def _pass_on(self, data: msgspec.Raw, deleted: bool) -> Metadata | None:
+    def _take_object(self, data: msgspec.Raw, deleted: bool) -> Metadata | _ListMeta:
         """Report one object. If it cannot be read or handled, only that object is lost."""
         try:
             item = self._decode(data)
-            self._report(Changed(item, deleted))
         except Exception as error:
-            self.skipped += 1
-            if self.skipped.bit_count() == 1:
-                name = _decode_list(data).metadata.name
-                log.warning(
-                    "skipping %s of %s (%d so far): %r", name, self._path, self.skipped, error
-                )
-            return None
+            metadata = _decode_list(data).metadata
+            self._skip(metadata.name, error)
+            return metadata
+        self._pass_on(Changed(item, deleted))
         return item.metadata
 
-    def _events(self) -> Iterator[_WatchEvent]:
+    def _pass_on(self, change: Changed[T]) -> None:
+        try:
+            self._report(change)
+        except Exception as error:
+            self._skip(change.item.metadata.name, error)
+
+    def _skip(self, name: str, error: Exception) -> None:
+        self.skipped += 1
+        if self.skipped.bit_count() == 1:
+            log.warning("skipping %s of %s (%d so far): %r", name, self._path, self.skipped, error)
+
+    def _read_lines(self) -> Iterator[bytes]:
         query = {
             "watch": "1",
             "allowWatchBookmarks": "true",
@@ -189,7 +212,7 @@ class Watch(Generic[T]):
                 *lines, rest = (rest + data).split(b"\n")
                 if self._stopped.is_set():
                     return
-                yield from (msgspec.json.decode(line, type=_WatchEvent) for line in lines if line)
+                yield from filter(None, lines)
         finally:
             reply.close()
 
