@@ -9,6 +9,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
 from podlight.config.base import read_secret
@@ -24,6 +25,13 @@ _PRAGMAS = (
     # An open attempt's pages are written many times, and need to be copied from the log only once.
     "wal_autocheckpoint = 10000",
 )
+_FROM_JSON = {
+    bytes: "decode(r->>{}, 'base64')",
+    str: "r->>{}",
+    bool: "(r->>{})::boolean",
+    int: "(r->>{})::numeric",
+    float: "(r->>{})::float8",
+}
 
 KEYS: sa.BindParameter[Any] = sa.bindparam("keys", expanding=True)
 """Write `column.in_(KEYS)` in a statement for `execute_in`."""
@@ -231,26 +239,45 @@ def upsert(
     Name columns that cannot have changed in *keep*: SQLite rewrites the indexes of all it assigns.
 
     Rows go straight to the driver, which is three times as quick. So each must have every column,
-    as a number, text, bytes, a boolean or None.
+    as a finite number, text, bytes, a boolean or None.
     """
-    if rows:
-        statement, pick = _write_upsert(table, connection.dialect.name, add, keep)
+    if not rows:
+        return
+    dialect = connection.dialect.name
+    statement, pick = _write_upsert(table, dialect, add, keep)
+    if dialect == "sqlite":
         connection.exec_driver_sql(statement, list(map(pick, rows)))
+        return
+    # One statement must not change a row twice, so a row that repeats a key waits for the next.
+    identify = itemgetter(*table.primary_key.columns.keys())
+    while rows:
+        first, later = dict[object, object](), []
+        for row in rows:
+            if (key := identify(row)) in first:
+                later.append(row)
+            else:
+                first[key] = pick(row)
+        connection.exec_driver_sql(statement, (msgspec.json.encode([*first.values()]).decode(),))
+        rows = later
 
 
 @cache
 def _write_upsert(
     table: sa.Table, dialect: str, add: tuple[str, ...], keep: tuple[str, ...]
 ) -> tuple[str, Callable[[dict[str, Any]], Any]]:
-    """Return the statement, and what picks its parameters from a row."""
+    """Return the statement, and what picks its values from a row."""
     names, keys = table.c.keys(), table.primary_key.columns.keys()
-    marks = ["?" if dialect == "sqlite" else "%s"] * len(names)
+    source = f"VALUES ({', '.join('?' * len(names))})"
+    if dialect != "sqlite":
+        # The driver takes 15 µs for each row that is a statement, and 1 µs for one in JSON.
+        values = (_FROM_JSON[one.type.python_type].format(at) for at, one in enumerate(table.c))
+        source = f"SELECT {', '.join(values)} FROM jsonb_array_elements(%s::jsonb) AS r"
     changes = [f'"{name}" = {table.name}."{name}" + excluded."{name}"' for name in add] or [
         f'"{name}" = excluded."{name}"' for name in names if name not in (*keys, *keep)
     ]
     columns, conflict = ('", "'.join(some) for some in (names, keys))
     statement = (
-        f'INSERT INTO {table.name} ("{columns}") VALUES ({", ".join(marks)}) '
+        f'INSERT INTO {table.name} ("{columns}") {source} '
         f'ON CONFLICT ("{conflict}") DO UPDATE SET {", ".join(changes)}'
     )
     return statement, itemgetter(*names)
