@@ -32,7 +32,7 @@ from podlight.model.facts import Abandoned, Fact
 from podlight.model.metrics.exporter import FACTS
 from podlight.model.record import PodRecord
 from podlight.model.states import FINAL_STATES
-from podlight.model.summary import Summary, summarize
+from podlight.model.summary import Summary
 
 ABANDON_SECONDS = 7 * 86400
 ABANDON_SCHEDULED_SECONDS = 30 * 86400
@@ -148,9 +148,7 @@ class Ingest:
         found = {key: change for key in keys if (change := self._recent.get(key))}
         if missing := [key for key in keys if key not in found]:
             merged = merge_facts(transaction.connection, (), missing, self.snapshot.pods.by_key)
-            for key, (record, progress) in merged.attempts.items():
-                pods = records.pick_pods(record, merged.pods)
-                found[key] = Change(key, record, pods, summarize(record, pods), progress, False)
+            found |= {c.key: c for c in records.summarize_stored(merged.attempts, merged.pods)}
         return [found[key] for key in keys if key in found]
 
     def count(self, transaction: Transaction, increments: Iterable[Increment]) -> None:
@@ -191,10 +189,9 @@ class Ingest:
                     pods[name] = pod
                     counts.count_pod(counters, old, pod)
 
-            changes, altered, events = [], {}, []
-            for key, (record, before) in merged.attempts.items():
-                own = records.pick_pods(record, merged.pods)
-                summary = summarize(record, own)
+            changes, altered, events, settling = [], {}, [], []
+            summarized = records.summarize_stored(merged.attempts, merged.pods)
+            for key, record, own, summary, before, _ in summarized:
                 if key in merged.new_attempts:
                     if summary.began_at < horizon:
                         continue
@@ -202,12 +199,14 @@ class Ingest:
                         counts.prepare_task(counters, summary)
                 progress, settles = evaluate_attempt(summary, before, transaction.now)
                 if settles:
-                    counts.count_attempt(counters, record, summary, before.counted_unknown)
+                    settling.append((record, summary, before.counted_unknown))
                 if not progress.digest or progress.digest != before.digest:
                     altered[key] = summary
                 if settles or (key in altered and concerns_consumers(summary)):
                     events.append({"install": summary.install, "key": key, "settles": settles})
                 changes.append(Change(key, record, own, summary, progress, False))
+            for one in settling:
+                counts.count_attempt(counters, *one)
 
         records.save_pods(connection, pods)
         records.save_records(connection, changes)

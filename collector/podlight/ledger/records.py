@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from hashlib import blake2b
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,7 +14,7 @@ from podlight.ledger.stored import decode_attempt, decode_pod, encode_attempt, e
 from podlight.model.attempt import AttemptId
 from podlight.model.evaluation import Progress
 from podlight.model.record import AttemptRecord, PodRecord
-from podlight.model.summary import Summary, summarize
+from podlight.model.summary import Summary, summarize_all
 
 _SUMMARIES_AT_ONCE = 500
 _ID_COLUMNS = ("install", *AttemptId.__struct_fields__)
@@ -76,6 +77,16 @@ def pick_pods(record: AttemptRecord, by_key: Mapping[str, PodRecord]) -> dict[st
     return {uid: pod for uid in record.pods if (pod := by_key.get(make_pod_key(install, uid)))}
 
 
+def summarize_stored(
+    stored: Mapping[bytes, Stored], by_key: Mapping[str, PodRecord]
+) -> list[Change]:
+    """Return each attempt with its pods and its summary. *by_key* has the pods of all."""
+    found = [one.record for one in stored.values()]
+    own = [pick_pods(record, by_key) for record in found]
+    progress = (one.progress for one in stored.values())
+    return list(map(Change, stored, found, own, summarize_all(found, own), progress, repeat(False)))
+
+
 def load_summaries(connection: sa.Connection, keys: Sequence[bytes]) -> dict[bytes, Summary]:
     """Return the summaries in the order of *keys*."""
     summaries = {}
@@ -83,8 +94,7 @@ def load_summaries(connection: sa.Connection, keys: Sequence[bytes]) -> dict[byt
         stored = load_attempts(connection, keys[start : start + _SUMMARIES_AT_ONCE])
         wanted = {key for one in stored.values() for key in list_pod_keys(one.record)}
         loaded = load_pods(connection, wanted)
-        for key, (record, _) in stored.items():
-            summaries[key] = summarize(record, pick_pods(record, loaded))
+        summaries |= {one.key: one.summary for one in summarize_stored(stored, loaded)}
     return {key: summaries[key] for key in keys if key in summaries}
 
 
