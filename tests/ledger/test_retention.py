@@ -32,7 +32,7 @@ def test_a_pod_that_lingers_in_kubernetes_is_not_counted_again(in_process):
 
 def test_a_full_ledger_gives_up_its_oldest_attempts(in_process):
     in_process.config["local"] = None
-    in_process.restart(ledger_mib=2)
+    in_process.restart(ledger_mib=3)
     in_process.merge(
         *(
             PodFacts(make_attempt(map_index=n), "worker", start=NOON + n)
@@ -43,7 +43,17 @@ def test_a_full_ledger_gives_up_its_oldest_attempts(in_process):
         )
     )
     trim_ledger(in_process.ledger, trim_tracker)
-    assert trim_ledger(in_process.ledger, trim_tracker).size_bytes <= 2 * MIB
+    assert trim_ledger(in_process.ledger, trim_tracker).size_bytes <= 3 * MIB
     indexes = [one.attempt.map_index for one in in_process.attempts(limit=2000)]
     assert 100 < len(indexes) < 1500
     assert indexes == list(range(1499, 1499 - len(indexes), -1))
+
+
+def test_an_attempt_that_was_deleted_is_not_brought_back_from_memory(in_process):
+    pod = PodFacts(start=NOON - 36 * DAY).whole()
+    in_process.merge(pod)
+    trim_ledger(in_process.ledger, trim_tracker)
+    in_process.merge(pod.shipped(30, lines=11))
+    assert in_process.attempts() == []
+    with in_process.ledger.read() as connection:
+        assert connection.execute(schema.records.select()).all() == []
