@@ -11,7 +11,6 @@ import argparse
 import os
 import queue
 import statistics
-import sys
 import tempfile
 import threading
 import time
@@ -23,6 +22,7 @@ from pathlib import Path
 import psutil
 import urllib3
 
+from tests.benchmarks import image
 from tests.benchmarks.exporter_load import NODES, SHAPES, TICK, Workload
 from tests.servers.databases import run_postgres
 from tests.support.exporter import pick_series, run_exporter
@@ -156,7 +156,7 @@ def parse_options():
     parser.add_argument("--tasks", type=int, default=5000)
     parser.add_argument("--shape", choices=SHAPES, default="pods")
     parser.add_argument("--postgresql", action="store_true", help="its own CPU is not counted")
-    parser.add_argument("--python", default=sys.executable, help="runs the exporter that it has")
+    parser.add_argument("--python", default=image.PYTHON, help="runs the exporter that it has")
     parser.add_argument("--plain", action="store_true", help="no graphs, profiles or curves")
     return parser.parse_args()
 

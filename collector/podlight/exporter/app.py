@@ -63,6 +63,7 @@ from podlight.tracker.errors.tables import error_attempts
 from podlight.tracker.report.schedule import ReportScheduler
 
 log = logging.getLogger(__name__)
+_TICKS_PER_COLLECTION = 60
 
 
 class Source(Protocol):
@@ -284,7 +285,12 @@ def run_exporter(settings: Settings) -> None:
             return
         stack.enter_context(ExporterProcess(settings, ledger, access).running())
         gc.freeze()
-        gc.set_threshold(50_000)  # A batch makes many objects, and next to no cycles.
+        # A batch makes many objects and next to no cycles, so collect by the clock.
+        gc.set_threshold(500_000)
         log.info("the exporter listens on %s", settings.exporter.listen)
-        while not stopped.wait(0.5):
+        for tick in count(1):
+            if stopped.wait(0.5):
+                return
             ledger.check_owner()
+            if tick % _TICKS_PER_COLLECTION == 0:
+                gc.collect()
