@@ -10,6 +10,7 @@ import json
 import os
 import select
 import sys
+import sysconfig
 import tempfile
 import time
 from contextlib import contextmanager
@@ -111,18 +112,23 @@ def read_until_oom(task, folder):
 
 
 def provoke_oom_kills(options):
-    shapes = [shape for shape in SHAPES for _ in range(options.rounds)]
+    shapes = [shape for shape in options.shapes for _ in range(options.rounds)]
     with (
         tempfile.TemporaryDirectory() as home,
         run_airflow(Path(home), DAGS, options.airflow, {"PYTHONPATH": str(DAGS)}) as airflow,
     ):
+        # The other Airflows have this environment's Python, and no NumPy.
+        (packages := Path(home, "site-packages")).mkdir()
+        airflow.env["PYTHONPATH"] = f"{DAGS}:{packages}"
+        for folder in Path(sysconfig.get_path("platlib")).glob("numpy*"):
+            (packages / folder.name).symlink_to(folder)
         commands = airflow.queue("stacks", [("cases", f"run{at}") for at in range(len(shapes))])
         for shape, command in zip(shapes, commands, strict=True):
             with start_pod(airflow, command, "rest", shape) as task, limit_memory(task) as folder:
                 read_until_oom(task, folder)
             last = task.stacks[-1] if task.stacks else None
             named = last and last.threads and last.threads[0].frames[0].function
-            print("right" if named == SHAPES[shape] else "WRONG", shape, len(task.stacks), last)
+            print("right" if named == SHAPES[shape] else "WRONG", shape, f"in {named}")
 
 
 PARTS = {
@@ -139,6 +145,7 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=20, help="for each case of `stress`")
     parser.add_argument("--airflow", help="a version that `make test-airflows` has installed")
     parser.add_argument("--rounds", type=int, default=1, help="for each shape of `oom`")
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
     arguments = parser.parse_args()
     for part in arguments.parts:
         PARTS[part](arguments)

@@ -33,6 +33,7 @@ _FIRST_READ_SECONDS = 1.5
 _HUNG_SECONDS = 30
 _PROCESS_SECONDS = 5
 _MEMORY_STEP = 16 << 20
+_WAIT_FIELDS = ("activity", "waiting_on", "address", "silent_since", "idle_since")
 
 
 class TaskMonitor:
@@ -72,6 +73,8 @@ class TaskMonitor:
         self._silence_due = self._line_due = now + silent_seconds
         self._line_interval = silent_seconds
         self._described: object = None
+        self._last_silent: StackSampled | None = None
+        self._silent_until = now
 
         self._sent: StackSampled | None = None
         self._sent_at = self._profiled_at = now
@@ -110,7 +113,11 @@ class TaskMonitor:
         if (latest := self._stacks.latest) and not self._has_crashed:
             reason = "crash" if crashed else "timeout" if timed_out else "killed"
             grew = signal_number == signal.SIGKILL and self._is_allocating(latest.at)
-            self._send_stack(self._describe(reason, allocating=grew))
+            stack, silent = self._describe(reason, allocating=grew), self._last_silent
+            # Airflow prints as it stops a task, which ends the silence just before the task.
+            if silent and _is_same_line(stack, silent) and latest.at < self._silent_until + 5:
+                stack = replace(stack, **{name: getattr(silent, name) for name in _WAIT_FIELDS})
+            self._send_stack(stack)
 
     @suppress_errors("follow the task's stack")
     def _run(self) -> None:
@@ -205,6 +212,7 @@ class TaskMonitor:
     def _check_silence(self, now: float) -> None:
         if self._log.records_written != self._records:
             self._records, self._printed_at = self._log.records_written, now
+            self._silent_until = min(self._silent_until, now)
             self._silence_due = self._line_due = now + self._silent_seconds
             self._described = None
             if self._sent and self._sent.silent_since is not None:
@@ -219,6 +227,7 @@ class TaskMonitor:
         stack = self._describe("silent")
         if not self._processes or self._log.records_written != self._records:
             return
+        self._last_silent, self._silent_until = stack, math.inf
         if not self._described:
             self._line_interval = self._silent_seconds
         described = _identify(stack), stack.activity, stack.waiting_on, stack.address
@@ -355,6 +364,11 @@ def _identify(stack: StackSampled) -> tuple[object, ...]:
         return (None,)
     frame = stack.threads[0].frames[0]
     return (frame.function, frame.file), stack.activity == "idle" and frame.line, stack.child
+
+
+def _is_same_line(one: StackSampled, other: StackSampled) -> bool:
+    tops = [thread.frames[0] for stack in (one, other) for thread in stack.threads[:1]]
+    return len(tops) == 2 and tops[0] == tops[1]
 
 
 def _to_wall(monotonic: float) -> float:

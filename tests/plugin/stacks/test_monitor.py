@@ -27,6 +27,7 @@ def test_a_killed_task_leaves_its_last_stack():
         task.signal_task(signal.SIGKILL)
         silent, *_, last = task.finish().stacks
     assert (last.reason, name_first(last)) == ("killed", "on_lock")
+    assert (last.waiting_on, last.silent_since) == ("lock", silent.silent_since)
     assert silent.silent_since < silent.sampled_at < last.sampled_at
 
 
