@@ -12,7 +12,7 @@ from tests.support.facts import MIB, NOON, PodFacts, make_attempt
 
 @pytest.mark.parametrize("recent", [0, 1, 2, 100])
 def test_filters_and_sorts(in_process, monkeypatch, recent):
-    monkeypatch.setattr(queries, "FIRST_SEARCHED", recent)
+    monkeypatch.setattr(queries, "FIRST_SEARCHED", (recent,))
     in_process.merge(
         PodFacts(make_attempt("a"), start=NOON).whole(peak_rss_bytes=300 * MIB),
         PodFacts(make_attempt("b", map_index=0), start=NOON + 1).out_of_memory(),
@@ -66,7 +66,7 @@ def test_attempts_are_found_by_any_one_owner_and_by_several_installs(in_process)
 
 
 def test_whichever_index_is_used_the_answer_is_that_of_a_plain_sort(in_process, monkeypatch):
-    monkeypatch.setattr(queries, "FIRST_SEARCHED", 5)
+    monkeypatch.setattr(queries, "FIRST_SEARCHED", (3, 12))
     dice = random.Random(1)
     choices = {
         **dict.fromkeys(("install", "dag_id", "task_id", "run_id", "owner"), "ab"),

@@ -21,8 +21,8 @@ from podlight.model.query import FailedFilter, Query
 from podlight.model.states import OPEN_STATES
 from podlight.model.summary import Summary
 
-FIRST_SEARCHED = 10_000
-"""How many of the newest or the largest attempts are searched before all of them."""
+FIRST_SEARCHED = (10_000, 150_000)
+"""How many of the newest or the largest attempts are searched, in turn, before all of them."""
 _BOUNDS = {"since": operator.ge, "until": operator.lt}
 _OPEN_ATTEMPTS = sa.select(records.c.key).where(sa.text("open"))
 _SORTS = {
@@ -68,10 +68,11 @@ def _find_keys(connection: sa.Connection, query: Query) -> Sequence[bytes]:
         return fetch(sorted_here, *tests)
     if (indexed := _choose_index(query)) is not None and by_time:
         return fetch(column.desc(), indexed, *tests)
-    if query.task_id is None or query.dag_id is None:
-        # Common attempts are among the first that the order's own index gives.
-        first = _select_first(connection, query)
-        keys = fetch(column.desc(), first, *tests)
+    # Common attempts are among the first that the order's own index gives. Where a filter has an
+    # index to fall back on, a long search of that kind would cost more than it saves.
+    has_index = indexed is not None or query.dag_id is not None
+    for size in FIRST_SEARCHED[:1] if has_index else FIRST_SEARCHED:
+        keys = fetch(column.desc(), _select_first(connection, query, size), *tests)
         if len(keys) == query.limit:
             return keys
     return fetch(sorted_here, *tests, sa.true() if indexed is None else indexed)
@@ -90,8 +91,8 @@ def _choose_index(query: Query) -> sa.ColumnElement[Any] | None:
     return None
 
 
-def _select_first(connection: sa.Connection, query: Query) -> sa.ColumnElement[bool]:
-    """Return the condition for about `FIRST_SEARCHED` attempts that come first in the order."""
+def _select_first(connection: sa.Connection, query: Query, size: int) -> sa.ColumnElement[bool]:
+    """Return the condition for about *size* attempts that come first in the order."""
     column = _SORTS[query.sort]
     within: sa.ColumnElement[Any] = sa.true()
     if query.sort != "began":
@@ -99,7 +100,7 @@ def _select_first(connection: sa.Connection, query: Query) -> sa.ColumnElement[b
     elif query.until is not None:
         within = column < query.until
     select = sa.select(column).where(within).order_by(column.desc())
-    edge = connection.scalar(select.offset(FIRST_SEARCHED).limit(1))
+    edge = connection.scalar(select.offset(size).limit(1))
     return within if edge is None else sa.and_(within, column >= edge)
 
 
