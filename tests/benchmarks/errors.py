@@ -7,7 +7,6 @@ A second argument is a folder to keep the ledger in.
 """
 
 import random
-import resource
 import sys
 import tempfile
 import time
@@ -19,8 +18,9 @@ from podlight.ledger.records import Change, index_attempts, make_key, save_recor
 from podlight.model.evaluation import Progress
 from podlight.model.summary import summarize
 from podlight.tracker.errors.recording import record_failures
-from tests.benchmarks.ledger import BATCH, DAYS, INSTALLS, RECORDS, TASKS, make_model
-from tests.support.exporter import InProcessExporter, run_command, run_exporter
+from tests.benchmarks import image
+from tests.benchmarks.ledger import BATCH, DAYS, INSTALLS, RECORDS, TASKS, make_model, time_command
+from tests.support.exporter import InProcessExporter, run_exporter
 from tests.support.facts import PodFacts, make_attempt
 
 QUESTIONS = ["errors", "errors --since 35d", "errors --install team-7", "errors dag_7"]
@@ -62,22 +62,15 @@ def fill(in_process, share):
     return spent / failures
 
 
-def time_command(question, env):
-    """Return the seconds on the clock, and the command's own seconds of CPU."""
-    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
-    output = run_command(*question.split(), env={**env, "PYTHONDONTWRITEBYTECODE": ""}, check=True)
-    assert "OSError" in output.stdout
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.monotonic() - start, sum(after[:2]) - sum(before[:2])
-
-
 def time_questions(name, **env):
     for question in QUESTIONS:
-        clock, cpu = map(min, zip(*(time_command(question, env) for _ in range(3)), strict=True))
-        print(f"{name:9}{clock:6.2f} s {cpu:6.2f} CPU-s  {question}", flush=True)
+        clock, cpu, printed = zip(*(time_command(question, env) for _ in range(3)), strict=True)
+        assert "OSError" in printed[0]
+        print(f"{name:9}{min(clock):6.2f} s {min(cpu):6.2f} CPU-s  {question}", flush=True)
 
 
 def main(folder, share):
+    image.compile_source()
     with InProcessExporter(folder) as in_process:
         if not in_process.attempts():
             print(f"{fill(in_process, share) * 1e6:.0f} µs of CPU to group a failure", flush=True)

@@ -5,13 +5,13 @@ five: the time on the clock, and the command's own CPU time.
 """
 
 import random
-import resource
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from tests.support.exporter import InProcessExporter, run_command, run_exporter
+from tests.benchmarks import image
+from tests.benchmarks.ledger import time_command
+from tests.support.exporter import InProcessExporter, run_exporter
 from tests.support.runs import RunFacts
 
 ATTEMPTS = 10_000
@@ -58,20 +58,13 @@ def fill(exporter):
 
 
 def measure(dag, **env):
-    def read_clocks():
-        return time.monotonic(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    figures = []
-    for _ in range(5):
-        before = read_clocks()
-        done = run_command("explain", dag, env={**env, "PYTHONDONTWRITEBYTECODE": ""}, check=True)
-        figures.append([after - then for after, then in zip(read_clocks(), before, strict=True)])
-    assert "later than usual" in done.stdout, done.stdout
-    wall, cpu = map(min, zip(*figures, strict=True))
-    return f"{wall:.2f} s ({cpu:.2f} s of CPU)  {done.stdout.splitlines()[0]}"
+    clock, cpu, printed = zip(*(time_command(f"explain {dag}", env) for _ in range(5)), strict=True)
+    assert "later than usual" in printed[0], printed[0]
+    return f"{min(clock):.2f} s ({min(cpu):.2f} s of CPU)  {printed[0].splitlines()[0]}"
 
 
 def main(folder):
+    image.compile_source()
     with InProcessExporter(folder) as exporter:
         if not exporter.attempts():
             fill(exporter)

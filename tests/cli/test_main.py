@@ -10,7 +10,8 @@ from click.testing import CliRunner
 from podlight.cli.app import build_app
 from podlight.config.stores import Local
 from tests.stores.sample import write
-from tests.support.exporter import run_command
+from tests.support.exporter import InProcessExporter, run_command
+from tests.support.facts import PodFacts
 
 
 @pytest.fixture
@@ -51,6 +52,16 @@ def test_an_argument_that_is_not_text_is_named(tmp_path):
 
 def test_a_terminal_obeys_nothing_in_an_error():
     assert "configuration \\x1b[31m:" in run_command("logs", "a", "--config", "\x1b[31m").stderr
+
+
+def test_a_question_imports_no_slow_package_that_it_does_not_use(tmp_path):
+    with InProcessExporter(tmp_path) as exporter:
+        exporter.merge(PodFacts().whole())
+    env = {"PYTHONPROFILEIMPORTTIME": "1", "PODLIGHT_STATE_DIR": str(tmp_path)}
+    imports = run_command("explain", "etl", "load", env=env, check=True).stderr
+    assert "sqlalchemy" in imports
+    slow = "alembic", "jinja2", "numpy", "pydantic", "sqlalchemy.dialects.postgresql", "urllib3"
+    assert [name for name in slow if name in imports] == []
 
 
 def test_the_agent_starts_without_click(tmp_path):
