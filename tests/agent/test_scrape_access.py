@@ -6,7 +6,8 @@ from podlight.agent.scrape_access import guard_metrics
 from podlight.config.settings import Settings
 from podlight.exporter.api.access import Access
 from podlight.model.metrics import Metric
-from podlight.net.http_server import HttpError, HttpRoute, Request, serve
+from podlight.net.http_routes import HttpError, HttpRoute, Request
+from podlight.net.http_server import serve
 from tests.support.waiting import free_port
 
 SAMPLES = [

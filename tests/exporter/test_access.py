@@ -10,7 +10,7 @@ from podlight.exporter.api.access import Access, Grant
 from podlight.kube.pod import Pod
 from podlight.kube.watch import Changed, Listed
 from podlight.model.errors import PodlightError
-from podlight.net.http_server import HttpError, Request
+from podlight.net.http_routes import HttpError, Request
 from tests.servers.kube_api import make_pod
 from tests.support.loopback import LoopbackServer
 

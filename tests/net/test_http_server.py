@@ -14,7 +14,8 @@ import pytest
 from podlight.model.errors import PodlightError
 from podlight.net import http_server
 from podlight.net.exposition import metrics_route
-from podlight.net.http_server import HttpError, HttpRoute, Response, probe_route, serve
+from podlight.net.http_routes import HttpError, HttpRoute, Response, probe_route
+from podlight.net.http_server import serve
 from tests.support.waiting import free_port, wait_for
 
 MIB = 1 << 20

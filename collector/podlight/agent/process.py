@@ -25,7 +25,8 @@ from podlight.config.base import Endpoint
 from podlight.config.settings import Settings
 from podlight.model.errors import PodlightError
 from podlight.model.metrics import Sample
-from podlight.net.http_server import probe_route, serve
+from podlight.net.http_routes import probe_route
+from podlight.net.http_server import serve
 from podlight.stores.registry import SET_A_STORE
 
 log = logging.getLogger(__name__)

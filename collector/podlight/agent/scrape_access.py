@@ -13,7 +13,7 @@ from podlight.model.errors import PodlightError
 from podlight.model.metrics import Sample
 from podlight.net.client import Client
 from podlight.net.exposition import metrics_route, render
-from podlight.net.http_server import HttpError, HttpRoute, Request, Response
+from podlight.net.http_routes import HttpError, HttpRoute, Request, Response
 
 _TRUST_SECONDS = 120
 _RETRY_SECONDS = 10

@@ -55,7 +55,8 @@ from podlight.model.metrics import Sample, Table
 from podlight.model.metrics import exporter as metrics
 from podlight.model.metrics.cost import COST_INFO
 from podlight.net.exposition import render
-from podlight.net.http_server import probe_route, serve
+from podlight.net.http_routes import probe_route
+from podlight.net.http_server import serve
 from podlight.tracker import sending
 from podlight.tracker.cost.store import trim_tracker
 from podlight.tracker.errors.recording import record_failures, trim_errors

@@ -12,7 +12,7 @@ from itertools import accumulate
 from isal import igzip
 
 from podlight.model.metrics import Metric, Sample, Table
-from podlight.net.http_server import HttpRoute, Request, Response
+from podlight.net.http_routes import HttpRoute, Request, Response
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _NUMBERS = (float, int)

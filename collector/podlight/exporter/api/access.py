@@ -16,7 +16,7 @@ from podlight.kube.roles import find_role
 from podlight.kube.tokens import TokenReviewer
 from podlight.kube.watch import Changed, Listed
 from podlight.model.errors import PodlightError
-from podlight.net.http_server import HttpError, Request, Response
+from podlight.net.http_routes import HttpError, Request, Response
 
 _TRUST_SECONDS = 300
 _RETRY_SECONDS = 15

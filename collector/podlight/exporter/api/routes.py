@@ -17,7 +17,7 @@ from podlight.model.facts.reading import read_facts
 from podlight.model.metrics.exporter import FACTS, REFUSED
 from podlight.model.query import InvalidRequest
 from podlight.net.exposition import metrics_route
-from podlight.net.http_server import HttpError, HttpRoute, Request, Response, probe_route
+from podlight.net.http_routes import HttpError, HttpRoute, Request, Response, probe_route
 from podlight.tracker import openapi
 from podlight.tracker.errors.requests import ErrorsRequest
 from podlight.tracker.log_requests import LogsRequest
