@@ -13,7 +13,6 @@ from podlight.explain.advice import Advice
 from podlight.explain.fields import encode_attempts
 from podlight.explain.report import Report
 from podlight.model.query import (
-    ApiParameters,
     AttemptList,
     Name,
 )
@@ -28,6 +27,7 @@ from podlight.tracker.page_requests import PageRequest
 from podlight.tracker.periods import parse_period
 from podlight.tracker.profile_requests import ProfileRequest, StalledRequest
 from podlight.tracker.run_requests import RunRequest, RunsRequest
+from podlight.tracker.scope_parameters import ScopeParameters
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -35,32 +35,18 @@ if TYPE_CHECKING:
     from podlight.tracker.scope import Scope
 
 
-class _ScopeParameters(ApiParameters, frozen=True, kw_only=True):
-    team: Name | None = None
-    owner: Name | None = None
-
+class _CheckedScopeParameters(ScopeParameters, frozen=True, kw_only=True):
     def _find_scope(
         self, connection: "Connection", settings: Settings, dag_id: str = "", task_id: str = ""
     ) -> "Scope":
-        from podlight.tracker.scope import Scope
         from podlight.tracker.validation import check_names
 
-        installs, teams, owners = (
-            (one,) if one else () for one in (self.install, self.team, self.owner)
-        )
-        scope = Scope(
-            installs=installs,
-            teams=teams,
-            owners=owners,
-            dag_id=dag_id,
-            task_id=task_id,
-            dag_ids=self.dag_ids,
-        )
+        scope = self.make_scope(settings, dag_id, task_id)
         check_names(connection, settings, scope)
         return scope
 
 
-class ReportRequest(_ScopeParameters, frozen=True, kw_only=True):
+class ReportRequest(_CheckedScopeParameters, frozen=True, kw_only=True):
     """Asks for the report of a period."""
 
     PATH: ClassVar = "/v1/report"
@@ -80,7 +66,7 @@ class ReportRequest(_ScopeParameters, frozen=True, kw_only=True):
         return build_report(connection, settings, scope, period, now, self.brief)
 
 
-class AdviceRequest(_ScopeParameters, frozen=True, kw_only=True):
+class AdviceRequest(_CheckedScopeParameters, frozen=True, kw_only=True):
     """Asks for the advice as it stands now."""
 
     PATH: ClassVar = "/v1/advice"

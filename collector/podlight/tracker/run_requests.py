@@ -9,18 +9,17 @@ from podlight.explain.run import RunExplanation, RunList
 from podlight.model.query import MAX_LIMIT, ApiParameters, InvalidRequest, Name
 from podlight.model.runs.record import RunState
 from podlight.tracker.periods import read_time_option
+from podlight.tracker.scope_parameters import ScopeParameters
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 
-class RunsRequest(ApiParameters, frozen=True, kw_only=True):
+class RunsRequest(ScopeParameters, frozen=True, kw_only=True):
     """Asks for the runs that match some filters, the latest start first."""
 
     PATH: ClassVar = "/v1/runs"
 
-    team: Name | None = None
-    owner: Name | None = None
     dag_id: Name | None = None
     state: RunState | None = None
     late: bool = False
@@ -32,21 +31,8 @@ class RunsRequest(ApiParameters, frozen=True, kw_only=True):
     def answer(self, connection: "Connection", settings: Settings, now: float) -> RunList:
         from podlight.ledger.runs import runs
         from podlight.tracker.run_lists import list_runs, narrow_runs
-        from podlight.tracker.scope import Scope
-        from podlight.tracker.validation import check_team
 
-        installs, teams, owners = (
-            (one,) if one else () for one in (self.install, self.team, self.owner)
-        )
-        if self.team:
-            check_team(settings, self.team, installs)
-        scope = Scope(
-            installs=installs,
-            teams=teams,
-            owners=owners,
-            dag_id=self.dag_id or "",
-            dag_ids=self.dag_ids,
-        )
+        scope = self.make_scope(settings, self.dag_id)
         conditions, zone = narrow_runs(settings, scope), settings.tracker.load_zone()
         if self.state:
             conditions.append(runs.c.state == self.state)

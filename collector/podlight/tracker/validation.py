@@ -20,8 +20,6 @@ def check_team(settings: Settings, team: str, installs: Collection[str]) -> None
 
 def check_names(connection: sa.Connection, settings: Settings, scope: Scope) -> None:
     """No error names an install outside *scope*: the client's token may be good for one only."""
-    for team in scope.teams:
-        check_team(settings, team, scope.installs)
     if scope.dag_ids is not None:
         return  # The client knows which DAGs exist, and a suggestion could name another.
     wider = Scope(installs=scope.installs, teams=scope.teams)

@@ -6,8 +6,9 @@ import msgspec
 
 from podlight.config.settings import Settings
 from podlight.explain.errors import ErrorList, ErrorStatus
-from podlight.model.query import ApiParameters, InvalidRequest, Name
+from podlight.model.query import InvalidRequest, Name
 from podlight.tracker.periods import read_time_option
+from podlight.tracker.scope_parameters import ScopeParameters
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -16,13 +17,11 @@ MAX_GROUPS = 500
 _DEFAULT_SECONDS = 7 * 86400
 
 
-class ErrorsRequest(ApiParameters, frozen=True, kw_only=True):
+class ErrorsRequest(ScopeParameters, frozen=True, kw_only=True):
     """Asks for the groups of the failures in a period, by default the last seven days."""
 
     PATH: ClassVar = "/v1/errors"
 
-    team: Name | None = None
-    owner: Name | None = None
     dag_id: Name | None = None
     task_id: Name | None = None
     group: Name | None = None
@@ -35,22 +34,8 @@ class ErrorsRequest(ApiParameters, frozen=True, kw_only=True):
 
     def answer(self, connection: "Connection", settings: Settings, now: float) -> ErrorList:
         from podlight.tracker.errors.listing import list_errors
-        from podlight.tracker.scope import Scope
-        from podlight.tracker.validation import check_team
 
-        installs, teams, owners = (
-            (one,) if one else () for one in (self.install, self.team, self.owner)
-        )
-        if self.team:
-            check_team(settings, self.team, installs)
-        scope = Scope(
-            installs=installs,
-            teams=teams,
-            owners=owners,
-            dag_id=self.dag_id or "",
-            task_id=self.task_id or "",
-            dag_ids=self.dag_ids,
-        )
+        scope = self.make_scope(settings, self.dag_id, self.task_id)
         zone = settings.tracker.load_zone()
         until = read_time_option("--until", self.until, now, zone) if self.until else None
         since = (now if until is None else until) - _DEFAULT_SECONDS
