@@ -211,7 +211,7 @@ class Ingest:
         records.save_pods(connection, pods)
         records.save_records(connection, changes)
         known = altered.keys() - merged.new_attempts
-        earlier = {key: old for key in known if (old := self._recall(key))}
+        earlier = {key: last for key in known if (last := self._recall(key))}
         records.index_attempts(connection, altered, earlier)
         append_events(connection, events)
         save_claims(transaction, facts)

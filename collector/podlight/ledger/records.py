@@ -89,7 +89,7 @@ def summarize_stored(
 
 def load_summaries(connection: sa.Connection, keys: Sequence[bytes]) -> dict[bytes, Summary]:
     """Return the summaries in the order of *keys*."""
-    summaries = {}
+    summaries: dict[bytes, Summary] = {}
     for start in range(0, len(keys), _SUMMARIES_AT_ONCE):
         stored = load_attempts(connection, keys[start : start + _SUMMARIES_AT_ONCE])
         wanted = {key for one in stored.values() for key in list_pod_keys(one.record)}
