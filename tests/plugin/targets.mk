@@ -21,7 +21,7 @@ test-every-airflow:
 
 OTELCOL := tests/plugin/otelcol
 
-test-servers test-airflows: .tools/bin/otelcol
+test-servers test-airflows bench-plugin: .tools/bin/otelcol
 
 .tools/bin/otelcol: $(OTELCOL)/main.go $(OTELCOL)/go.mod $(OTELCOL)/go.sum
 	go build -C $(OTELCOL) -ldflags="-s -w" -o $(CURDIR)/$@ .

@@ -10,7 +10,7 @@ from tests.plugin.consoles import CANARY
 from tests.servers.otelcol import otelcol, read_attributes
 from tests.support.waiting import wait_for
 
-PATIENT = {"PODLIGHT_PLUGIN__FLUSH_SECONDS": "60"}
+PATIENT = {"PODLIGHT_PLUGIN__FLUSH_SECONDS": "60", "OTEL_EXPORTER_OTLP_TIMEOUT": "60"}
 
 
 @pytest.fixture

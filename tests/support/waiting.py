@@ -1,9 +1,12 @@
 """Waiting for other processes, with room for a busy machine."""
 
+import itertools
 import secrets
 import socket
 import time
 from contextlib import suppress
+
+_offsets = itertools.count(secrets.randbelow(18_000))
 
 
 def wait_for(probe, what="the condition", seconds=60):
@@ -18,9 +21,12 @@ def wait_for(probe, what="the condition", seconds=60):
 
 
 def free_port():
-    """One below the kernel's own range, so that no outgoing connection takes it meanwhile."""
+    """One below the kernel's own range, so that no outgoing connection takes it meanwhile.
+
+    No two are the same, as a server may ask for several before it binds any.
+    """
     for _ in range(100):
-        port = 12_000 + secrets.randbelow(18_000)
+        port = 12_000 + next(_offsets) * 7919 % 18_000
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
     raise AssertionError("no port is free")

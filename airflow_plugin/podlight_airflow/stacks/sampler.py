@@ -280,7 +280,7 @@ def _iterate_stacks(callers: set[FrameType | None]) -> Iterator[tuple[int, list[
     tops = chain.from_iterable(map(dict.values, starmap(read_all_frames, [()])))
     # For each thread in turn: top, top.f_back, top.f_back.f_back, ...
     names = map(chain, zip(tops), repeat(repeat("f_back")))
-    walks: Any = map(accumulate, names, repeat(getattr))  # type: ignore[arg-type]
+    walks: Any = map(accumulate, names, repeat(getattr))
     walks = map(takewhile, repeat(callers.isdisjoint), map(zip, walks))
     walks = map(islice, map(chain.from_iterable, walks), repeat(MAX_FRAMES))
     return zip(idents, map(list, map(map, repeat(_read_position), walks)), strict=False)
