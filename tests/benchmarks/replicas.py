@@ -28,10 +28,10 @@ REQUESTS = 50
 RATE = 700
 """It only sets how long a pod runs, and how many attempts a tick has."""
 _BACKLOG_FACTS = 25_000
-_UNFINISHED = """SELECT (SELECT count(*) FROM inbox) + (SELECT count(*) FROM outbox)
-    + (SELECT count(*) FROM events e, (SELECT DISTINCT consumer FROM cursors) c WHERE NOT EXISTS (
-        SELECT FROM cursors WHERE consumer = c.consumer AND install IN (e.install, '*')
-        AND event_id >= e.id))"""
+_UNFINISHED = """SELECT (SELECT count(*) FROM inbox) + (SELECT count(*) FROM outbox) + (
+    SELECT count(*) FROM (SELECT install, max(id) AS id FROM events GROUP BY install) AS e
+    WHERE (SELECT count(DISTINCT consumer) FROM cursors) > (
+        SELECT count(*) FROM cursors WHERE install IN (e.install, '*') AND event_id >= e.id))"""
 
 
 class WatchBroadcaster(LoopbackServer):

@@ -174,6 +174,21 @@ def test_a_deadline_is_missed_once_in_each_install(pair):
 
 
 @servers
+def test_an_install_of_which_nothing_is_left_has_no_owner_until_it_returns(pair):
+    pair[0].accept(start("gone").whole())
+    pair.step(0, 0, 100, 100)
+    pair.step(20 * 86400, 0)
+    assert pair.find("gone")
+    pair.step(20 * 86400, 0, 0)
+    assert not any(one.ledger.owned.has("gone") for one in pair)
+
+    pod = PodFacts(make_attempt("again"), install="gone", start=pair[0].now - 30)
+    pair[0].accept(pod.whole())
+    pair.step(0, 0, 100, 100)
+    assert pair.metric("attempts_total", install="gone") == 1
+
+
+@servers
 def test_a_full_inbox_refuses_facts_until_it_is_drained(pair, monkeypatch):
     monkeypatch.setattr("podlight.exporter.replica.MAX_INBOX_FACTS", 5)
     pair[0].accept(start("pay").whole())

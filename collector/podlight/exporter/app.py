@@ -168,6 +168,7 @@ class ExporterProcess:
                 BackgroundJob("heartbeat", 0.5, replica.beat, "process"),
                 BackgroundJob("rebalance", 0.5, replica.rebalance, "process"),
                 BackgroundJob("inbox", 0.1, partial(merge_inbox, ledger, stats, self._commit)),
+                BackgroundJob("idle_installs", 3600, replica.forget_idle),
                 BackgroundJob("inbox_updates", 1, partial(apply_updates, ledger, ingest)),
             ]
         else:

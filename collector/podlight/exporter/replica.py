@@ -68,7 +68,7 @@ def empty_inbox(ledger: Ledger, ingest: Ingest, stats: SelfMetrics) -> None:
 
 
 class Replica:
-    """`beat` and `rebalance` are background jobs."""
+    """`beat`, `rebalance` and `forget_idle` are background jobs."""
 
     def __init__(
         self, settings: Settings, ledger: SharedLedger, ingest: Ingest, stats: SelfMetrics
@@ -160,6 +160,17 @@ class Replica:
             ledger.adopt(set(ledger.owned.terms or ()) - moves.keys())
             self._ingest.reload_if_stale(transaction)
         self._assignment = found._replace(tokens={**found.tokens, **moves})
+
+    def forget_idle(self) -> None:
+        """Give up the installs of which nothing is left, such as deleted namespaces."""
+        ledger, snapshot = self._ledger, self._ingest.snapshot
+        owned = set(snapshot.owned.terms or ())
+        active = {LEADER, *self._settings.installs, *(key[0] for key in snapshot.counters.groups)}
+        if idle := owned - active:
+            with ledger.write() as transaction:
+                transaction.lock("owners")
+                ledger.adopt(owned - assignment.forget_installs(transaction.connection, idle))
+                self._ingest.reload_if_stale(transaction)
 
     def samples(self) -> Iterator[Sample]:
         owned, sizes = self._ledger.owned, self._waiting.values()

@@ -11,8 +11,11 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from podlight.ledger.database import upsert
+from podlight.ledger.events import cursors, events
+from podlight.ledger.inbox import inbox
 from podlight.ledger.ownership import LEADER, exporters, owners
-from podlight.ledger.schema import metadata
+from podlight.ledger.runs import due_runs
+from podlight.ledger.schema import attempts, metadata, pods, tallies
 
 _NOBODY = 0
 _REGISTER = (
@@ -104,6 +107,18 @@ def list_stored_installs(connection: sa.Connection) -> set[str]:
     """Return every install that a table names. This reads the whole ledger."""
     tables = (one for one in metadata.tables.values() if "install" in one.c and one is not owners)
     return set(connection.scalars(sa.union(*(sa.select(one.c.install) for one in tables))))
+
+
+def forget_installs(connection: sa.Connection, installs: Collection[str]) -> set[str]:
+    """Delete the rows of those *installs* for which an owner has no work left, and return them."""
+    unused = set(installs)
+    for table in (attempts, tallies, inbox, events, due_runs, pods):
+        stored = sa.exists().where(table.c.install == owners.c.install)
+        select = sa.select(owners.c.install).where(owners.c.install.in_(unused), ~stored)
+        unused = set(connection.scalars(select))
+    for table in (owners, cursors):
+        connection.execute(table.delete().where(table.c.install.in_(unused)))
+    return unused
 
 
 def link_installs(connection: sa.Connection, pairs: Iterable[tuple[str, str]]) -> None:

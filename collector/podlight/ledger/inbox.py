@@ -67,10 +67,12 @@ def peek_facts(connection: sa.Connection, owned: Ownership, most: int) -> tuple[
     """Return the ids of the oldest rows, with about *most* facts, and those facts as JSON lines."""
     row = inbox.c
     before = sa.func.sum(row.facts).over(order_by=row.id) - row.facts
-    oldest = sa.select(row.id, row.payload, before.label("before"))
+    oldest = sa.select(row.id, row.install, row.payload, before.label("before"))
     oldest = oldest.where(row.facts > 0, owned.match(row.install)).order_by(row.id)
     some = oldest.limit(_ROWS_AT_ONCE).subquery()
-    rows = connection.execute(sa.select(some.c.id, some.c.payload).where(some.c.before < most))
+    # An attempt's facts then come together, and mostly take one transaction.
+    select = sa.select(some.c.id, some.c.payload).order_by(some.c.install, some.c.id)
+    rows = connection.execute(select.where(some.c.before < most))
     payloads = {number: decompress(payload) for number, payload in rows}
     return list(payloads), b"".join(payloads.values())
 
