@@ -22,9 +22,9 @@ LEADER = "leader"
 class ReplicaSet:
     """`ready` holds the replicas that a Service would send requests to."""
 
-    def __init__(self, folder, postgres, installs=INSTALLS, **settings):
+    def __init__(self, folder, postgres, **settings):
         self.ready, self.started = [], []
-        self.postgres, self.installs = postgres, installs
+        self.postgres, self.installs = postgres, INSTALLS
         self.url = postgres.url(postgres.create_database())
         self._folder, self._settings = folder, settings
 

@@ -5,9 +5,11 @@
 
 import json
 from collections import Counter
+from contextlib import ExitStack
 
 import pytest
 
+from tests.exporter.databases.airflow_tables import Metadata, ago
 from tests.replicas.processes import INSTALLS, Agents, ReplicaSet
 from tests.servers.databases import run_postgres
 from tests.servers.kube_api import KubeApi, make_task_pod
@@ -17,6 +19,7 @@ from tests.support.facts import make_attempt
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.servers
+POLLED = INSTALLS[:2] + INSTALLS[-1:]
 
 
 def add_and_delete_unscheduled_pods(api):
@@ -46,18 +49,30 @@ def test_replicas_survive_a_kill_a_freeze_a_restart_of_postgresql_and_an_upgrade
     def add_up(name, **labels):
         return sum(sum(pick_series(one.metrics(), name, **labels)) for one in replicas.ready)
 
+    def finish_a_run():
+        runs.append(f"run-{len(runs)}")
+        airflow.add_run(runs[-1], "success", end_date=ago(0))
+        airflow.engine.dispose()
+
     with (
         run_postgres() as postgres,
         Loki() as loki,
         KubeApi() as api,
-        ReplicaSet(
-            tmp_path, postgres, loki={"url": loki.url}, kubernetes={"url": api.url}
-        ) as replicas,
+        ExitStack() as stack,
     ):
+        postgres.execute("CREATE ROLE monitor LOGIN IN ROLE pg_read_all_stats")
+        airflow, runs = Metadata(postgres, "3.4"), []
+        airflow.add_dag()
+        polled = {"metadata_database": {"url": airflow.url, "interval_seconds": 1}}
+        settings = {"loki": {"url": loki.url}, "kubernetes": {"url": api.url}}
+        settings["installs"] = dict.fromkeys(POLLED, polled)
+        replicas = stack.enter_context(ReplicaSet(tmp_path, postgres, **settings))
+
         # The first replica comes while a lone exporter still runs, as when replicas are raised.
         lone = replicas.add(shared=False)
         with Agents(replicas) as agents:
-            replicas.wait_until_served()
+            wait_for(lambda: add_up("database_up", view="scheduler") == len(POLLED), "the polls")
+            finish_a_run()
             replicas.add()
             replicas.withdraw(lone)
             lone.stop()
@@ -66,17 +81,20 @@ def test_replicas_survive_a_kill_a_freeze_a_restart_of_postgresql_and_an_upgrade
 
             replicas.kill(replicas.find(leader=True))
             add_and_delete_unscheduled_pods(api)
+            finish_a_run()
             replicas.wait_until_served()
             replicas.add()
             replicas.wait_until_served(evenly=True)
 
             replicas.freeze(frozen := replicas.find(leader=False))
+            finish_a_run()
             replicas.wait_until_served()
             replicas.thaw(frozen)
             replicas.wait_until_served(evenly=True)
 
             replicas.restart_postgres()
             replicas.wait_until_served(evenly=True)
+            finish_a_run()
             upgrade(replicas, agents)
 
         def list_outcomes():
@@ -88,10 +106,13 @@ def test_replicas_survive_a_kill_a_freeze_a_restart_of_postgresql_and_an_upgrade
         wait_for(lambda: add_up("exporter_inbox_facts") == 0, "the inbox")
         wait_for(lambda: add_up("attempts_total", state="success") >= total, "the counts")
         wait_for(lambda: list_outcomes().total() >= 2 * total, "the closing lines")
+        wait_for(lambda: add_up("dag_runs_total") >= len(POLLED) * len(runs), "the runs")
+        wait_for(lambda: add_up("database_up", view="scheduler") == len(POLLED), "the polls")
         wait_for(lambda: add_up("exporter_events") == 0, "the consumers")
         replicas.wait_until_served(evenly=True)
 
         assert sorted(list_outcomes().values()) == [total, total]
+        assert {add_up("dag_runs_total", install=install) for install in POLLED} == {len(runs)}
         for install, sent in Counter(install for install, _ in agents.sent).items():
             assert add_up("attempts_total", install=install, state="success") == sent
             assert add_up("pods_created_total", install=install) == sent + 1

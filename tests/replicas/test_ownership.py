@@ -7,10 +7,13 @@ import pytest
 
 from podlight.exporter.jobs import run_job
 from podlight.exporter.replica import merge_inbox
+from podlight.exporter.sources.glue.client import GlueClient
+from podlight.exporter.sources.glue.poller import GluePoller
 from podlight.ledger.database import LedgerError, LedgerInUse
 from podlight.ledger.ownership import LEADER, OwnershipChanged
 from podlight.model.errors import PodlightError
-from podlight.model.metrics.attempts import PODS_CREATED
+from podlight.model.facts.glue import GlueRunFollowed
+from tests.servers.glue import REGION, Glue
 from tests.support.exporter import InProcessExporter
 from tests.support.facts import NOON, PodFacts, make_attempt
 from tests.support.spark import run_spark
@@ -66,9 +69,10 @@ def pair(tmp_path, postgres, monkeypatch, request):
     """A step may take any time on a busy machine, so only a free lock counts as a death."""
     monkeypatch.setattr("podlight.ledger.shared.LEASE_SECONDS", 3600)
     monkeypatch.setattr("podlight.ledger.shared._UNLOCKED_SECONDS", 3600)
-    tracker = {"routes": {"all": {"url": UNUSED_URL}}, **getattr(request, "param", {})}
+    settings = getattr(request, "param", {})
+    tracker = {"routes": {"all": {"url": UNUSED_URL}}, **settings.get("tracker", {})}
     url = postgres.url(postgres.create_database())
-    replica = partial(InProcessReplica, tmp_path, url, tracker=tracker)
+    replica = partial(InProcessReplica, tmp_path, url, **settings | {"tracker": tracker})
     with replica() as first, replica() as second:
         pair = ReplicaPair((first, second))
         pair.beat()
@@ -154,17 +158,32 @@ def test_a_pod_launched_in_another_replicas_install_brings_the_two_together(pair
 
 
 @servers
-def test_the_leader_counts_for_another_replicas_install_once(pair):
+@pytest.mark.parametrize("pair", [{"glue": {"main": {"region": REGION}}}], indirect=True)
+def test_a_glue_run_that_the_leader_reads_reaches_another_replicas_attempt(pair, monkeypatch):
     leader, other = pair.find(LEADER), pair.find(LEADER, owns=False)
     (install,) = other.ledger.owned.terms
-    with leader.ledger.write() as transaction:
-        leader.ingest.count(transaction, [(PODS_CREATED, (install,), 3)])
-    pair.step()
-    assert pair.metric("pods_created_total", install=install) == 3
+    with Glue() as glue:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", glue.url)
+        glue.clock = lambda: leader.now
+        run = glue.add_run("sales", "RUNNING", seconds=0)
+        task = start(install).up().started()
+        task.say(10, GlueRunFollowed(job="sales", run_id=run["Id"]))
+        other.accept(task.ended().exited().used().shipped().deleted(23))
+        pair.step(0, 100, 100)
+        glue.end_run(run, "SUCCEEDED", ExecutionTime=180)
+        account, parts = leader.settings.glue["main"], (leader.ledger, leader.ingest, leader.stats)
+        poller = GluePoller(leader.settings, "main", GlueClient(account), *parts)
+        while poller.step():
+            pass
+    pair.step(0, 100, 100)
+
+    assert pair.metric("glue_runs_total") == other.metric("glue_runs_total", install=install) == 1
+    lines = other.closing_lines(f"{install}/local")
+    assert sum("Glue job sales succeeded" in line for line in lines) == 1
 
 
 @servers
-@pytest.mark.parametrize("pair", [{"deadlines": [{"dag": "etl", "by": "12:10"}]}], indirect=True)
+@pytest.mark.parametrize("pair", [{"tracker": {"deadlines": [{"dag": "etl", "by": "12:10"}]}}], indirect=True)
 def test_a_deadline_is_missed_once_in_each_install(pair):
     pair[0].accept(*(start(name).up().started(owner="ann") for name in INSTALLS))
     pair.step(0, 10, 200, 500, 100, 100)

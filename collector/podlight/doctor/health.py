@@ -151,8 +151,6 @@ def diagnose_agent(series: Series) -> Iterator[Finding]:
 def diagnose_exporter(series: Series) -> Iterator[Finding]:
     for labels in _at_zero(series, exporter.WATCH_UP):
         yield failed(CHECK, f"cannot watch {labels['resource']}", _SEE_LOG)
-    if _at_zero(series, exporter.LEASE):
-        yield failed(CHECK, "serves no install, as it cannot reach PostgreSQL", _SEE_LOG)
     if _above(series, exporter.INBOX_AGE, _LATE_SECONDS):
         remedy = "See the replicas' logs. If they are busy, raise exporter.replicas or their CPU."
         yield failed(CHECK, "sees facts that have waited over two minutes for a replica", remedy)

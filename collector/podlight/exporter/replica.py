@@ -4,6 +4,7 @@ agent ──► any replica ──► inbox ──► the install's owner ──
 """
 
 import logging
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 
@@ -27,6 +28,8 @@ log = logging.getLogger(__name__)
 MAX_INBOX_FACTS = 500_000
 """Beyond this, agents get 503 and keep their facts."""
 _GATHER_SECONDS = 0.1
+_LISTING_SECONDS = 60
+"""While Kubernetes' API is down, a new replica starts without its pods after this long."""
 
 
 def merge_inbox(
@@ -68,10 +71,13 @@ def empty_inbox(ledger: Ledger, ingest: Ingest, stats: SelfMetrics) -> None:
 
 
 class Replica:
-    """`beat`, `rebalance` and `forget_idle` are background jobs."""
+    """`beat`, `rebalance` and `forget_idle` are background jobs.
+
+    It takes no install until it *knows_pods*, as scrapers are admitted by their pods.
+    """
 
     def __init__(
-        self, settings: Settings, ledger: SharedLedger, ingest: Ingest, stats: SelfMetrics
+        self, settings: Settings, ledger: SharedLedger, ingest: Ingest, stats: SelfMetrics, knows_pods: Callable[[], bool]
     ) -> None:
         self._settings = settings
         self._ledger = ledger
@@ -79,6 +85,8 @@ class Replica:
         self._stats = stats
         self._assignment = assignment.Assignment(frozenset(), {})
         self._waiting: dict[str, inbox.InboxSize] = {}
+        self._knows_pods = knows_pods
+        self._started_at = time.monotonic()
         self._requested: set[str] = set()
         self.receiver = FactBatcher(self._post, _GATHER_SECONDS)
         """Takes agents' facts, whichever replica owns their installs."""
@@ -112,8 +120,15 @@ class Replica:
 
     # Ownership.
 
+    def _has_started(self) -> bool:
+        return self._knows_pods() or time.monotonic() > self._started_at + _LISTING_SECONDS
+
+    def is_ready(self) -> bool:
+        """The readiness probe, which sends clients elsewhere while PostgreSQL cannot be reached."""
+        return self._has_started() and self._ledger.has_lease()
+
     def beat(self) -> None:
-        for token in self._ledger.beat():
+        for token in self._ledger.beat(self._has_started()):
             log.warning("replica %d stopped answering: its installs go to the others", token)
 
     def rebalance(self) -> None:

@@ -5,7 +5,7 @@ So replicas need no connection to each other, and facts are accepted while an ow
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import sqlalchemy as sa
@@ -101,11 +101,12 @@ def take_updates(
 ) -> tuple[list[Increment], list[tuple[str, bytes]]]:
     """Delete and return what `post_updates` left. Apply it in the same transaction."""
     delete = inbox.delete().where(inbox.c.facts == 0, owned.match(inbox.c.install))
-    metrics, increments, changed = list_metrics(), list[Increment](), list[Any]()
+    metrics, increments, changed = list_metrics(), list[Increment](), list[tuple[str, bytes]]()
     for install, payload in connection.execute(delete.returning(inbox.c.install, inbox.c.payload)):
         update = msgspec.msgpack.decode(payload, type=_StoredUpdate)
-        # A newer replica may count a metric that this one lacks.
-        increments += ((metrics[n], *rest) for n, *rest in update.increments if n in metrics)
+        for name, labels, amount in update.increments:
+            if name in metrics:  # A newer replica may count a metric that this one lacks.
+                increments.append((metrics[name], labels, amount))
         changed += ((install, key) for key in update.changed_keys)
     return increments, changed
 

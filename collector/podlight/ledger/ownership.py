@@ -23,8 +23,8 @@ exporters = sa.Table(
 )
 """The fencing token of each exporter that may write. To delete its row fences it off.
 
-`seen_at` is a replica's last heartbeat, by PostgreSQL's clock. A lone exporter has none. A
-replica is `ready` for installs from its first heartbeat on.
+`seen_at` is a replica's last heartbeat, by PostgreSQL's clock. A lone exporter has none. Only a
+replica that is `ready` is given installs.
 """
 
 owners = sa.Table(

@@ -32,7 +32,7 @@ _HOLDERS = (
     f"AND (classid, objid::bigint, objsubid) = ({ADVISORY_LOCK}, token, 2)"
 )
 _BEAT = sa.text(
-    f"UPDATE exporters SET seen_at = {_NOW}, ready = true "
+    f"UPDATE exporters SET seen_at = {_NOW}, ready = :ready "
     f"WHERE token = :own AND EXISTS (SELECT FROM {_HOLDERS})"
 )
 _LIST_DEAD = sa.text(
@@ -112,17 +112,19 @@ class SharedLedger(Ledger):
     def has_lease(self) -> bool:
         return time.monotonic() < self._beat_at + LEASE_SECONDS
 
-    def beat(self) -> list[int]:
+    def beat(self, ready: bool) -> list[int]:
         """Renew the lease, and fence off dead replicas. Return their tokens.
 
-        It waits for no transaction of this process. One thread at a time may call it.
+        A replica is given installs once it is *ready*. This waits for no transaction of the
+        process. One thread at a time may call it.
         """
         began, own = time.monotonic(), {"own": self.token}
         if not self.has_lease():
             self._healthy_since = math.inf
         try:
             with self._autocommit(self._heartbeats) as connection:
-                self._beat_at = began if connection.execute(_BEAT, own).rowcount else -math.inf
+                renewed = connection.execute(_BEAT, {**own, "ready": ready}).rowcount
+                self._beat_at = began if renewed else -math.inf
                 self._healthy_since = min(self._healthy_since, time.monotonic())
                 # After an outage of PostgreSQL's, the others need a moment to come back too.
                 if not self.has_lease() or began < self._healthy_since + _UNLOCKED_SECONDS:
