@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 import urllib3
 
+from podlight.stores.gzipped import compress, decompress
 from tests.benchmarks.exporter_load import INSTALLS, SHAPES, TICK, Workload
 from tests.replicas.processes import Agents, ReplicaSet
 from tests.servers.databases import run_postgres
@@ -65,7 +66,8 @@ def record_ticks(options):
     for tick in range(round(seconds / TICK)):
         facts, events = workload.play(tick)
         nodes = list(facts.values())
-        ticks.append(([b"".join(nodes[at::REQUESTS]) for at in range(REQUESTS)], events))
+        # As they are, the events would take most of a GiB.
+        ticks.append(([b"".join(nodes[at::REQUESTS]) for at in range(REQUESTS)], compress(events)))
     return ticks, workload.each
 
 
@@ -82,7 +84,8 @@ def play(ticks, replicas, services, database):
 
     with ThreadPoolExecutor(4 * REQUESTS) as threads:
         pending = []
-        for bodies, events in ticks:
+        for bodies, packed in ticks:
+            events = decompress(packed)
             while ask("SELECT sum(facts) FROM inbox") > _BACKLOG_FACTS * len(replicas.ready):
                 time.sleep(0.1)
             for watch in services.watches if events else ():

@@ -183,7 +183,9 @@ def test_a_glue_run_that_the_leader_reads_reaches_another_replicas_attempt(pair,
 
 
 @servers
-@pytest.mark.parametrize("pair", [{"tracker": {"deadlines": [{"dag": "etl", "by": "12:10"}]}}], indirect=True)
+@pytest.mark.parametrize(
+    "pair", [{"tracker": {"deadlines": [{"dag": "etl", "by": "12:10"}]}}], indirect=True
+)
 def test_a_deadline_is_missed_once_in_each_install(pair):
     pair[0].accept(*(start(name).up().started(owner="ann") for name in INSTALLS))
     pair.step(0, 10, 200, 500, 100, 100)

@@ -85,9 +85,9 @@ class ExporterProcess:
         self._version = version("podlight")
         self.stats = stats = SelfMetrics()
         self.ingest = ingest = Ingest(ledger, stats)
-        self.replica = replica = (
-            Replica(settings, ledger, ingest, stats) if isinstance(ledger, SharedLedger) else None
-        )
+        self.replica = replica = None
+        if isinstance(ledger, SharedLedger):
+            self.replica = replica = Replica(settings, ledger, ingest, stats, self._knows_pods)
         self._batcher = FactBatcher(replica.commit if replica else ingest.commit)
 
         stores = closing.StoreClient(settings, stats)
@@ -181,6 +181,9 @@ class ExporterProcess:
     def _commit(self, facts: Sequence[Fact]) -> None:
         self._submit_from_agent(facts).result()
 
+    def _knows_pods(self) -> bool:
+        return self._access.pods.listed or not self._kubernetes
+
     def _track_addresses(self, change: Changed[Pod] | Listed) -> None:
         self._access.pods.apply(change)
         self._databases.track_addresses(change)
@@ -233,6 +236,8 @@ class ExporterProcess:
         submit = receiver.submit if receiver else self._submit_from_agent
         api = Api(settings, self._access, self._ledger, self.stats, submit)
         routes = api.build_routes(lambda: render(self.samples(), {"cluster": settings.cluster}))
+        if self.replica:
+            routes["/readyz"] = probe_route(self.replica.is_ready)
 
         def report(error: Exception) -> None:
             self.stats.report("ledger" if isinstance(error, LedgerError) else "api", error)

@@ -77,7 +77,12 @@ class Replica:
     """
 
     def __init__(
-        self, settings: Settings, ledger: SharedLedger, ingest: Ingest, stats: SelfMetrics, knows_pods: Callable[[], bool]
+        self,
+        settings: Settings,
+        ledger: SharedLedger,
+        ingest: Ingest,
+        stats: SelfMetrics,
+        knows_pods: Callable[[], bool],
     ) -> None:
         self._settings = settings
         self._ledger = ledger

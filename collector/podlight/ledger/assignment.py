@@ -125,6 +125,7 @@ def link_installs(connection: sa.Connection, pairs: Iterable[tuple[str, str]]) -
     """Have both installs of each pair, and all that are linked to them, go to one replica."""
     group = sa.func.coalesce(owners.c.placed_with, owners.c.install)
     for pair in pairs:
+        register_installs(connection, pair)
         names = connection.scalars(sa.select(group).where(owners.c.install.in_(pair))).all()
         connection.execute(owners.update().where(group.in_(names)).values(placed_with=min(names)))
 

@@ -174,7 +174,8 @@ class _HttpConnection:
         if isinstance(error, Exception) and not isinstance(error, HttpError):
             self._server.report(error)
             status = 503 if isinstance(error, PodlightError) else 500
-            raise HttpError(status, "see the server's log", RETRY_HEADERS)
+            # A client that connects again may reach a replica that works.
+            raise HttpError(status, "see the server's log", RETRY_HEADERS | {"Connection": "close"})
         return result.result()
 
     def _receive(self) -> _Steps[object]:
