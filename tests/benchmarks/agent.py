@@ -176,7 +176,10 @@ def idle(seconds):
         time.sleep(seconds)
         for name, agent, spent in zip(STORES, agents, before, strict=True):
             cores = (agent.cpu() - spent) / seconds
-            print(f"  {name:20}{cores * 1000:5.2f} millicores {agent.memory('VmRSS'):4.0f} MiB")
+            print(
+                f"  {name:20}{cores * 1000:5.2f} millicores {agent.memory('VmRSS'):4.0f} MiB,"
+                f" of which {agent.memory('RssFile'):.0f} are mapped files"
+            )
             agent.sink.arrivals(count)
 
 

@@ -1,5 +1,6 @@
 """A batch is one request's worth of lines. Its file is a sealed header, then the store's body."""
 
+import io
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -93,21 +94,21 @@ def encode_header(header: Header, body: bytes) -> bytes:
 
 
 def read_header(path: str) -> Header:
-    with open(path, "rb") as file:
-        front = file.read(FRONT_BYTES)
-        return _decode_header(front + file.read(min(sealed_size(front), 1 << 26)))[0]
+    with open(path, "rb", buffering=0) as file:
+        return _read_header(file)[0]
 
 
 def read_batch(path: str) -> tuple[Header, bytes | None]:
     """Return the header and, unless it is damaged, the body."""
     with open(path, "rb", buffering=0) as file:
-        data = file.readall()
-    (header, checksum), body = _decode_header(data), data[sealed_size(data) :]
+        (header, checksum), body = _read_header(file), file.readall()
     return header, body if crc32(body) == checksum else None
 
 
-def _decode_header(data: bytes) -> tuple[Header, int]:
-    stored = _decode_stored(unseal(data))
+def _read_header(file: io.FileIO) -> tuple[Header, int]:
+    front = file.read(FRONT_BYTES)
+    rest = file.read(min(sealed_size(front) - FRONT_BYTES, 1 << 26))
+    stored = _decode_stored(unseal(front + rest))
     header = Header(
         order=stored.order,
         producer=stored.producer,

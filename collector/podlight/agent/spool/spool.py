@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 _TRANSIENT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 """These failures to read a file say nothing about the file."""
-_FRESH_BYTES = 4 << 20
+_FRESH_BYTES = 1 << 20
 
 
 class Spool:
@@ -245,21 +245,21 @@ class Spool:
 
     def _write(self, queue: StoreQueue, number: int, header: Header, body: bytes) -> int:
         path = queue.path(number)
-        content = encode_header(header, body) + body
+        front = encode_header(header, body)
         if not queue.sources:
             os.makedirs(queue.folder, exist_ok=True)
         # Any other file cut short by a crash lies beyond the checkpoint, and so is discarded.
         target = f"{queue.folder}/unfinished" if header.order[1] != number else path
         try:
             with open(target, "wb") as file:
-                file.write(content)
+                file.writelines([front, body])
             if target != path:
                 os.rename(target, path)
         except OSError:
             _unlink(target)
             raise
         self._unsynced.append(path)
-        return len(content)
+        return len(front) + len(body)
 
     def _index(self, queue: StoreQueue, number: int, header: Header, size: int) -> Batch:
         text = _count(header, self.waiting)
