@@ -3,6 +3,7 @@ import pytest
 from podlight.doctor.reading import check_reading
 from tests.doctor.support import make_settings
 from tests.stores.sample import KINDS, open_store, write
+from tests.support.exporter import run_exporter
 
 
 def check(**settings):
@@ -45,6 +46,13 @@ def test_splunk_needs_its_search_api(splunk):
 def test_an_install_that_is_not_among_the_installs_fails(loki):
     finding = check(loki={"url": loki.url}, only_installs=["other"])
     assert (finding.status, finding.detail) == ("failed", "`only_installs` has no airflow")
+
+
+def test_an_exporter_needs_no_store_beside_it_but_a_valid_token(tmp_path):
+    with run_exporter(tmp_path, exporter={"token": "right"}) as exporter:
+        right, wrong = (check(exporter={"url": exporter.url, "token": t}) for t in ("right", "no"))
+    assert (right.status, wrong.status) == ("ok", "failed")
+    assert "needs a valid token" in wrong.detail
 
 
 def test_no_store_is_only_a_warning_since_tasks_need_none():

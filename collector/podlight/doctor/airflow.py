@@ -22,7 +22,7 @@ def check_airflow(settings: Settings) -> Iterator[Finding]:
         yield failed("hooks", "the plugin is switched off", remedy)
     elif version.status == "ok":
         yield _check_hooks()
-        if settings.has_store():
+        if settings.has_store() or settings.exporter.url:
             yield _check_log_view()
     yield from check_reading(settings)
     if settings.plugin.forward:

@@ -1,4 +1,5 @@
-"""This module checks that Airflow's log view can find this install's lines in the stores."""
+"""This module checks that Airflow's log view can find this install's lines, in a store or
+through the exporter."""
 
 import time
 from collections.abc import Iterator
@@ -7,18 +8,25 @@ from podlight.config.settings import Settings
 from podlight.config.stores import Store
 from podlight.doctor.findings import Finding, failed, map_concurrently, passed, warned
 from podlight.model.errors import PodlightError
+from podlight.model.query import AttemptList
 from podlight.model.units import format_seconds
 from podlight.stores.readers import explain_unreadable, list_readable, name_own_install
 from podlight.stores.reading import CLOCK_SKEW, SECOND
 from podlight.stores.registry import KINDS, SET_A_STORE, open_reader
+from podlight.tracker.attempt_requests import AttemptsRequest
+from podlight.tracker.client import ApiClient
 
 _DAY = 86400 * SECOND
+_EXPORTER = "PODLIGHT_EXPORTER__URL and PODLIGHT_EXPORTER__TOKEN"
 
 
 def check_reading(settings: Settings) -> Iterator[Finding]:
+    if settings.exporter.url:
+        yield _check_exporter(settings)
+    elif not settings.has_store():
+        detail = "no exporter or store is set, which only the pages and the log view need"
+        yield warned("reading", detail, f"On the API server or webserver, set {_EXPORTER}.")
     if not settings.has_store():
-        remedy = "On the API server or webserver, set PODLIGHT_LOKI__URL or PODLIGHT_SPLUNK__*."
-        yield warned("reading", "no store is set, which only the log view needs", remedy)
         return
     install = name_own_install(settings)
     if not install or not settings.collects_install(install):
@@ -40,6 +48,14 @@ def check_reading(settings: Settings) -> Iterator[Finding]:
     yield from map_concurrently(
         lambda one: _find_lines(*one, settings.cluster, install), readable.items()
     )
+
+
+def _check_exporter(settings: Settings) -> Finding:
+    try:
+        ApiClient(settings.exporter, 10).fetch(AttemptsRequest(limit=1), AttemptList)
+    except PodlightError as error:
+        return failed("exporter", str(error), f"Check {_EXPORTER}.")
+    return passed("exporter", f"{settings.exporter.url} answers the pages and the log view")
 
 
 def _find_lines(kind: str, store: Store, cluster: str, install: str) -> Finding:
