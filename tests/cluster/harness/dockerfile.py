@@ -5,6 +5,7 @@ Without a base image it makes one of the files that `install-tools.sh base` has 
 
 import hashlib
 import os
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -45,6 +46,9 @@ def build(archive, base=""):
     """Write the image `podlight:VERSION` to *archive*, as `docker save` would."""
     name = f"docker.io/library/podlight:{VERSION}"
     options = [f"--build-arg=BASE_IMAGE={base or _commit_base()}", "--isolation=chroot"]
+    # Debian 13's buildah would raise these limits, and fail where even root may not.
+    for limit, kind in (("nofile", resource.RLIMIT_NOFILE), ("nproc", resource.RLIMIT_NPROC)):
+        options += ["--ulimit={}={}:{}".format(limit, *resource.getrlimit(kind))]
     # The build reaches PyPI as this machine does.
     options += [f"--volume={_CERTIFICATES}:/run/certificates.crt:ro"]
     options += ["--build-arg=SSL_CERT_FILE=/run/certificates.crt"]
