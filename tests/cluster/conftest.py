@@ -11,6 +11,7 @@ from tests.cluster.kube import Kube
 from tests.cluster.monitoring import monitor
 from tests.cluster.release import API_TOKEN, Release
 from tests.servers.loki import Loki
+from tests.servers.splunk import Splunk
 from tests.servers.victoria_logs import victoria_logs
 from tests.support.loopback import LoopbackServer
 
@@ -40,6 +41,12 @@ def victoria(kube, tmp_path_factory):
 @pytest.fixture(scope="session")
 def loki(kube):
     with Loki(host=NODE_IP) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def splunk(kube):
+    with Splunk(host=NODE_IP) as server:
         yield server
 
 

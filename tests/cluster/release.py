@@ -68,6 +68,11 @@ class Release:
         port = pod["spec"]["containers"][0]["ports"][0]["containerPort"]
         return f"http://{pod['status']['podIP']}:{port}"
 
+    def exporter_url(self):
+        """The address of a ready replica, which unlike the Service's works at once."""
+        pod = next(filter(is_ready, self.pods("exporter")))
+        return f"http://{pod['status']['podIP']}:9465"
+
     def attempts(self, install, dag_id):
         """A DAG's attempts by task."""
         return {one["attempt"][1]: one for one in self.ask(install=install, dag_id=dag_id)}
@@ -76,7 +81,7 @@ class Release:
         """The attempts that the exporter's API gives."""
         reply = urllib3.request(
             "GET",
-            f"{self.url('exporter')}/v1/attempts",
+            f"{self.exporter_url()}/v1/attempts",
             fields=query,
             headers={"Authorization": f"Bearer {API_TOKEN}"},
         )

@@ -13,7 +13,8 @@ dist: $(VENV) $(HELM) $(if $(BASE_IMAGE),,$(BASE)) buildah
 	.tools/cluster/bin/helm package daemonset --destination dist
 	$(BIN)/python -m tests.cluster.harness.dockerfile dist $(BASE_IMAGE)
 
-test-cluster: $(CLUSTER_TOOLS) .tools/cluster/kernel.installed .tools/bin/victoria-logs .tools/bin/prometheus
+test-cluster: $(CLUSTER_TOOLS) .tools/cluster/kernel.installed .tools/databases/.unpacked \
+		.tools/bin/victoria-logs .tools/bin/prometheus
 	$(CLUSTER) run $(PYTEST) -n 2 --dist loadgroup -m cluster $(ARGS)
 
 # A real spark-submit on the test cluster. It needs Java 17 or later, and downloads pyspark.
