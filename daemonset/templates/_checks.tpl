@@ -34,6 +34,10 @@
 {{- end -}}
 
 {{- $exporter := .Values.exporter -}}
+{{/* An older chart's defaults, which --reuse-values keeps, would make no exporter and no volume. */}}
+{{- if not (hasKey $exporter "replicas") -}}
+  {{- fail "exporter.replicas is not set: upgrade with --reset-then-reuse-values, not --reuse-values" -}}
+{{- end -}}
 {{- $postgresql := pick $settings.exporter "ledger_url" "ledger_url_file" "ledger_url_secret" | values | compact -}}
 {{- range $exporter.env }}{{ if hasPrefix "PODLIGHT_EXPORTER__LEDGER_URL" .name }}{{ $postgresql = true }}{{ end }}{{ end -}}
 {{- $remedy := "needs a PostgreSQL ledger: set config.exporter.ledger_url_secret" -}}

@@ -55,3 +55,8 @@ def test_the_ledger_is_moved_before_the_exporter_starts():
 def test_values_that_would_lose_the_ledger_are_refused(config, exporter, message):
     with pytest.raises(Refused, match=message):
         render(config, **exporter)
+
+
+def test_the_defaults_of_a_chart_without_replicas_are_refused():
+    with pytest.raises(Refused, match="--reset-then-reuse-values"):
+        render({}, replicas=None)
