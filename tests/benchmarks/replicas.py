@@ -6,11 +6,13 @@ the gain, and the rate by the busiest exporter's CPU is what it would be with th
 """
 
 import argparse
+import json
 import os
 import queue
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -20,7 +22,9 @@ from podlight.stores.gzipped import compress, decompress
 from tests.benchmarks.exporter_load import INSTALLS, SHAPES, TICK, Workload
 from tests.replicas.processes import Agents, ReplicaSet
 from tests.servers.databases import run_postgres
+from tests.servers.kube_api import make_task_pod
 from tests.support.exporter import pick_series
+from tests.support.facts import make_attempt
 from tests.support.loopback import LoopbackServer
 from tests.support.waiting import wait_for
 
@@ -127,6 +131,26 @@ def measure_capacity(replicas, services, ticks, each, options):
     print(f"  open attempts: {running}; MiB: {memory}")
 
 
+def measure_watch(replicas, services, ticks, each):
+    """Every replica pays this for every attempt. Here a row stands in for the installs' owner."""
+    with replicas.postgres.connect(replicas.url.rpartition("/")[2]) as database:
+        replicas.add().stop()
+        database.execute("INSERT INTO exporters VALUES (1, 'infinity', true)")
+        names = f"SELECT 'team-' || generate_series(0, {INSTALLS - 1}), 1, 'all'"
+        database.execute(f"INSERT INTO owners {names}")
+        services.watches.clear()
+        pid = replicas.add().process.pid
+        (watch,) = wait_for(lambda: services.watches, "the watch")
+        before = read_cpu(pid)
+        for _, packed in ticks:
+            watch.put(decompress(packed))
+        last = make_task_pod("last", make_attempt(), "last")
+        watch.put(json.dumps({"type": "ADDED", "object": last}).encode() + b"\n")
+        wait_for(lambda: database.execute("SELECT 1 FROM pods").fetchall(), "the last pod", 600)
+    each_attempt = 1000 * (read_cpu(pid) - before) / len(ticks) / each
+    print(f"watching another replica's pods: {each_attempt:.2f} ms for each attempt")
+
+
 def measure_failover(replicas):
     def report(fault, cause):
         replicas.wait_until_served(evenly=True)
@@ -144,29 +168,37 @@ def measure_failover(replicas):
         report("the leader is killed", lambda: replicas.kill(replicas.find(leader=True)))
 
 
+@contextmanager
+def open_replicas(postgres):
+    with tempfile.TemporaryDirectory() as folder, WatchBroadcaster() as services:
+        stores = {"kubernetes": {"url": services.url}, "loki": {"url": services.url}}
+        with ReplicaSet(Path(folder), postgres, **stores) as replicas:
+            yield replicas, services
+
+
 def main(options):
     cores, (ticks, each) = sorted(os.sched_getaffinity(0)), record_ticks(options)
-    with tempfile.TemporaryDirectory() as folder, run_postgres() as postgres:
+    with run_postgres() as postgres:
         for count in options.replicas:
             print(f"{count} sharing the ledger" if count else "one exporter, with the ledger alone")
-            with WatchBroadcaster() as services:
-                stores = {"kubernetes": {"url": services.url}, "loki": {"url": services.url}}
-                with ReplicaSet(Path(folder) / str(count), postgres, **stores) as replicas:
-                    for number in range(count or 1):
-                        core = "taskset", "--cpu-list", str(cores[-1 - number % len(cores)])
-                        replicas.add(shared=count > 0, prefix=core)
-                    measure_capacity(replicas, services, ticks, each, options)
-                    if count > 1 and not options.no_faults:
-                        measure_failover(replicas)
+            with open_replicas(postgres) as (replicas, services):
+                for number in range(count or 1):
+                    core = "taskset", "--cpu-list", str(cores[-1 - number % len(cores)])
+                    replicas.add(shared=count > 0, prefix=core)
+                measure_capacity(replicas, services, ticks, each, options)
+                if count > 1 and not options.no_faults:
+                    measure_failover(replicas)
+        with open_replicas(postgres) as (replicas, services):
+            measure_watch(replicas, services, ticks[-round(options.attempts / each) :][:15], each)
 
 
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--attempts", type=int, default=10_000, help="that end while it measures")
+    parser.add_argument("--attempts", type=int, default=8000, help="that end while it measures")
     parser.add_argument("--pods", type=int, default=5000, help="attempts that run at a time")
     parser.add_argument("--tasks", type=int, default=1000)
     parser.add_argument(
-        "--replicas", type=int, nargs="+", default=[0, 2], help="0 is a lone exporter"
+        "--replicas", type=int, nargs="*", default=[0, 2], help="0 is a lone exporter"
     )
     parser.add_argument("--no-faults", action="store_true")
     return parser.parse_args()
