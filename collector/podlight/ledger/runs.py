@@ -69,6 +69,7 @@ runs = sa.Table(
     sa.Index("runs_dag", "dag_id", "started_at"),
     sa.Index("runs_started", "started_at"),
     sa.Index("runs_ended", "ended_at"),
+    partial_index("runs_late", "started_at", where="late_seconds IS NOT NULL"),
 )
 """Each `RunSummary`, with what it is filtered by. A run's executions share their `key`."""
 

@@ -55,6 +55,8 @@ def upgrade() -> None:
     op.create_index("runs_dag", "runs", ["dag_id", "started_at"])
     op.create_index("runs_started", "runs", ["started_at"])
     op.create_index("runs_ended", "runs", ["ended_at"])
+    late = sa.text("late_seconds IS NOT NULL")
+    op.create_index("runs_late", "runs", ["started_at"], sqlite_where=late, postgresql_where=late)
     op.create_table(
         "run_facts",
         _declare_key(),
