@@ -88,7 +88,8 @@ def measure(site, viewer, exporter):
         return [1000 * (after - then) for after, then in zip(read_clocks(), before, strict=True)]
 
     def open_whole(page, parameters):
-        assert ServedPage(site, viewer, page, **parameters).status == 200
+        shown = ServedPage(site, viewer, page, **parameters)
+        assert (shown.status, "not available" in shown.text) == (200, False), shown.text
 
     firsts, rounds = [], []
     for page, parameters in PAGES:

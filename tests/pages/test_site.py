@@ -11,6 +11,7 @@ import pytest
 from podlight.config.exporter import Exporter
 from podlight.config.settings import Settings
 from podlight.explain.links import AirflowLinks
+from podlight.explain.report import choose_recommendations
 from podlight.model.units import format_seconds
 from podlight.pages.site import Site
 from tests.pages.seeding import DAY, LATEST, MARKUP, SECRET, fail, launch_jobs, list_month
@@ -19,6 +20,7 @@ from tests.support.exporter import InProcessExporter
 from tests.support.facts import NOON
 from tests.support.runs import RunFacts, explain_run
 from tests.support.waiting import free_port
+from tests.tracker.helpers import ask_report
 
 pytestmark = pytest.mark.xdist_group("pages")
 
@@ -180,6 +182,13 @@ def test_a_user_of_one_dag_gets_no_name_or_count_of_another(site, page, paramete
         assert (refused.status, "reports" in refused.html) == (403, False)
 
 
+def test_a_brief_report_has_the_whole_ones_totals_and_recommendations(exporter):
+    whole, brief = (ask_report(exporter, since="7d", brief=one) for one in (False, True))
+    assert (brief.period, brief.tasks) == (whole.period, whole.tasks[:15])
+    assert choose_recommendations(brief) == choose_recommendations(whole) != []
+    assert (brief.late_dags, len(whole.late_dags)) == ([], 1)
+
+
 def test_a_user_of_one_dag_gets_the_pages_of_a_ledger_with_no_other(site, sources, tmp_path):
     def is_own(source):
         return {fact.attempt.dag_id for fact in source.facts if fact.attempt} == {"reports"}
@@ -206,13 +215,16 @@ def test_totals_and_shared_errors_count_only_the_users_dags(site):
         ("attempt", KILLED),
         ("run", {"dag_id": "orders", "run_id": LATEST}),
         ("run", {"dag_id": "orders", "run_id": "stalled"}),
+        ("run", {"dag_id": "lake"}),
+        ("attempt", {"dag_id": "lake", "task_id": "aggregate", "run_id": "jobs"}),
         ("attempt", {"dag_id": "orders", "task_id": "extract", "run_id": "stalled"}),
     ],
 )
 def test_messages_and_stacks_need_the_right_to_read_logs(site, page, parameters):
-    shown = ServedPage(site, FixedViewer("orders", "reports", reads_logs=False), page, **parameters)
+    viewer = FixedViewer("orders", "reports", "lake", reads_logs=False)
+    shown = ServedPage(site, viewer, page, **parameters)
     assert shown.status == 200
-    for leak in ("Connection refused", "load_all", "etl.py", "fetch_orders", "10.2.3.4"):
+    for leak in ("Connection refused", "load_all", "etl.py", "fetch_orders", "10.2.3.4", "Cannot"):
         assert leak not in shown.html
 
 

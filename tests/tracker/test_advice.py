@@ -12,7 +12,7 @@ from podlight.explain.sizing import size_task
 from podlight.explain.warm_workers import replay
 from podlight.tracker.advice import take_sample
 from tests.support.exporter import InProcessExporter
-from tests.support.facts import NOON
+from tests.support.facts import NOON, PodFacts, make_attempt
 from tests.tracker.helpers import ask_advice
 from tests.tracker.seeding import DAY, HOUR, charge, make_summary
 from tests.tracker.workloads import SHAPES, try_advice
@@ -209,3 +209,16 @@ def test_a_launcher_that_only_waits_is_told_to_defer(tmp_path):
         (deferral,) = ask_advice(in_process).deferrals
     assert (deferral.task_id, deferral.attempts, deferral.waited_seconds) == ("load", 3, 3 * HOUR)
     assert math.isclose(deferral.weekly_saving, 3 * 0.99 * 0.045, rel_tol=1e-6)
+
+
+def test_one_dags_advice_is_its_part_of_the_whole_also_once_attempts_are_deleted(in_process):
+    for dag, days_ago in (("etl", 40), ("etl", 20), ("etl", 1), ("other", 1)):
+        pod = PodFacts(make_attempt(run=str(days_ago), dag=dag), start=NOON - days_ago * DAY)
+        in_process.now = pod.start + 30
+        in_process.merge(pod.out_of_memory())
+        in_process.wait(600)
+    in_process.run_jobs("retention")
+    assert len(in_process.attempts(dag_id="etl")) == 2
+    (own,) = ask_advice(in_process, dag_ids=("etl",)).sizing
+    assert own.oom_kills == 3
+    assert own in ask_advice(in_process).sizing

@@ -184,3 +184,16 @@ def test_a_long_backfill_does_not_hide_the_run_that_met_the_deadline(open_dag, m
     for run in fills:
         run.task("extract", 0, 5)
     assert dag.check(61, *fills) == []
+
+
+def test_a_notice_links_to_the_runs_page_without_the_login(tmp_path):
+    settings = {"installs": {"airflow": {"airflow_url": "https://ann:secret@host/"}}}
+    exporter = InProcessExporter(
+        tmp_path, tracker={"routes": {"all": {"url": UNUSED_URL}}}, **settings
+    )
+    exporter.now = NOON - 4 * DAY
+    with exporter:
+        run = (dag := DailyDag(exporter, ["deadline=10m"])).start()
+        run.task("extract", 0, state="running")
+        assert dag.check(1, run) == [AT_RISK]
+        assert dag.read()[0].endswith(" https://host/podlight/run?dag_id=etl&run_id=r0")

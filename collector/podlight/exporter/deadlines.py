@@ -112,8 +112,8 @@ class DeadlineChecker:
                 delete_rows(transaction.connection, deadlines, withdrawn)
                 self._save(transaction, changed)
         at_risk: Counter[_DagName] = Counter()
-        for row in found:
-            at_risk[row.status.install, row.status.dag_id] += row.status.state == "at_risk"
+        for status in (one.status for one in found):
+            at_risk[status.install, status.dag_id] += status.state == "at_risk"
         self._at_risk = dict(at_risk.most_common(_MAX_SERIES))
 
     def _check(
@@ -168,7 +168,8 @@ class DeadlineChecker:
         self._read_at = now
 
     def _list_rules(self) -> dict[_DagName, set[DeadlineRule]]:
-        rules, by_id, wrong = defaultdict(set), defaultdict(list), set()
+        rules: defaultdict[_DagName, set[DeadlineRule]] = defaultdict(set)
+        by_id, wrong = defaultdict(list), set()
         for dag, labels in self._dags.items():
             by_id[dag[1]].append(dag)
             for tag in labels.tags:

@@ -128,5 +128,7 @@ def save_glue_run(connection: sa.Connection, run: GlueRun, key: bytes | None, ow
 
 def sum_glue_cost(connection: sa.Connection, keys: Collection[bytes]) -> list[float]:
     """Return amounts that add up to the cost of the runs which these attempts started."""
+    if not connection.execute(sa.select(glue_runs.c.run_id).limit(1)).first():
+        return []
     select = sa.select(glue_runs.c.cost).where(glue_runs.c.attempt.in_(KEYS))
     return [cost for (cost,) in execute_in(connection, select, keys)]

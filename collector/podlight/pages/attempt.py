@@ -138,8 +138,9 @@ def _describe_shares(amounts: Mapping[str, float]) -> str:
 
 def hide_messages(summary: Summary) -> Summary:
     """Leave out what the task itself wrote, for a user who may not read its log."""
-    if (cause := summary.cause) and cause.kind not in WAIT_KINDS:
-        cause = replace(cause, detail="", evidence=(), last_lines=(), frames=())
+    if cause := summary.cause:
+        said_by_kubernetes = cause.detail if cause.kind in WAIT_KINDS else ""
+        cause = replace(cause, detail=said_by_kubernetes, evidence=(), last_lines=(), frames=())
     return replace(summary, cause=cause, location=None)
 
 

@@ -25,7 +25,8 @@ def extract() -> None:
     raise ConnectionError(f"the warehouse hung up on session {os.getpid()}")
 
 
-with DAG("nightly", schedule=None, tags=["example"], default_args={"owner": "podlight"}):
+tags = ["example", "deadline=10s"]
+with DAG("nightly", schedule=None, tags=tags, default_args={"owner": "podlight"}):
     load()
 
 for name in ("orders", "invoices"):
