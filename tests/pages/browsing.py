@@ -19,7 +19,11 @@ from tests.support.waiting import wait_for
 HERE = Path(__file__).parent
 TOKEN = "token-of-this-install"
 FAB = "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager"
-PAGE = "const page = document.querySelector('iframe[title=Podlight]')?.contentDocument ?? document;"
+_ROOTS = """
+    const page = document.querySelector('iframe[title=Podlight]')?.contentDocument ?? document;
+    const grid = document.querySelector('#root')?.shadowRoot ?? document.body;
+"""
+"""Our page, in a frame or not, and Airflow's own, which version 2 keeps in a shadow DOM."""
 
 
 def _start_airflow(processes, folder, version, exporter, tasks):
@@ -77,21 +81,21 @@ class User:
         self.browser.open(self.airflow.root + path)
 
     def wait(self, script):
-        return wait_for(lambda: self.browser.run(PAGE + script), script, 120)
+        return wait_for(lambda: self.browser.run(_ROOTS + script), script, 120)
 
     def click(self, selector, text="", within="page"):
         self.wait(
-            f"""const found = [...{within}.querySelectorAll({json.dumps(selector)})]
+            f"""const found = [...{within}?.querySelectorAll({json.dumps(selector)}) ?? []]
                 .find(one => one.textContent.trim().startsWith({json.dumps(text)}));
             if (found) found.target = "";
             found?.click();
             return !!found"""
         )
 
-    def see(self, words, within="page"):
+    def see(self, words, within="page.body"):
         """Wait until the page has these words and all its parts, and return its figures."""
         return self.wait(
-            f"""if (!{within}.body?.textContent.includes({json.dumps(words)})) return null;
+            f"""if (!{within}?.textContent.includes({json.dumps(words)})) return null;
             if (page.querySelector('main[data-refresh="1"]')) return null;
             const figures = [...page.querySelectorAll('[data-figure]')];
             return Object.fromEntries([['', ''], ...figures.map(
@@ -102,7 +106,7 @@ class User:
         """Go from the task instance in the grid to its page."""
         if self.airflow.is_2:
             self.open(f"/dags/orders/grid?dag_run_id={quote(run_id)}&task_id={task_id}&tab=details")
-            self.click("a[href*='podlight/attempt']", "Podlight")
+            self.click("a[href*='podlight/attempt']", "Podlight", within="grid")
         else:
             self.open(f"/dags/orders/runs/{quote(run_id)}/tasks/{task_id}")
             self.click("a[href*='plugin/podlight-attempt']")

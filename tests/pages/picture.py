@@ -62,7 +62,7 @@ def main(folder):
         user.browser.resize(1560, 1200)
         user.open_attempt(runs[-1].run, "load")
         user.see("Against earlier runs")
-        user.see("audit", within="document")
+        user.see("audit", within="grid")
         PICTURE.write_bytes(user.browser.screenshot())
 
 

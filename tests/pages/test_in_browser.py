@@ -88,8 +88,8 @@ def test_an_open_page_follows_its_attempt_and_leads_to_the_log_through_the_expor
     assert user.see(f"Failed: ValueError: {MARKUP}")["Duration"] == "2 s"
     user.wait("return page.defaultView.wasNotReloaded && !page.querySelector('main img')")
     user.click("a", "Open the log")
-    user.see("Took ", within="document")
-    assert "Failed: ValueError" in user.browser.run("return document.body.textContent")
+    user.see("Took ", within="grid")
+    assert "Failed: ValueError" in user.wait("return grid.textContent")
 
 
 def test_a_page_follows_airflows_theme_and_time_zone(setup):

@@ -17,6 +17,7 @@ _FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
+    "--force-prefers-reduced-motion",
     "--no-first-run",
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
@@ -62,7 +63,8 @@ def open_browser(folder):
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     with run_server([driver, f"--port={port}"], f"{url}/status", folder):
-        wanted = {"alwaysMatch": {"goog:chromeOptions": {"binary": chromium, "args": flags}}}
+        options = {"binary": chromium, "args": flags}
+        wanted = {"alwaysMatch": {"goog:chromeOptions": options, "timeouts": {"script": 170_000}}}
         session = _call("POST", f"{url}/session", {"capabilities": wanted})["sessionId"]
         try:
             yield Browser(f"{url}/session/{session}")
