@@ -4,11 +4,12 @@ One DAG's 35 days go through ingest. SQL copies them to 1,780 DAGs of one instal
 read them all. Then come a late run, open attempts and a mapped task of 10,000 instances.
 `first` is the first response, which may leave a slow part to the page's next refresh. `whole` is
 the median of five responses with every part, of which only cost and advice come from the cache.
-CPU is the exporter's and the renderer's together. Give a folder to keep the ledger in.
+CPU is the exporter's and the renderer's together. `--dags` sets the size, and `--folder` keeps the
+ledger for the next time.
 """
 
+import argparse
 import random
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -44,9 +45,9 @@ PAGES = [
 ]
 
 
-def copy_dag(connection):
+def copy_dag(connection, dags):
     """Give each copy of a row its DAG's number in its keys."""
-    numbers = f"(WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c LIMIT {DAGS}) "
+    numbers = f"(WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c LIMIT {dags}) "
     for table in metadata.sorted_tables:
         if "dag_id" not in table.c and table.name not in ("records", "costs", "day_costs"):
             continue
@@ -67,14 +68,14 @@ def copy_dag(connection):
         )
 
 
-def fill(exporter):
+def fill(exporter, dags):
     exporter.now, dice = (now := time.time()), random.Random(1)
     starts = [now - (RUNS + 1 - number) * DAY / 4.2 for number in range(RUNS)]
     failures = [fail(starts[-number], "orders", f"t{number}", "refused") for number in (9, 2)]
     seed(exporter, [*(run_orders(at, f"r{at:.0f}", dice=dice) for at in starts), *failures])
     with exporter.ledger.write() as transaction:
         transaction.connection.exec_driver_sql("PRAGMA cache_size = -500000")
-        copy_dag(transaction.connection)
+        copy_dag(transaction.connection, dags)
     seed(exporter, [*list_month(now, days=0), make_mapped("r", now - 5000, 600)])
 
 
@@ -103,13 +104,13 @@ def measure(site, viewer, exporter):
         print(f"{first:6.0f}{clock:7.0f}{cpu:7.0f}  {page} {urlencode(parameters)[:60]}")
 
 
-def main(folder):
+def main(folder, dags):
     with InProcessExporter(folder) as in_process:
         if not in_process.attempts():
-            fill(in_process)
+            fill(in_process, dags)
         with in_process.ledger.read() as connection:
             count = connection.scalar(sa.text("SELECT count(*) FROM attempts"))
-    viewer = FixedViewer("orders", "mapped", *(f"orders_{n + 1}" for n in range(DAGS)))
+    viewer = FixedViewer("orders", "mapped", *(f"orders_{n + 1}" for n in range(dags)))
     print(f"{count:,} attempts\n first  whole    CPU  (ms)", flush=True)
     with run_exporter(folder, state_dir=str(folder)) as exporter:
         settings = Settings(install="airflow", exporter=Exporter(url=exporter.url))
@@ -118,5 +119,9 @@ def main(folder):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--dags", type=int, default=DAGS)
+    parser.add_argument("--folder")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1] if sys.argv[1:] else scratch))
+        main(Path(options.folder or scratch), options.dags)
