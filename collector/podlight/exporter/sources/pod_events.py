@@ -20,7 +20,7 @@ from podlight.model.facts import Fact
 from podlight.model.facts.pod import PodState
 
 DELAY_SECONDS = 1
-_LONGEST_LAG = 4
+_LONGEST_LAG = 8
 _REPORTED = 20_000
 _BACKLOG = 40_000
 _UNOWNED = 100_000
