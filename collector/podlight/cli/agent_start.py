@@ -1,4 +1,4 @@
-"""Starts the agent. It does not need Typer, which would hold 10 MiB on every node."""
+"""Starts the agent without click, which would take memory on every node."""
 
 import gc
 import logging
