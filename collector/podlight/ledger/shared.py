@@ -18,9 +18,9 @@ from podlight.ledger.database import LedgerError, explain_errors
 from podlight.ledger.ownership import Ownership, exporters
 from podlight.ledger.writer import ADVISORY_LOCK, Ledger, lock_name, make_token
 
-LEASE_SECONDS = 6
+LEASE_SECONDS = 5
 """A replica stops serving its installs this long after its last heartbeat."""
-_SILENT_SECONDS = 8
+_SILENT_SECONDS = 6
 """The others then take them over."""
 _UNLOCKED_SECONDS = 2
 """They wait only this long if its session has ended. If it still runs, it has noticed by then."""
@@ -54,7 +54,7 @@ _LOCK_WRITERS = {
 class SharedLedger(Ledger):
     """One replica's ledger. It owns no install until `adopt` is called."""
 
-    TIMEOUT_SECONDS = _SILENT_SECONDS
+    TIMEOUT_SECONDS = 9
 
     def __init__(self, engine: sa.Engine, settings: Exporter, clock: Callable[[], float]) -> None:
         self._heartbeats = database.create_engine(engine.url, self.TIMEOUT_SECONDS)
