@@ -5,7 +5,6 @@ Without a base image it makes one of the files that `install-tools.sh base` has 
 
 import hashlib
 import os
-import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -47,8 +46,7 @@ def build(archive, base=""):
     name = f"docker.io/library/podlight:{VERSION}"
     options = [f"--build-arg=BASE_IMAGE={base or _commit_base()}", "--isolation=chroot"]
     # Debian 13's buildah would raise these limits, and fail where even root may not.
-    for limit, kind in (("nofile", resource.RLIMIT_NOFILE), ("nproc", resource.RLIMIT_NPROC)):
-        options += ["--ulimit={}={}:{}".format(limit, *resource.getrlimit(kind))]
+    options += ["--ulimit=nofile=4096:4096", "--ulimit=nproc=4096:4096"]
     # The build reaches PyPI as this machine does.
     options += [f"--volume={_CERTIFICATES}:/run/certificates.crt:ro"]
     options += ["--build-arg=SSL_CERT_FILE=/run/certificates.crt"]
