@@ -4,7 +4,8 @@ The pods are in 50 installs, on 200 nodes, and run 5,000 distinct tasks. Each no
 its facts every 0.4 s, a stand-in API sends every change of every pod to the exporter's own watch,
 closing lines go to a Loki that discards them, and /metrics is scraped every 10 s.
 
-The exporter takes larger batches the busier it is, so an attempt costs least near its ceiling.
+An attempt costs least just below the ceiling, where batches are largest. To find that, raise
+`--rate` until fewer attempts a second are printed than were asked for.
 """
 
 import argparse
@@ -150,7 +151,7 @@ def measure(exporter, services, options):
 
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rate", type=int, default=700, help="attempts that end each second")
+    parser.add_argument("--rate", type=int, default=400, help="attempts that end each second")
     parser.add_argument("--seconds", type=int, default=40)
     parser.add_argument("--pods", type=int, default=10_000, help="attempts that run at a time")
     parser.add_argument("--tasks", type=int, default=5000)
