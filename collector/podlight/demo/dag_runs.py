@@ -60,6 +60,9 @@ class DagRunner:
             seconds += 1
         self._print_step(f"Running it late, and the other DAGs: watch them at {self._pages_url}")
         self._trigger(LATE_DAG_ID, "late", conf={"seconds": round(seconds + 2)})
+        # It takes longest, so it must not wait for a slot behind the others.
+        path = f"dags/{LATE_DAG_ID}/dagRuns/late/taskInstances/load"
+        self._wait_for(lambda: self._airflow.call("GET", path)["start_date"], "the late run")
         for dag_id in ("demo", "orders", "invoices"):
             self._trigger(dag_id, "first")
         self._wait_for_runs(300)
