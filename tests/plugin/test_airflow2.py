@@ -49,8 +49,10 @@ def test_elasticsearchs_own_records_stay_on_the_console(run_case):
 
 
 def test_a_process_that_dies_before_it_reaches_the_task_has_both_facts(run_case, tmp_path, airflow):
-    (tmp_path / "airflow").write_text("#!/bin/sh\nexit 7\n")
-    (tmp_path / "airflow").chmod(0o755)
+    # Airflow 2 waits for ever for a process that exits at once. It cleans up with sudo.
+    for name, script in {"airflow": "sleep 2; exit 7", "sudo": 'exec "$@"'}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
     printed = run_case("unstarted", PATH=f"{tmp_path}:{airflow.env['PATH']}")
     assert printed.started().start_date
     assert (printed.ended().state, printed.ended().exit_code) == ("failed", 7)

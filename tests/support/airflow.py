@@ -42,6 +42,7 @@ class Airflow(SmallAirflow):
         # A queued pod command stays good however long a test takes to run it.
         env.setdefault("AIRFLOW__EXECUTION_API__JWT_EXPIRATION_TIME", "86400")
         env.setdefault("AIRFLOW__SCHEDULER__TASK_QUEUED_TIMEOUT", "86400")
+        env.setdefault("AIRFLOW__CORE__FERNET_KEY", "A" * 43 + "=")  # 3.1 generates none.
         if self.is_2:
             # Its scheduler would otherwise parse the DAGs without a pause.
             env["AIRFLOW__SCHEDULER__STANDALONE_DAG_PROCESSOR"] = "True"
