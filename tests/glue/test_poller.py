@@ -135,9 +135,10 @@ def test_no_argument_is_kept(glue, track, tmp_path):
     glue.add_job("etl", DefaultArguments={"--api_token": "CANARY-1", "--table": "CANARY-2"})
     arguments = {"--password": "CANARY-3", "--day": "CANARY-4"}
     exporter.now += 700
-    glue.add_run("etl", "FAILED", Arguments=arguments, ErrorMessage="no CANARY-3\0, no CANARY-1")
+    error = "no CANARY-3\0, no CANARY-1 for CANARY-2 on CANARY-4"
+    glue.add_run("etl", "FAILED", Arguments=arguments, ErrorMessage=error)
     exporter.poll()
-    assert "Error: no ***, no ***." in format_plain(post(exporter)[0])
+    assert "Error: no ***, no *** for <--table> on <--day>." in format_plain(post(exporter)[0])
     assert not any(b"CANARY" in one.read_bytes() for one in tmp_path.rglob("*") if one.is_file())
 
 

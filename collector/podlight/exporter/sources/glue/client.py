@@ -27,6 +27,8 @@ _URL_PASSWORD = re.compile(r"://[^:/@\s]*:([^/\s]+)@")
 _PAIR = re.compile(r"""(?<![\w.-])([\w.-]+)(?:=|["']\s*:\s*)(?=("[^"]*"|'[^']*'|[^\s&;,}]+))""")
 """A setting inside an argument: in `--conf`, a connection string, a URL's query or JSON."""
 _LEAST_SECRET = 4
+_LEAST_VALUE = 8
+"""A shorter argument, such as `true` or `prod`, stands in many errors by chance."""
 
 
 class GlueError(PodlightError):
@@ -48,8 +50,8 @@ class GlueJob(NamedTuple):
     job_type: str = "glueetl"
     glue_version: str = ""
     auto_scaling: bool = False
-    secrets: tuple[str, ...] = ()
-    """The default arguments that look like secrets, held in memory to mask them in errors."""
+    masks: Mapping[str, str] = {}
+    """What `_list_masks` gives for the default arguments. It is held only in memory."""
 
 
 def require_boto3() -> None:
@@ -179,14 +181,15 @@ def _clean(text: str) -> str:
     return " ".join(text.replace("\0", "").encode(errors="replace").decode().split())[:_MAX_TEXT]
 
 
-def _list_secrets(arguments: Mapping[str, str]) -> tuple[str, ...]:
-    """Return the arguments that are named like secrets, and the secrets inside the others."""
+def _list_masks(arguments: Mapping[str, str]) -> dict[str, str]:
+    """Return what replaces each argument in an error: its name, or `***` for a likely secret."""
+    names = {value: f"<{name}>" for name, value in arguments.items() if len(value) >= _LEAST_VALUE}
     text = "\n".join(arguments.values())
     inner = ((name, value.strip("\"'")) for name, value in _PAIR.findall(text))
     found = [value for name, value in (*arguments.items(), *inner) if _SECRET_NAME.search(name)]
     found += _URL_PASSWORD.findall(text)
     forms = {form for value in found for form in (value, unquote(value))}
-    return tuple(form for form in forms if len(form) >= _LEAST_SECRET)
+    return names | {form: "***" for form in forms if len(form) >= _LEAST_SECRET}
 
 
 def _scales(arguments: Mapping[str, str], default: bool) -> bool:
@@ -196,8 +199,8 @@ def _scales(arguments: Mapping[str, str], default: bool) -> bool:
 def _read_job(job: Mapping[str, Any]) -> GlueJob:
     arguments = job.get("DefaultArguments", {}) | job.get("NonOverridableArguments", {})
     job_type = job.get("Command", {}).get("Name", "glueetl")
-    scales, secrets = _scales(arguments, False), _list_secrets(arguments)
-    return GlueJob(job["Name"], job_type, job.get("GlueVersion", ""), scales, secrets)
+    scales, masks = _scales(arguments, False), _list_masks(arguments)
+    return GlueJob(job["Name"], job_type, job.get("GlueVersion", ""), scales, masks)
 
 
 def _read_run(job: GlueJob, run: Mapping[str, Any]) -> ReportedGlueRun:
@@ -206,9 +209,9 @@ def _read_run(job: GlueJob, run: Mapping[str, Any]) -> ReportedGlueRun:
     ended = run.get("CompletedOn") or run.get("LastModifiedOn") or run["StartedOn"]
     execution_class, metered = run.get("ExecutionClass", "STANDARD"), run.get("DPUSeconds", 0)
     error = run.get("ErrorMessage", "")
-    secrets = (*job.secrets, *_list_secrets(arguments)) if error else ()
-    for secret in sorted(secrets, key=len, reverse=True):
-        error = error.replace(secret, "***")
+    masks = {**job.masks, **_list_masks(arguments)} if error else {}
+    for value in sorted(masks, key=len, reverse=True):
+        error = error.replace(value, masks[value])
     return ReportedGlueRun(
         job=job.name,
         run_id=run["Id"],
