@@ -233,7 +233,7 @@ def seconds(*times):
     return lambda: [START + at * SECOND for at in times]
 
 
-@pytest.mark.parametrize("ended", [None, START + 30 * SECOND])
+@pytest.mark.parametrize("ended", [None, START + 30 * SECOND], ids=["running", "ended"])
 def test_while_an_agent_is_behind_the_fuller_log_is_shown(settings, ended):
     write_at(settings, 1, "boot", "more boot", "first")
     view, target = open_view(settings), date_target(0, 1, ended=ended)
