@@ -41,9 +41,6 @@ def pytest_generate_tests(metafunc):
 def pytest_itemcollected(item):
     if "airflow" in item.fixturenames:
         item.add_marker(pytest.mark.timeout(900))  # The first also waits for the fixtures.
-    if item.get_closest_marker("airflows"):
-        # Each test runs in one tier, and this one has the servers too.
-        item.own_markers = [mark for mark in item.own_markers if mark.name != "servers"]
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ SERVER_TOOLS := tests/servers/tools
 .PHONY: test-servers
 
 test-servers: $(VENV) .tools/bin/victoria-logs .tools/bin/prometheus
-	$(PYTEST) -n 3 --dist loadgroup -m servers $(ARGS)
+	$(PYTEST) -n 3 --dist loadgroup -m "servers and not airflows" $(ARGS)
 
 .tools/bin/victoria-logs .tools/bin/vlagent: $(SERVER_TOOLS)/go.mod $(SERVER_TOOLS)/go.sum
 	go build -C $(SERVER_TOOLS) -o $(CURDIR)/$@ github.com/VictoriaMetrics/VictoriaLogs/app/$(@F)
