@@ -42,6 +42,12 @@ def test_a_stop_reads_the_same_whichever_sources_have_reported_it(stop, word, te
         assert describe_outcome(summarize_pods(pod)) == text
 
 
+def test_a_cleared_task_ends_when_airflow_says_so_also_after_its_process():
+    pod = running().ended(20, "server_terminated", intervention="cleared")
+    pod.row(25, "failed", ended_at=22, intervention="cleared")
+    assert summarize_pods(pod).ended_at == NOON + 22
+
+
 def test_a_stopped_process_takes_the_mark_from_its_row():
     pod = running().ended(20, "server_terminated")
     assert verdict(pod) == ("stopped", "stopped")

@@ -94,8 +94,9 @@ def _add_final_row(record: AttemptRecord, outcome: Outcome, final: TaskInstanceR
     state = FINAL_STATES[row.state]
     # Airflow notices a killed task minutes late, and counts those minutes as its duration.
     ended_at = row.ended_at or outcome.ended_at or final.seen_at
-    if outcome.ended_at is not None and ended_at > outcome.ended_at + 1:
-        ended_at = outcome.ended_at
+    observed = None if outcome.state == "stopped" else outcome.ended_at
+    if observed is not None and ended_at > observed + 1:
+        ended_at = observed
     timed_out = state == "failed" and row.heartbeat_lost
     if not timed_out and (stop := _find_stop(outcome, final)):
         return Outcome("stopped", ended_at, describe_stop(stop), outcome.reported)
