@@ -57,7 +57,7 @@ def test_migrations_templates_dashboards_and_the_demos_dag_are_found(
 
     with run_exporter(tmp_path, local={"path": str(tmp_path / "logs")}) as exporter:
         assert exporter.send(PodFacts(start=time.time() - 3600).whole().facts) == 204
-        wait_for(lambda: exporter.metric("attempts_total"), "the attempt to settle")
+        wait_for(lambda: exporter.metric("task_cost_total"), "the attempt to be charged")
         report = run_command("report", "--config", exporter.config_file)
     assert "etl" in report.stdout.partition("<body")[2], report.stderr
 
