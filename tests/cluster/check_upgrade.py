@@ -50,7 +50,9 @@ def backups(tmp_path_factory):
 def count_attempts(release):
     """The sum of the exporter's counters of attempts."""
     headers = {"Authorization": f"Bearer {API_TOKEN}"}
-    text = urllib3.request("GET", f"{release.url('exporter')}/metrics", headers=headers).data
+    text = urllib3.request(
+        "GET", f"{release.url('exporter')}/metrics", headers=headers, timeout=60
+    ).data
     return sum(
         sample.value
         for family in text_string_to_metric_families(text.decode())

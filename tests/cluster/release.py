@@ -84,6 +84,7 @@ class Release:
             f"{self.exporter_url()}/v1/attempts",
             fields=query,
             headers={"Authorization": f"Bearer {API_TOKEN}"},
+            timeout=60,
         )
         assert reply.status == 200, reply.data
         return reply.json()["attempts"]

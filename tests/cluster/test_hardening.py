@@ -106,7 +106,7 @@ def test_an_installs_token_reads_that_install_alone(podlight):
     def status(install):
         url = f"{podlight.url('exporter')}/v1/attempts?install={install}"
         return urllib3.request(
-            "GET", url, headers={"Authorization": "Bearer token-for-plain"}
+            "GET", url, headers={"Authorization": "Bearer token-for-plain"}, timeout=60
         ).status
 
     assert (status("plain"), status("search")) == (200, 403)

@@ -73,7 +73,7 @@ def test_prometheus_counts_what_airflow_counts(demo, tmp_path):
 
 def test_promtool_finds_no_fault_in_the_metrics(demo):
     for address in (demo.settings.exporter.listen, demo.settings.agent.listen):
-        text = urllib3.request("GET", f"http://{address}/metrics").data.decode()
+        text = urllib3.request("GET", f"http://{address}/metrics", timeout=60).data.decode()
         assert "podlight_" in text
         promtool("check", "metrics", text=text)
 

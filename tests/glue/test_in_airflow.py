@@ -25,7 +25,7 @@ JOBS["reattaches"] = "reattaches"
 
 def answers(url):
     try:
-        return urllib3.request("GET", f"{url}/moto-api/", retries=False).status == 200
+        return urllib3.request("GET", f"{url}/moto-api/", retries=False, timeout=60).status == 200
     except urllib3.exceptions.HTTPError:
         return False
 

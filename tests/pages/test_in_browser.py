@@ -125,7 +125,7 @@ def test_a_user_limited_to_one_dag_gets_nothing_of_another_by_any_address(setup)
     user, own = setup.user, ["/podlight/", "/podlight/home", *list_paths("reports", "render")]
     others = list_paths(SECRET, f"{SECRET}_export")
     for path in (*own, *others):
-        reply = urllib3.request("GET", setup.airflow.root + path, redirect=False)
+        reply = urllib3.request("GET", setup.airflow.root + path, redirect=False, timeout=60)
         assert reply.status == (302 if setup.airflow.is_2 else 401)
     user.log_in("admin")
     assert all(SECRET in user.fetch(path)[1] for path in ("/podlight/home", *others))

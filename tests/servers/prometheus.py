@@ -17,7 +17,7 @@ class Prometheus:
     def query(self, text, **options):
         """An instant query's series, each as its labels and its value."""
         fields = {"query": text, **options}
-        reply = urllib3.request("GET", f"{self.url}/api/v1/query", fields=fields).json()
+        reply = urllib3.request("GET", f"{self.url}/api/v1/query", fields=fields, timeout=60).json()
         assert reply["status"] == "success", reply
         return [(one["metric"], float(one["value"][1])) for one in reply["data"]["result"]]
 

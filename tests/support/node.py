@@ -135,12 +135,15 @@ class Agent:
     def is_ready(self):
         assert self.process.poll() is None, self.output()
         try:
-            return urllib3.request("GET", f"{self.url}/readyz", retries=False).status == 200
+            return (
+                urllib3.request("GET", f"{self.url}/readyz", retries=False, timeout=60).status
+                == 200
+            )
         except urllib3.exceptions.HTTPError:
             return False
 
     def metrics(self):
-        return urllib3.request("GET", f"{self.url}/metrics").data.decode()
+        return urllib3.request("GET", f"{self.url}/metrics", timeout=60).data.decode()
 
     def metric(self, name, **labels):
         """The sum of the series of `podlight_agent_<name>` that have these labels."""

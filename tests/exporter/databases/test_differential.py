@@ -71,7 +71,10 @@ class Scenario:
 
     def is_serving(self):
         try:
-            return urllib3.request("GET", f"{self.api}/version", retries=False).status == 200
+            return (
+                urllib3.request("GET", f"{self.api}/version", retries=False, timeout=60).status
+                == 200
+            )
         except urllib3.exceptions.HTTPError:
             return False
 

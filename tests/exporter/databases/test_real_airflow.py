@@ -66,7 +66,9 @@ def night(request, postgres, tmp_path_factory):
 
             def scrape():
                 try:
-                    return urllib3.request("GET", env["METRICS_URL"], retries=False).data.decode()
+                    return urllib3.request(
+                        "GET", env["METRICS_URL"], retries=False, timeout=60
+                    ).data.decode()
                 except urllib3.exceptions.HTTPError:
                     return ""
 

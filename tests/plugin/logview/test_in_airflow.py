@@ -265,7 +265,9 @@ def test_the_log_and_the_external_button_link_to_the_attempt_in_grafana(site):
         ]
         query = {"dag_id": "viewed", "task_id": "retried", "execution_date": f"{date}+00:00"}
         page = f"{site.airflow.url}/redirect_to_external_log"
-        reply = urllib3.request("GET", page, fields={**query, "try_number": 2}, redirect=False)
+        reply = urllib3.request(
+            "GET", page, fields={**query, "try_number": 2}, redirect=False, timeout=60
+        )
         button = reply.headers["Location"]
     elif site.version == "3.0":
         return  # It has no such button.
