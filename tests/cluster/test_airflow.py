@@ -134,10 +134,10 @@ def test_an_oom_killed_and_deleted_pod_has_its_whole_log_and_its_cause(airflow):
 
 
 def test_that_oom_kill_fires_its_alert(airflow, prometheus):
-    query = 'ALERTS{alertname="PodlightTaskOOMKilled", alertstate="firing", install="payments"}'
+    query = 'ALERTS{alertname="PodlightTaskOOMKilled", alertstate="firing", dag_id="deaths"}'
     ((labels, _),) = wait_for(lambda: prometheus.query(query), "the alert", PATIENCE)
 
-    assert (labels["team"], labels["dag_id"]) == ("finance", "deaths")
+    assert (labels["team"], labels["install"]) == ("finance", "payments")
     assert labels["task_id"] == "out_of_memory"
 
 
