@@ -21,13 +21,13 @@ from tests.support.airflow import OTHER_VERSIONS, run_airflow
 from tests.support.node import Node
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.airflows, pytest.mark.timeout(600)]
 
 DAGS = Path(__file__).with_name("dags")
 RUN = "run+1"
 VERSIONS = [
-    pytest.param(version, marks=[pytest.mark.xdist_group(f"view-{version}"), *marks])
-    for version, marks in [(None, []), *((one, [pytest.mark.airflows]) for one in OTHER_VERSIONS)]
+    pytest.param(version, marks=pytest.mark.xdist_group(f"view-{version}"))
+    for version in (None, *OTHER_VERSIONS)
 ]
 
 
