@@ -1,5 +1,6 @@
-# `make demo` and `make test` need only Python 3.11+, make and git.
-PYTHON ?= python3
+# `make demo` and `make test` need only make, git and the Python in .python-version, which is the
+# newest that Airflow runs on.
+PYTHON ?= python$(file < .python-version)
 BIN := .venv/bin
 VENV := .venv/.installed
 PYTEST := $(BIN)/pytest

@@ -1,7 +1,7 @@
 # From the repository's root:
 #   docker build -f daemonset/Dockerfile -t IMAGE .
 # The base needs a shell, and a Python with pip.
-ARG BASE_IMAGE=python:3.14-slim
+ARG BASE_IMAGE=python:3.15-slim
 
 FROM ${BASE_IMAGE} AS dependencies
 # For a mirror of PyPI, or a proxy with its own certificate. None of these reaches the image.

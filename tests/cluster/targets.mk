@@ -17,7 +17,7 @@ test-cluster: $(CLUSTER_TOOLS) .tools/cluster/kernel.installed .tools/databases/
 		.tools/bin/victoria-logs .tools/bin/prometheus
 	$(CLUSTER) run $(PYTEST) -n 2 --dist loadgroup -m cluster $(ARGS)
 
-# A real spark-submit on the test cluster. It needs Java 17 or later, and downloads pyspark.
+# A real spark-submit on the test cluster. It needs Java 25, and downloads pyspark.
 test-spark: $(CLUSTER_TOOLS) .tools/bin/victoria-logs
 	WITH_SPARK=1 $(CLUSTER) run $(PYTEST) -m cluster tests/cluster/spark/check_spark.py $(ARGS)
 

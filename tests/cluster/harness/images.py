@@ -36,7 +36,7 @@ def _write_layer(file, write, *arguments):
 def _cached_layer(name, write, *arguments):
     """Made again only when what it is made from has changed."""
     sources = (REPO / "requirements.txt", Path(layers.__file__), TOOLS / "node.installed")
-    made_from = [sys.version, arguments, *(source.read_text() for source in sources)]
+    made_from = [sys.version, layers.PYTHON, arguments, *(source.read_text() for source in sources)]
     file = _CACHE / f"{name}-{hashlib.sha256(repr(made_from).encode()).hexdigest()[:16]}.tar"
     if not file.exists():
         _CACHE.mkdir(exist_ok=True)

@@ -1,11 +1,11 @@
 """The file systems of the test images, made from this machine's Python."""
 
 import io
+import os
 import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tarfile
 import tempfile
 from pathlib import Path
@@ -13,6 +13,9 @@ from pathlib import Path
 from tests.cluster.harness.layout import BIN, REPO
 
 ENVIRONMENT = "/opt/podlight"
+_PINS = os.environ.get("AIRFLOW_PINS")
+PYTHON = (Path(_PINS).with_name("bin") / "python" if _PINS else Path(sys.executable)).resolve()
+"""Another version of Airflow brings the Python of its own environment."""
 _UV = Path(sys.executable).with_name("uv")
 _UNUSED = {"site-packages", "test", "idlelib", "tkinter", "ensurepip", "lib2to3", "turtledemo"}
 _FILES = {
@@ -39,7 +42,7 @@ def _add_made(tar, name, mode, kind=tarfile.REGTYPE, text="", target=""):
 def _add_libraries(tar, binaries, home):
     """What *binaries* load from outside *home*, where the loader will look for it."""
     listing = subprocess.run(["ldd", *binaries], capture_output=True, text=True).stdout
-    for library in sorted(set(re.findall(r"(/\S+) \(0x", listing))):
+    for library in sorted(set(map(os.path.normpath, re.findall(r"(/\S+) \(0x", listing)))):
         if not library.startswith(str(home)):
             tar.add(Path(library).resolve(), library, filter=_as_root)
 
@@ -64,18 +67,18 @@ def write_python(tar):
         unused = name in _UNUSED or name.startswith("config-") or ".opt-" in name
         return None if unused else _as_root(member)
 
-    interpreter, library = Path(sys.executable).resolve(), Path(sysconfig.get_path("stdlib"))
-    tar.add(interpreter, filter=_as_root)
+    ask = "import sysconfig; print(sysconfig.get_path('stdlib'), end='')"
+    library = Path(subprocess.check_output([PYTHON, "-c", ask], text=True)).resolve()
+    tar.add(PYTHON, filter=_as_root)
     tar.add(library, filter=used)
-    _add_libraries(tar, [interpreter, *library.glob("lib-dynload/*.so")], library)
+    _add_libraries(tar, [PYTHON, *library.glob("lib-dynload/*.so")], library)
 
 
 def write_packages(tar, *requirements):
     """A virtual environment at `ENVIRONMENT`. A later layer adds to an earlier one's."""
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch, "environment")
-        python = Path(sys.executable).resolve()
-        _uv("venv", "--python", python, home)
+        _uv("venv", "--python", PYTHON, home)
         _uv("pip", "install", "--python", home, "--compile-bytecode", *requirements)
         for script in (home / "bin").iterdir():
             if not script.is_symlink() and (text := script.read_bytes()).startswith(b"#!"):

@@ -1,6 +1,6 @@
 module podlight/tests/plugin/otelcol
 
-go 1.26.8
+go 1.27.0
 
 require (
 	github.com/open-telemetry/opentelemetry-collector-contrib/exporter/fileexporter v0.167.0
