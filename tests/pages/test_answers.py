@@ -8,6 +8,7 @@ from podlight.pages import answers, visit
 from podlight.pages.answers import MAX_PENDING, AnswerCache
 from podlight.pages.visit import PageError, PagePart, Visit
 from podlight.tracker.page_requests import WaitingRequest
+from tests.support.waiting import wait_for
 
 REQUEST = WaitingRequest(dag_ids=("a",))
 
@@ -45,13 +46,13 @@ def test_a_slow_answer_is_shown_while_the_next_is_on_its_way(exporter):
     cache = exporter.open_cache(slow=True)
     exporter.let.set()
     assert cache.start(REQUEST, int).result() == 1
-    assert cache.start(WaitingRequest(), int).result() == 2
+    wait_for(lambda: cache._answers[REQUEST].done_at is not None, "the answer's time")
     exporter.let.clear()
     exporter.now += answers.SLOW_SECONDS + 1
     assert cache.start(REQUEST, int).result(timeout=0) == 1
     exporter.let.set()
-    assert cache.start(WaitingRequest(install="last"), int).result() == 4
-    assert cache.start(REQUEST, int).result() == 3
+    wait_for(lambda: cache.start(REQUEST, int).result() == 2, "the next answer")
+    assert exporter.asked == 2
 
 
 def test_an_exporter_that_hangs_holds_no_page_and_no_unbounded_queue(exporter, monkeypatch):

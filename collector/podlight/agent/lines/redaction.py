@@ -28,7 +28,8 @@ class Redactor:
             return
         # Texts are searched apart from their headers, so that `^` and `$` mean what they say.
         ends = (lines.sizes + 1).cumsum()
-        joined = lay_out(lines.data, lines.starts, lines.sizes, ends - lines.sizes - 1, ends[-1])
+        places = ends - lines.sizes - 1
+        joined = lay_out(lines.data, lines.starts, lines.sizes, places, int(ends[-1]))
         joined[ends - 1] = 10
         start, view = 0, joined.data
         while found := self._any.search(view, start, len(view) - 1):
