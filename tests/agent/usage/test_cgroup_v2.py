@@ -29,7 +29,7 @@ for module in list(sys.modules.values()):
 """
 INIT = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
-export PATH=/bin PYTHONPATH='{path}'
+export PATH=/bin PYTHONPATH='{path}' LD_LIBRARY_PATH='{libraries}'
 mkdir -p /dev /proc /sys
 mount -t devtmpfs dev /dev; mount -t proc proc /proc; mount -t sysfs sys /sys
 mount -t cgroup2 -o nsdelegate,memory_recursiveprot cgroup /sys/fs/cgroup
@@ -48,12 +48,15 @@ def write_initramfs(folder):
     listed = output(sys.executable, "-c", LIST_FILES, cwd=REPO, text=True).splitlines()
     files = {python, *filter(os.path.isfile, listed)}
     linked = output("ldd", python, *(file for file in files if file.endswith(".so")), text=True)
-    files.update(re.findall(r"(/\S+) \(0x", linked))
+    libraries = set(map(os.path.normpath, re.findall(r"(/\S+) \(0x", linked)))
+    files |= libraries
     root, (busybox,) = folder / "root", TOOLS.glob("**/bin/busybox")
     for source, target in (*zip(files, files, strict=True), (busybox, "/bin/busybox")):
         (copy := root / os.path.normpath(target)[1:]).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(source, copy)
-    (root / "init").write_text(INIT.format(path=":".join([str(REPO), *sys.path]), python=python))
+    path, folders = [str(REPO), *sys.path], set(map(os.path.dirname, libraries))
+    init = INIT.format(path=":".join(path), libraries=":".join(folders), python=python)
+    (root / "init").write_text(init)
     (root / "init").chmod(0o755)
     names = output("find", ".", cwd=root)
     (folder / "initramfs").write_bytes(

@@ -45,6 +45,8 @@ def _add_libraries(tar, binaries, home):
     for library in sorted(set(map(os.path.normpath, re.findall(r"(/\S+) \(0x", listing)))):
         if not library.startswith(str(home)):
             tar.add(Path(library).resolve(), library, filter=_as_root)
+            # The image has no ld.so.cache, through which this machine may have found it.
+            _add_made(tar, f"usr/lib/{Path(library).name}", 0o777, tarfile.SYMTYPE, target=library)
 
 
 def write_pause(tar):
