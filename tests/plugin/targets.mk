@@ -5,7 +5,7 @@ airflow_env = $(foreach version,$(1),.tools/airflow/$(version)/.installed)
 .PHONY: test-airflows test-every-airflow
 
 test-airflows: $(VENV) $(call airflow_env,$(AIRFLOWS))
-	AIRFLOWS="$(AIRFLOWS)" $(PYTEST) -n 2 --dist loadgroup -m "airflows and not cluster" $(ARGS)
+	AIRFLOWS="$(AIRFLOWS)" $(PYTEST) -n 3 --dist loadgroup -m "airflows and not cluster" $(ARGS)
 
 test-every-airflow:
 	$(MAKE) test-airflows AIRFLOWS="2.11 3.0 3.1 3.2 3.3 3.4"
