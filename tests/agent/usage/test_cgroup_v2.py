@@ -46,7 +46,7 @@ def write_initramfs(folder):
     """Pack this Python with only the modules and libraries that the guest loads."""
     python = os.path.realpath(sys.executable)
     listed = output(sys.executable, "-c", LIST_FILES, cwd=REPO, text=True).splitlines()
-    files = {python, *filter(os.path.isfile, listed)}
+    files = {python, *map(os.path.realpath, filter(os.path.isfile, listed))}
     linked = output("ldd", python, *(file for file in files if file.endswith(".so")), text=True)
     libraries = set(map(os.path.normpath, re.findall(r"(/\S+) \(0x", linked)))
     files |= libraries
@@ -54,7 +54,7 @@ def write_initramfs(folder):
     for source, target in (*zip(files, files, strict=True), (busybox, "/bin/busybox")):
         (copy := root / os.path.normpath(target)[1:]).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(source, copy)
-    path, folders = [str(REPO), *sys.path], set(map(os.path.dirname, libraries))
+    path, folders = map(os.path.realpath, [REPO, *sys.path]), set(map(os.path.dirname, libraries))
     init = INIT.format(path=":".join(path), libraries=":".join(folders), python=python)
     (root / "init").write_text(init)
     (root / "init").chmod(0o755)
