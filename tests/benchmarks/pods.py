@@ -16,8 +16,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from podlight.agent.usage.accumulator import REPORT_SECONDS
 
+from podlight.agent.usage.accumulator import REPORT_SECONDS
 from tests.cluster.airflow_install import run_airflow
 from tests.cluster.harness.layout import MAX_PODS, NODE_IP, POD_RANGE
 from tests.cluster.kube import Kube
