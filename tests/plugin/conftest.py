@@ -26,13 +26,13 @@ PODS = {
 
 
 def pytest_generate_tests(metafunc):
-    """A test that needs Airflow runs on this environment's, and in their tier on the others."""
+    """A test that needs Airflow runs on this environment's and on each of the others."""
     if "airflow" not in metafunc.fixturenames:
         return
-    versions = [pytest.param(None, id="newest", marks=pytest.mark.xdist_group("airflow"))]
-    for version in OTHER_VERSIONS:
-        marks = [pytest.mark.airflows, pytest.mark.xdist_group(f"airflow{version}")]
-        versions.append(pytest.param(version, marks=marks))
+    versions = []
+    for version in (None, *OTHER_VERSIONS):
+        marks = [pytest.mark.airflows, pytest.mark.xdist_group(f"airflow{version or ''}")]
+        versions.append(pytest.param(version, id=version or "newest", marks=marks))
     if only := getattr(metafunc.module, "ONLY_VERSION", None):
         versions = [one for one in versions if one.values == (only,)]
     metafunc.parametrize("version", versions, indirect=True, scope="session")

@@ -16,8 +16,6 @@ from tests.support.exporter import InProcessExporter
 from tests.support.facts import encode_facts
 from tests.support.runs import explain_run, list_runs
 
-pytestmark = pytest.mark.servers
-
 
 @pytest.fixture(scope="session")
 def printed(airflow):

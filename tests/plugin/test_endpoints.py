@@ -23,7 +23,6 @@ def wait_for_span(collector, name):
     return wait_for(lambda: [span for span in collector.spans() if span["name"] == name], name)[0]
 
 
-@pytest.mark.servers
 @pytest.mark.parametrize("case", ["http", "grpc"])
 def test_a_tasks_span_nests_under_its_attempt_and_is_masked(run_pod, collector, case):
     printed = run_pod(
@@ -49,7 +48,6 @@ def test_a_tasks_span_nests_under_its_attempt_and_is_masked(run_pod, collector, 
     assert not is_span_lost(printed.started(), printed.ended())
 
 
-@pytest.mark.servers
 def test_with_airflows_tracing_on_its_trace_is_joined_and_masked(run_pod, collector):
     printed = run_pod(
         "traced",
@@ -73,7 +71,6 @@ def test_with_airflows_tracing_on_its_trace_is_joined_and_masked(run_pod, collec
     assert CANARY not in collector.output.read_text()
 
 
-@pytest.mark.servers
 def test_a_task_can_still_set_a_provider_of_its_own(run_pod, collector):
     url = collector.http_url
     printed = run_pod("own_provider", "http", OTEL_EXPORTER_OTLP_ENDPOINT=url, **PATIENT)
@@ -82,7 +79,6 @@ def test_a_task_can_still_set_a_provider_of_its_own(run_pod, collector):
     assert f"own span under {process['spanId']}" in printed.events()
 
 
-@pytest.mark.servers
 def test_forwarded_records_are_the_consoles(run_pod, collector):
     printed = run_pod("speak", "forwarded", PODLIGHT_PLUGIN__FORWARD=collector.forward, **PATIENT)
     expected = [record["event"] for record in printed.records() if "trace_id" in record]

@@ -23,8 +23,6 @@ from tests.servers.kube_api import make_pod
 from tests.support.node import Node
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.airflows
-
 TASKS = ["relayed", "unrelayed", "deferred"]
 
 

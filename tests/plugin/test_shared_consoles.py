@@ -8,8 +8,6 @@ import pytest
 from podlight.model.facts.task import Ended, MemoryGrew, Started
 from tests.plugin.consoles import CANARY
 
-pytestmark = pytest.mark.airflows
-
 
 @pytest.fixture(scope="session")
 def local(consoles):

@@ -7,8 +7,6 @@ import pytest
 from podlight.model.facts.task import Ended
 from tests.plugin.stacks.running import HANGS, SILENT, check_hangs, start_pod
 
-pytestmark = pytest.mark.airflows
-
 
 @pytest.fixture(scope="session")
 def stack_commands(airflow):
